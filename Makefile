@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: mnist test lint
+
+mnist: .venv/.installed  ## Train on MNIST, export, and draw pictures
+	$(BIN)/python examples/train_mnist.py
+
+test: .venv/.installed-test
+	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+lint: .venv/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+.venv/.installed-%: .venv/.installed
+	$(BIN)/python -m pip install --quiet -e ".[$*]"
+	touch $@

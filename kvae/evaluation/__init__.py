@@ -1,0 +1,1 @@
+"""Estimates of the likelihood, and what they say about a model."""

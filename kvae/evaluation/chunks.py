@@ -1,0 +1,93 @@
+"""Running a function over any number of rows, in chunks of one shape."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tqdm.auto import tqdm
+
+from kvae import xla
+from kvae.batch import Rows, map_arrays
+from kvae.sources import ArraySource, Source, in_threads
+
+THREADS = 2  # one chunk's elementwise work overlaps the next one's matrix products
+PROGRESS_AFTER = 3.0  # seconds
+
+
+class Compiled:
+    """`function`, traced once for each signature, and compiled by XLA where that pays off."""
+
+    def __init__(self, function: Callable[..., Any], jit: bool | None = None) -> None:
+        self._function, self._jit = function, jit
+        self._traces: dict[str, Callable[..., Any]] = {}
+
+    def __call__(self, *args: Any) -> Any:
+        args = map_arrays(tf.convert_to_tensor, args)
+        specs = map_arrays(tf.TensorSpec.from_tensor, args)
+        key = repr(map_arrays(lambda spec: (tuple(spec.shape), spec.dtype), specs))
+        if key not in self._traces:
+            trace = tf.function(self._function, autograph=False).get_concrete_function(*specs)
+            if xla.pays_off(trace) if self._jit is None else self._jit:
+                compiled = tf.function(lambda *a: trace(*a), autograph=False, jit_compile=True)
+                self._traces[key] = compiled.get_concrete_function(*specs)
+            else:
+                self._traces[key] = trace
+        return self._traces[key](*args)
+
+
+def map_rows(
+    function: Callable[[int, Rows], Any],
+    source: Source,
+    check: Callable[[Rows], Rows],
+    size: int,
+    progress: str | None = None,
+) -> Any:
+    """Joins `function(index, chunk)` over `source`, cut into chunks of exactly `size` rows.
+
+    The last chunk is padded. So nothing is compiled anew for a new number of rows, and a row's
+    result does not depend on how the source is batched.
+
+    Args:
+        progress: The label of a progress bar, which shows only if the work takes a while.
+    """
+    if source.endless:
+        raise ValueError("The data never ends. Cut it short first, as with dataset.take(n).")
+    total = len(source.rows.x) if isinstance(source, ArraySource) else None
+
+    def run(numbered: tuple[int, Rows]) -> tuple[int, Any]:
+        index, rows = numbered
+        count = len(rows.x)
+        padded = rows if count == size else rows.take(np.minimum(np.arange(size), count - 1))
+        return count, map_arrays(lambda out: out.numpy()[:count], function(index, padded))
+
+    chunks = enumerate(_rebatch(map(check, source.batches()), size))
+    first = run(next(chunks))  # traces and compiles before any thread starts
+    results = []
+    with tqdm(
+        total=total, desc=progress, unit="rows", delay=PROGRESS_AFTER, disable=not progress
+    ) as bar:
+        for count, result in itertools.chain([first], in_threads(run, chunks, THREADS)):
+            results.append(result)
+            bar.update(count)
+    return map_arrays(lambda *parts: np.concatenate(parts), *results)
+
+
+def _rebatch(batches: Iterable[Rows], size: int) -> Iterator[Rows]:
+    held: list[Rows] = []
+    count = 0
+    for rows in batches:
+        while len(rows.x):
+            held.append(rows.take(slice(size - count)))
+            rows = rows.take(slice(size - count, None))
+            count += len(held[-1].x)
+            if count == size:
+                yield _joined(held)
+                held, count = [], 0
+    if held:
+        yield _joined(held)
+
+
+def _joined(parts: list[Rows]) -> Rows:
+    return map_arrays(lambda *arrays: np.concatenate(arrays), *parts)

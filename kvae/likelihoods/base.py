@@ -1,0 +1,87 @@
+"""The base class of likelihoods."""
+
+import abc
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow_probability import distributions as tfd
+
+from kvae import noise
+from kvae.parts import Part
+from kvae.summary import Summary
+
+Params = dict[str, tf.Tensor]
+
+
+class Likelihood(Part, abc.ABC):
+    """p(x|z): turns the decoder's heads into a distribution over D features.
+
+    A subclass defines `heads` and `features`. The rest follows from those two, and may be
+    overridden with faster forms. `params` maps each head's name to its output, [..., size].
+    """
+
+    support = "real numbers"  # in words, for errors
+    remedy = "Use likelihood='gaussian' for real numbers."
+
+    @abc.abstractmethod
+    def heads(self) -> dict[str, int]:
+        """The name and size of each head that the decoder needs."""
+
+    @abc.abstractmethod
+    def features(self, params: Params) -> tfd.Distribution:
+        """One scalar distribution for each feature, with batch shape [..., D]."""
+
+    def distribution(self, params: Params) -> tfd.Distribution:
+        """The distribution of a whole example, with event shape [D]."""
+        return tfd.Independent(self.features(params), 1)
+
+    def log_prob(self, params: Params, x: tf.Tensor) -> tf.Tensor:
+        """log p(x|z) for each feature, [..., D] in float32."""
+        features = self.features(params)
+        return tf.cast(features.log_prob(tf.cast(x, features.dtype)), tf.float32)
+
+    def mean(self, params: Params) -> tf.Tensor:
+        """The mean of each feature, [..., D]."""
+        return self.features(params).mean()
+
+    def sample(self, params: Params, seed: tf.Tensor) -> tf.Tensor:
+        """One draw of each feature, [..., D]."""
+        return self.features(params).sample(seed=noise.fold(seed, 0))
+
+    def accepts(self, x: Any) -> Any:
+        """Which values of `x`, an array or a tensor, lie in the support."""
+        return True
+
+    def check(self, x: np.ndarray) -> None:
+        """Raises a `ValueError` for values outside the support."""
+        accepted = self.accepts(x)
+        if not np.all(accepted):
+            raise ValueError(
+                f"The {type(self).__name__} likelihood takes {self.support}. Received: "
+                f"{x[~accepted][0]}, in data from {x.min()} to {x.max()}. {self.remedy}"
+            )
+
+    def observe(self, x: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        """The values whose likelihood is taken, for data `x` [B, D]."""
+        return x
+
+    def inputs(self, x: tf.Tensor) -> tf.Tensor:
+        """What the encoder sees of `x` [B, D], in float32."""
+        return self.standardise(x)
+
+    def standardise(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.cast((tf.cast(x, self.data_dtype) - self.location) / self.unit, tf.float32)
+
+    def build(self, input_shape: Any, data_dtype: str = "float32") -> None:
+        self.data_shape = tuple(input_shape[1:])
+        self.size: int = math.prod(self.data_shape)
+        self.data_dtype = data_dtype
+        self.location = self._statistic("location", self.size, 0, data_dtype)
+        self.unit = self._statistic("unit", self.size, 1, data_dtype)
+
+    def adapt(self, summary: Summary) -> None:
+        """Learns the data's location and scale."""
+        self.location.assign(summary.mean)
+        self.unit.assign(summary.unit)

@@ -1,0 +1,53 @@
+"""Stateless noise. One seed gives the same draws eagerly, under XLA and in a SavedModel.
+
+TensorFlow's own float samplers differ between those three. Its Philox integers do not, so
+every draw here starts from them. Under XLA this is also several times faster than
+`tf.random.stateless_normal`, whose sine and cosine are not vectorised.
+"""
+
+import math
+import secrets
+from typing import Any
+
+import tensorflow as tf
+from tensorflow_probability import distributions as tfd
+
+from kvae.arguments import whole_number
+
+_BITS = 23  # with the half added below, as many as a float32 holds exactly
+
+
+def make_seed(seed: int | None) -> tf.Tensor:
+    """Turns a user's seed into a stateless one, int32 [2]. None gives a fresh seed."""
+    if seed is None:
+        return tf.constant([secrets.randbits(31), secrets.randbits(31)])
+    return tf.constant([whole_number("seed", seed, least=0), 0])
+
+
+def fold(seed: tf.Tensor, index: Any) -> tf.Tensor:
+    """Derives a seed that is independent of `seed` and of those with another `index`."""
+    return tf.random.fold_in(seed, tf.cast(index, tf.int32), alg="philox")
+
+
+def uniform(shape: Any, seed: tf.Tensor) -> tf.Tensor:
+    """Uniform float32 noise, strictly between 0 and 1."""
+    bits = tf.random.stateless_uniform(shape, seed, None, None, tf.int32, alg="philox")
+    return (tf.cast(tf.bitwise.bitwise_and(bits, 2**_BITS - 1), tf.float32) + 0.5) / 2**_BITS
+
+
+def normal(shape: Any, seed: tf.Tensor) -> tf.Tensor:
+    """Standard normal float32 noise."""
+    return math.sqrt(2) * tf.math.erfinv(2 * uniform(shape, seed) - 1)
+
+
+def reparameterise(q: tfd.Distribution, eps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Maps standard normal `eps` [K, B, J] to z ~ q [K, B, J] and log q(z) [K, B]."""
+    scale = q.stddev()
+    log_q = -0.5 * tf.square(eps) - tf.math.log(scale) - 0.5 * math.log(2 * math.pi)
+    return q.mean() + scale * eps, tf.reduce_sum(log_q, -1)
+
+
+def draw(q: tfd.Distribution, num_samples: Any, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Draws z ~ q [K, B, J], differentiably, with log q(z) [K, B]."""
+    shape = [num_samples, q.batch_shape_tensor()[0], q.event_shape[0]]
+    return reparameterise(q, normal(shape, seed))

@@ -1,0 +1,52 @@
+"""The base class of objectives."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, Self
+
+import tensorflow as tf
+from tensorflow_probability import distributions as tfd
+
+LogLikelihood = Callable[[tf.Tensor], tf.Tensor]  # z [K, B, J] -> log p(x|z) [K, B]
+Terms = dict[str, tf.Tensor]  # each [B]
+
+
+class Objective(abc.ABC):
+    """What training minimises. It sees distributions, and never the model or the data."""
+
+    #: The terms that are logged beside the loss. `elbo` is always the true bound.
+    terms: tuple[str, ...] = ("elbo", "reconstruction", "kl")
+
+    @abc.abstractmethod
+    def __call__(
+        self,
+        q: tfd.Distribution,
+        prior: tfd.Distribution,
+        log_likelihood: LogLikelihood,
+        seed: tf.Tensor,
+        step: tf.Tensor | None = None,
+    ) -> Terms:
+        """Returns `loss` and each of `terms`, for each example.
+
+        Args:
+            q: q(z|x), with batch shape [B] and event shape [J].
+            prior: p(z), with event shape [J].
+            log_likelihood: Maps z [K, B, J] to log p(x|z) [K, B].
+            seed: A stateless seed.
+            step: The number of training steps taken so far, or None outside training.
+        """
+
+    def get_config(self) -> dict[str, Any]:
+        """The constructor's arguments. By default, every attribute of the instance."""
+        return dict(vars(self))
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config)
+
+
+def warmth(step: tf.Tensor | None, warmup_steps: int) -> tf.Tensor | float:
+    """A weight that rises linearly to 1 over `warmup_steps`, and is 1 outside training."""
+    if step is None or not warmup_steps:
+        return 1.0
+    return tf.minimum(tf.cast(step + 1, tf.float32) / warmup_steps, 1.0)

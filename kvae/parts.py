@@ -1,0 +1,51 @@
+"""What the interchangeable parts of a VAE have in common."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import keras
+
+# A class's registered name is part of the `.keras` format: "kvae>ClassName".
+register = keras.saving.register_keras_serializable(package="kvae")
+
+
+class Part(keras.layers.Layer):
+    """A layer that stays in float32 under mixed precision, as densities must."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**{"dtype": "float32", "autocast": False, **kwargs})
+
+    def get_build_config(self) -> None:
+        """The model builds its parts itself when it is loaded."""
+
+    def _statistic(self, name: str, size: int, value: float, dtype: str = "float32") -> Any:
+        """Adds a weight that is read off the data and not trained."""
+        initializer = keras.initializers.Constant(value)
+        return self.add_weight(
+            name=name,
+            shape=(size,),
+            initializer=initializer,
+            dtype=dtype,
+            trainable=False,
+            autocast=False,
+        )
+
+
+P = TypeVar("P")
+
+
+def resolve(argument: str, value: Any, base: type, named: Mapping[str, type[P]]) -> P:
+    """Returns the part that `value` names, or `value` itself if it is one."""
+    if isinstance(value, str) and value in named:
+        return named[value]()
+    if not isinstance(value, base):
+        raise ValueError(
+            f"`{argument}` must be one of {list(named)} or a {base.__name__} instance. "
+            f"Received: {argument}={value!r}"
+        )
+    if getattr(value, "built", False) and value.weights:  # type: ignore[attr-defined]
+        raise ValueError(
+            f"This {type(value).__name__} already holds the weights of another model. "
+            f"Give `{argument}` a new instance."
+        )
+    return value  # type: ignore[return-value]

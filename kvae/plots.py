@@ -1,0 +1,144 @@
+"""Pictures of a model. Each function returns a Matplotlib figure: call `savefig` on it.
+
+The figures do not go through pyplot, so they need no display and are never left open.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import keras
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from kvae.arguments import whole_number
+
+if TYPE_CHECKING:
+    from kvae.model import VAE
+
+MOST_IMAGES = 2500
+MOST_LEGEND_LABELS = 20
+
+
+def image_grid(
+    images: Any,
+    columns: int | None = None,
+    *,
+    title: str | None = None,
+    row_labels: Sequence[str] | None = None,
+    value_range: tuple[float, float] | None = None,
+) -> Figure:
+    """Draws images [N, H, W] or [N, H, W, C] in a grid.
+
+    Args:
+        value_range: The values drawn as black and white. By default, nearly the images' own.
+    """
+    images = _as_images(images)
+    count, height, width, channels = images.shape
+    whole_number("the number of images", count, most=MOST_IMAGES)
+    columns = whole_number("columns", columns or math.ceil(math.sqrt(count)))
+    rows = math.ceil(count / columns)
+    low, high = value_range or np.nanpercentile(images, [1, 99.9])
+    images = np.nan_to_num(np.clip((images - low) / (high - low or 1), 0, 1), nan=0.5)
+    padding = [(0, rows * columns - count), (0, 1), (0, 1), (0, 0)]
+    tiles = np.pad(images, padding, constant_values=1)
+    tiles = tiles.reshape(rows, columns, height + 1, width + 1, channels).swapaxes(1, 2)
+    sheet = tiles.reshape(rows * (height + 1), columns * (width + 1), channels)[:-1, :-1]
+
+    inches = min(0.6 * columns, 10)
+    size = (inches + bool(row_labels), inches * sheet.shape[0] / sheet.shape[1] + 0.5)
+    figure = Figure(size, layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(sheet, cmap="gray", vmin=0, vmax=1)
+    axes.set(xticks=[], yticks=[], frame_on=False)
+    if row_labels:
+        middles = np.arange(rows) * (height + 1) + height / 2
+        axes.set_yticks(middles, row_labels, parse_math=False)
+        axes.tick_params(length=0)
+    axes.set_title(title or "", parse_math=False)
+    return figure
+
+
+def samples(model: "VAE", n: int = 64, seed: int | None = 0) -> Figure:
+    """Draws `model.sample_mean(n)`."""
+    images = model.sample_mean(whole_number("n", n, most=MOST_IMAGES), seed)
+    return image_grid(images, title="Samples")
+
+
+def reconstructions(model: "VAE", x: Any, n: int = 12) -> Figure:
+    """Draws the first `n` images of `x` above their reconstructions."""
+    x = np.asarray(x[:n])
+    return image_grid(
+        np.concatenate([x, model.reconstruct(x)]),
+        len(x),
+        row_labels=["data", "reconstruction"],
+        value_range=(float(np.nanmin(x)), float(np.nanmax(x))),
+    )
+
+
+def training_curves(history: keras.callbacks.History | Mapping[str, Sequence[float]]) -> Figure:
+    """Draws the ELBO and its two terms over the epochs, from what `fit` returned."""
+    logs = getattr(history, "history", history)
+    epochs = len(logs["elbo"])
+    figure = Figure((11, 3.2), layout="constrained")
+    titles = {"elbo": "ELBO", "reconstruction": "Reconstruction", "kl": "KL"}
+    for axes, (name, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
+        for key, label in ((name, "training"), (f"val_{name}", "validation")):
+            if values := logs.get(key):
+                stride = epochs // len(values)  # validation need not run every epoch
+                axes.plot(stride * np.arange(1, len(values) + 1), values, ".-", label=label)
+        axes.set(title=title, xlabel="epoch", ylabel="nats per example")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.axes[0].legend()
+    return figure
+
+
+def latent_space(model: "VAE", x: Any, labels: Any = None) -> Figure:
+    """Draws `model.encode(x)`. More than two latents are shown by their principal components."""
+    z = model.encode(x)
+    names = ["latent 0", "latent 1"]
+    if z.shape[1] > 2:
+        z = z - z.mean(0)
+        z = z @ np.linalg.eigh(z.T @ z)[1][:, :-3:-1]
+        names = ["first principal component", "second principal component"]
+    elif z.shape[1] == 1:
+        z, names[1] = np.column_stack([z, np.arange(len(z))]), "row"
+    figure = Figure((6.5, 5.5), layout="constrained")
+    axes = figure.subplots()
+    axes.set(title="Latent space", xlabel=names[0], ylabel=names[1])
+    style: dict[str, Any] = {"s": 5 if len(z) > 1000 else 16, "linewidths": 0}
+    if labels is None:
+        axes.scatter(z[:, 0], z[:, 1], **style)
+        return figure
+    if np.shape(labels) != (len(z),):
+        raise ValueError(f"Expected {len(z)} labels. Received: shape {np.shape(labels)}")
+    classes, index = np.unique(np.asarray(labels), return_inverse=True)
+    if len(classes) > MOST_LEGEND_LABELS:
+        numeric = classes.dtype.kind in "iuf"
+        figure.colorbar(axes.scatter(z[:, 0], z[:, 1], c=labels if numeric else index, **style))
+        return figure
+    colours = "tab10" if len(classes) <= 10 else "tab20"
+    points = axes.scatter(
+        z[:, 0], z[:, 1], c=index, cmap=colours, vmin=0, vmax=int(colours[3:]), **style
+    )
+    handles = points.legend_elements(num=list(range(len(classes))))[0]
+    legend = figure.legend(handles, [str(name) for name in classes], loc="outside right center")
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    return figure
+
+
+def _as_images(images: Any) -> np.ndarray:
+    """Returns [N, H, W, C]. Flat examples of a square length are taken as square images."""
+    images = np.asarray(images, "float32")
+    if images.ndim == 2 and (side := math.isqrt(images.shape[1])) ** 2 == images.shape[1]:
+        images = images.reshape(-1, side, side)
+    if images.ndim == 3:
+        images = images[..., None]
+    if images.ndim != 4 or images.shape[-1] not in (1, 3, 4):
+        raise ValueError(
+            "Expected images of shape (N, H, W), or (N, H, W, C) with 1, 3 or 4 channels. "
+            f"Received: shape {images.shape}"
+        )
+    return images

@@ -1,0 +1,105 @@
+"""What a model learns about its data before the first step: a sample, and each feature's range."""
+
+import functools
+import math
+
+import numpy as np
+
+from kvae.batch import Rows
+
+SAMPLE_CELLS = 2**22
+SAMPLE_ROWS = (256, 10_000)
+
+
+class Summary:
+    """Takes batches one at a time, in bounded memory, and describes the flattened features.
+
+    The range is exact. Everything else comes from a uniform sample of the rows: those with the
+    lowest random priority, which do not depend on how the rows were batched.
+    """
+
+    def __init__(self, shape: tuple[int, ...], stream: int = 0) -> None:
+        self.shape = shape
+        features = math.prod(shape)
+        self.low = np.full(features, np.inf)
+        self.high = np.full(features, -np.inf)
+        self._capacity = int(np.clip(SAMPLE_CELLS // features, *SAMPLE_ROWS))
+        self._random = np.random.default_rng(stream)
+        self._kept = [np.empty((0, 1 + features))]  # the priority, then the row
+        self._count = 0
+        self._threshold = 1.0
+
+    def add(self, rows: Rows) -> None:
+        rows = rows if rows.weight is None else rows.take(rows.weight > 0)
+        if not len(rows.x):
+            return
+        x = rows.x.reshape(len(rows.x), -1)
+        self.low = np.fmin(self.low, np.fmin.reduce(x))
+        self.high = np.fmax(self.high, np.fmax.reduce(x))
+        priority = self._random.random(len(x))
+        keep = priority < self._threshold
+        self._kept.append(np.column_stack([priority[keep], x[keep]]))
+        self._count += int(keep.sum())
+        if self._count > 2 * self._capacity:
+            self._threshold = self._prune()[-1, 0]
+
+    def _prune(self) -> np.ndarray:
+        kept = np.concatenate(self._kept)
+        kept = kept[np.argsort(kept[:, 0])[: self._capacity]]
+        self._kept, self._count = [kept], len(kept)
+        return kept
+
+    @functools.cached_property
+    def sample(self) -> np.ndarray:
+        """Rows in a random order, [n, D] in float64."""
+        return self._prune()[:, 1:]
+
+    @functools.cached_property
+    def mean(self) -> np.ndarray:
+        return self.low + (self.sample - self.low).mean(0)
+
+    @functools.cached_property
+    def pile(self) -> np.ndarray:
+        """How far each feature piles up on one value: 0 below a tenth of rows, 1 from 0.3."""
+        ordered = np.sort(self.sample, 0)
+        rank = np.arange(len(ordered), dtype="int32")[:, None]
+        starts = np.maximum.accumulate(np.where(ordered != np.roll(ordered, 1, 0), rank, 0))
+        share = (rank - starts).max(0) / len(ordered)
+        return np.where(self.low == self.high, 1, np.clip((share - 0.1) / 0.2, 0, 1))
+
+    @functools.cached_property
+    def extent(self) -> np.ndarray:
+        """The range that each feature may be expected to span, always above zero.
+
+        Where most features span most of the overall range, as pixels do, they share it: a pixel
+        that is rarely lit can still be lit in full. A constant feature borrows from the others.
+        """
+        own = self.high - self.low
+        if not own.any():
+            return np.where(self.low == 0, 1, np.abs(self.low))
+        varies = own > 0
+        overall = self.high[varies].max() - self.low[varies].min()
+        typical = np.median(own[varies])
+        if typical > overall / 2:
+            return np.full_like(own, overall)
+        return np.where(varies, own, typical)
+
+    @functools.cached_property
+    def unit(self) -> np.ndarray:
+        """The scale to standardise by: the deviation, or more where that would mislead.
+
+        It misleads for a feature that nearly always has one value, and for one whose extremes
+        the sample missed.
+        """
+        deviation = ((self.sample - self.mean) / self.extent).std(0) * self.extent
+        return np.maximum.reduce(
+            [deviation, self.pile * self.extent / 3, (self.high - self.low) / 200]
+        )
+
+    @property
+    def dtype(self) -> str:
+        """float32, unless the data's offset or size is beyond what float32 resolves."""
+        varies = self.high > self.low
+        coarse = np.abs(self.mean) / self.unit > np.where(varies, 1e4, 1e5)
+        extreme = np.abs(np.log10(self.unit)) > 15
+        return "float64" if (coarse | extreme).any() else "float32"

@@ -1,0 +1,93 @@
+"""The fast path: batches are stacked into blocks, and one computation runs a block's steps."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from kvae import xla
+from kvae.batch import Rows, map_arrays
+
+BLOCK_STEPS = 64
+BLOCK_BYTES = 2**24
+
+Logs = dict[str, Any]
+
+
+class Block(NamedTuple):
+    """`steps` batches of one shape along a new first axis, which is padded to a fixed length.
+
+    XLA compiles once for each shape, so the padding saves it from compiling for short blocks.
+    """
+
+    rows: Rows
+    steps: int
+
+
+def stack(batches: Iterable[Rows], most_steps: int) -> Iterator[Block]:
+    """Groups `batches` into blocks of at most `most_steps` steps and about `BLOCK_BYTES`."""
+    for _, run in itertools.groupby(batches, _layout):
+        for first in run:
+            size = sum(part.nbytes for part in first.arrays())
+            capacity = int(np.clip(BLOCK_BYTES // size, 1, most_steps))
+            group = [first, *itertools.islice(run, capacity - 1)]  # noqa: B031
+            yield _stacked(group, capacity if len(group) > 1 else 1)
+
+
+def _layout(rows: Rows) -> Any:
+    return [(part.shape, part.dtype) for part in rows.arrays()]
+
+
+def _stacked(group: list[Rows], capacity: int) -> Block:
+    def join(*parts: np.ndarray) -> tf.Tensor:
+        block = np.zeros((capacity, *parts[0].shape), parts[0].dtype)
+        np.stack(parts, out=block[: len(parts)])
+        return tf.convert_to_tensor(block)
+
+    return Block(map_arrays(join, *group), len(group))
+
+
+class BlockRunner:
+    """Runs `step`, a model's `train_step` or `test_step`, on each batch of a block.
+
+    Args:
+        jit: Whether to use XLA. None leaves that to `xla.pays_off`.
+    """
+
+    def __init__(self, step: Callable[[Any], Logs], *, eager: bool, jit: bool | None) -> None:
+        self._step, self._eager, self._jit = step, eager, jit
+        self._loops: dict[str, Callable[[Any, tf.Tensor], Logs]] = {}
+
+    def __call__(self, block: Block) -> Logs:
+        data = block.rows.pack()
+        if self._eager:
+            return [self._step(_batch(data, index)) for index in range(block.steps)][-1]
+        spec = map_arrays(lambda t: tf.TensorSpec((None, None, *t.shape[2:]), t.dtype), data)
+        if repr(spec) not in self._loops:
+            self._loops[repr(spec)] = self._trace(spec)
+        return self._loops[repr(spec)](data, tf.constant(block.steps))
+
+    def _trace(self, spec: Any) -> Callable[[Any, tf.Tensor], Logs]:
+        step = tf.function(self._step, autograph=False).get_concrete_function(
+            map_arrays(lambda s: tf.TensorSpec(s.shape[1:], s.dtype), spec)
+        )
+
+        def loop(data: Any, steps: tf.Tensor) -> Logs:
+            blank = map_arrays(lambda t: tf.zeros(t.shape, t.dtype), step.structured_outputs)
+            _, logs = tf.while_loop(
+                lambda index, _: index < steps,
+                lambda index, _: (index + 1, step(_batch(data, index))),
+                (0, blank),
+                parallel_iterations=1,
+            )
+            return logs
+
+        jit = xla.pays_off(step) if self._jit is None else self._jit
+        traced = tf.function(loop, autograph=False, jit_compile=jit)
+        return traced.get_concrete_function(spec, tf.TensorSpec((), tf.int32))
+
+
+def _batch(data: Any, index: Any) -> Any:
+    return map_arrays(lambda part: part[index], data)

@@ -1,0 +1,85 @@
+"""What every step needs apart from the mathematics: noise, a mean loss, an update and logs."""
+
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from kvae import noise
+from kvae.arguments import whole_number
+
+
+def default_optimizer() -> keras.Optimizer:
+    return keras.optimizers.Adam(1e-3)
+
+
+class Stepper(keras.Model):
+    """Gives a custom `train_step` what the stock one does, and noise that can be saved."""
+
+    _has_metrics = False
+
+    def __init__(self, seed: int | None, **kwargs: Any) -> None:
+        super().__init__(**{"autocast": False, **kwargs})
+        # Python's generator, so that `keras.utils.set_random_seed` governs an unseeded model.
+        self.seed = random.getrandbits(31) if seed is None else whole_number("seed", seed, least=0)
+        # Keras does not save a SeedGenerator's state, so this is a weight: the seed, the number
+        # of training steps taken, and whether the data's statistics are known.
+        self.state = self.add_weight(
+            name="state",
+            shape=(3,),
+            initializer=lambda shape, dtype: tf.constant([self.seed, 0, 0], dtype),
+            dtype="int32",
+            trainable=False,
+            aggregation="only_first_replica",
+        )
+        self._test_steps = keras.metrics.Sum(name="test_steps")
+
+    def mean_loss(self, losses: tf.Tensor, weight: tf.Tensor | None) -> tf.Tensor:
+        """The mean of the weighted `losses` [B], plus the layers' regularisers."""
+        if weight is not None:
+            losses *= tf.cast(weight, tf.float32)
+        penalties = [tf.reduce_sum(tf.cast(penalty, tf.float32)) for penalty in self.losses]
+        return tf.reduce_mean(losses) + sum(penalties)
+
+    def update_weights(self, gradients: Sequence[tf.Tensor | None]) -> None:
+        """Applies the gradients of the trainable weights."""
+        self.optimizer.apply(list(gradients), self.trainable_weights)
+
+    def log(self, data: Any, loss: tf.Tensor, terms: Mapping[str, tf.Tensor]) -> dict[str, Any]:
+        """Adds a step to the running means, and returns them."""
+        x, _, weight = keras.utils.unpack_x_y_sample_weight(data)
+        for metric in self.metrics:
+            if metric.name == "loss":
+                metric.update_state(loss, tf.shape(x)[0])
+            elif metric.name in terms:
+                metric.update_state(terms[metric.name], weight)
+        if self._has_metrics:
+            return self.compute_metrics(x, x, self(x), weight)
+        return self.get_metrics_result()
+
+    @property
+    def noise_seed(self) -> int:
+        return int(self.state[0])
+
+    def _next_noise(self, training: bool) -> tuple[tf.Tensor, tf.Tensor | None]:
+        """A fresh seed for one step and, in training, the number of steps taken before it.
+
+        Evaluation counts on its own from zero, so it repeats and leaves training as it was.
+        """
+        seed, step, _ = tf.unstack(self.state.value)
+        if training:
+            self.state.assign_add([0, 1, 0])
+            return noise.fold(tf.stack([seed, step]), 0), step
+        count = tf.cast(self._test_steps.result(), tf.int32)
+        self._test_steps.update_state(1.0)
+        return noise.fold(tf.stack([seed, -1 - count]), 0), None
+
+    @property
+    def metrics(self) -> list[keras.Metric]:
+        return [metric for metric in super().metrics if metric is not self._test_steps]
+
+    def reset_metrics(self) -> None:
+        super().reset_metrics()
+        self._test_steps.reset_state()

@@ -1,0 +1,306 @@
+"""The Keras side of a VAE: `compile`, `fit`, `evaluate`, `predict` and `save`."""
+
+import itertools
+import math
+from collections import UserDict
+from collections.abc import Container, MutableMapping
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kvae import files
+from kvae.arguments import whole_number
+from kvae.batch import Rows, check_values
+from kvae.sources import ArraySource, Source, as_source
+from kvae.summary import Summary
+from kvae.training import loop
+from kvae.training.blocks import BlockRunner, Logs
+from kvae.training.step import Stepper, default_optimizer
+
+ENDLESS_SUMMARY_BATCHES = 200
+
+
+class Trainer(Stepper):
+    """A Keras model that learns its shape from its data, and trains on the fast path.
+
+    It holds no mathematics. `VAE` supplies the steps and the three methods under "Hooks".
+    """
+
+    data_shape: tuple[int, ...] | None = None
+    block_steps: int | None = None
+    _jit_choice: bool | str = "auto"
+
+    def __init__(self, seed: int | None, **kwargs: Any) -> None:
+        super().__init__(seed, **kwargs)
+        self._runners: MutableMapping[Any, BlockRunner] = UserDict()  # which Keras does not track
+
+    # Hooks
+
+    def _check_support(self, x: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _plan(self, summary: Summary) -> None:
+        """Settles whatever decides the shapes of the weights, before they exist."""
+        raise NotImplementedError
+
+    def _learn(self, summary: Summary) -> None:
+        """Sets the weights that are read off the data."""
+        raise NotImplementedError
+
+    # Data
+
+    def check(self, rows: Rows) -> Rows:
+        """Returns `rows`, or raises an error that says why the model cannot take them."""
+        check_values(rows.x, self.data_shape)
+        self._check_support(rows.x)
+        return rows
+
+    def adapt(self, x: Any, y: Any = None) -> None:
+        """Builds the model and learns the data's location and scale, as the first `fit` does."""
+        self._adapt(loop.Feed(as_source(x, y), None))
+
+    def _adapt(self, feed: loop.Feed) -> None:
+        batches = feed.source.batches()
+        if feed.source.endless or (feed.steps and feed.source.num_batches is None):
+            batches = itertools.islice(batches, max(feed.steps or 0, ENDLESS_SUMMARY_BATCHES))
+        first = self.check(next(batches))
+        summary = Summary(first.x.shape[1:])
+        for rows in itertools.chain([first], batches):
+            check_values(rows.x, summary.shape)
+            self._check_support(rows.x)
+            summary.add(rows)
+        if not len(summary.sample):
+            raise ValueError("Every row has a weight of zero, so there is nothing to learn from.")
+        if not self.built:
+            self._plan(summary)
+            self.build((None, *summary.shape))
+        self._learn(summary)
+        self.state.assign(self.state.numpy() | [0, 0, 1])
+
+    @property
+    def fitted(self) -> bool:
+        """Whether the model has seen data."""
+        return self.built and bool(self.state.numpy()[1:].any())
+
+    def _require_fit(self, action: str) -> None:
+        if not self.fitted:
+            raise RuntimeError(f"The model has seen no data yet. Call `fit` before `{action}`.")
+
+    def _feed(self, source: Source, steps: int | None, argument: str) -> loop.Feed:
+        if steps is None and source.endless:
+            raise ValueError(
+                f"The data never ends. Say how many batches to take with `{argument}`."
+            )
+        if isinstance(source, ArraySource):
+            for rows in ArraySource(source.rows, 1024).batches():
+                self.check(rows)
+        return loop.Feed(source, None if steps is None else whole_number(argument, steps))
+
+    # Compiling
+
+    def compile(
+        self,
+        optimizer: keras.Optimizer | str | None = None,
+        *,
+        steps_per_execution: int | str = "auto",
+        jit_compile: bool | str = "auto",
+        **kwargs: Any,
+    ) -> None:
+        """Optional. Takes the arguments of `keras.Model.compile`, apart from `loss`.
+
+        Args:
+            optimizer: Adam with a learning rate of 0.001 by default.
+            steps_per_execution: The most steps in one block. See docs/speed.md for "auto".
+            jit_compile: Whether to use XLA. "auto" uses it wherever it is the faster way.
+            **kwargs: `run_eagerly`, and `metrics`, which compare x with its reconstruction.
+        """
+        if kwargs.get("loss") is not None:
+            raise ValueError(
+                "A VAE's loss comes from its `objective` and `likelihood`. Leave out `loss`. "
+                f"Received: loss={kwargs['loss']!r}"
+            )
+        auto = steps_per_execution == "auto"
+        self.block_steps = (
+            None if auto else whole_number("steps_per_execution", steps_per_execution)
+        )
+        super().compile(
+            default_optimizer() if optimizer is None else optimizer,
+            jit_compile=jit_compile != "auto" and jit_compile,
+            **kwargs,
+        )
+        self._jit_choice = jit_compile
+        self._has_metrics = bool(kwargs.get("metrics") or kwargs.get("weighted_metrics"))
+        self._runners.clear()
+
+    def get_compile_config(self) -> dict[str, Any]:
+        if not self.compiled:
+            return {}
+        chosen = {
+            "steps_per_execution": self.block_steps or "auto",
+            "jit_compile": self._jit_choice,
+        }
+        return {**super().get_compile_config(), **chosen}
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        # Keras skips this for a model that overrides `compile`.
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        if self.built:
+            self.optimizer.build(self.trainable_variables)
+
+    def _get_ready(self) -> None:
+        """Makes the variables that a step needs, which cannot be made inside a compiled loop."""
+        if not self.compiled:
+            self.compile()
+        if not self.optimizer.built:
+            self.optimizer.build(self.trainable_variables)
+        if self._has_metrics:
+            example = tf.zeros((1, *(self.data_shape or ())))
+            self.compute_metrics(example, example, example)
+
+    @property
+    def allows_xla(self) -> bool:
+        return self._jit_choice is not False
+
+    def runner(self, mode: str) -> BlockRunner:
+        """The runner of `train_step` or `test_step`. It is traced anew if a layer was frozen."""
+        jit = self.jit_compile or (None if self._jit_choice == "auto" else False)
+        key = (mode, self.run_eagerly, jit, *map(id, self.trainable_weights))
+        if key not in self._runners:
+            step = self.train_step if mode == "train" else self.test_step
+            self._runners[key] = BlockRunner(step, eager=self.run_eagerly, jit=jit)
+        return self._runners[key]
+
+    # Running
+
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: int | str = "auto",
+        callbacks: Any = None,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: bool = True,
+        class_weight: dict[int, float] | None = None,
+        sample_weight: Any = None,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
+        validation_batch_size: int | None = None,
+        validation_freq: int | Container[int] = 1,
+    ) -> keras.callbacks.History:
+        """Trains the model. The arguments are those of `keras.Model.fit`.
+
+        `x` is an array, a batched `tf.data.Dataset` or a `PyDataset`. The first call builds the
+        model and learns the data's location and scale, which takes one more pass over the data.
+
+        Raises:
+            FloatingPointError: If the loss stops being finite. That epoch is undone.
+        """
+        if class_weight is not None:
+            raise ValueError("A VAE has no classes to weigh. Pass `sample_weight` instead.")
+        source = as_source(x, y, sample_weight, batch_size)
+        if validation_split and validation_data is None:
+            source, validation_data = _split(source, validation_split)
+        train = self._feed(source, steps_per_epoch, "steps_per_epoch")
+        if not self.fitted:
+            self._adapt(train)
+        validation = None
+        if validation_data is not None:
+            source = as_source(validation_data, batch_size=validation_batch_size or batch_size)
+            validation = self._feed(source, validation_steps, "validation_steps")
+        self._get_ready()
+        every = validation_freq
+        loop.fit(
+            self,
+            train,
+            validation,
+            lambda epoch: epoch % every == 0 if isinstance(every, int) else epoch in every,
+            range(initial_epoch, whole_number("epochs", epochs, least=0)),
+            shuffle,
+            self._callbacks(callbacks, verbose, epochs, train, history=True),
+        )
+        return self.history
+
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        sample_weight: Any = None,
+        steps: int | None = None,
+        callbacks: Any = None,
+        return_dict: bool = False,
+    ) -> Any:
+        """Returns the means of `loss`, `elbo`, `reconstruction` and `kl`, as Keras would."""
+        self._require_fit("evaluate")
+        feed = self._feed(as_source(x, y, sample_weight, batch_size), steps, "steps")
+        self._get_ready()
+        logs = loop.evaluate(self, feed, self._callbacks(callbacks, verbose, 1, feed))
+        return self._ordered(logs, return_dict)
+
+    def train_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+    ) -> Any:
+        """Takes one training step."""
+        rows = Rows.of(x, y, sample_weight)
+        history = self.fit(rows.pack(), batch_size=len(rows.x), shuffle=False, verbose=0).history
+        return self._ordered({name: values[0] for name, values in history.items()}, return_dict)
+
+    def test_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+    ) -> Any:
+        """Evaluates one batch."""
+        return self.evaluate(x, y, len(x), 0, sample_weight, return_dict=return_dict)
+
+    def predict(self, x: Any, batch_size: int | None = None, *args: Any, **kwargs: Any) -> Any:
+        """Returns reconstructions."""
+        self._require_fit("predict")
+        if isinstance(source := as_source(x), ArraySource):
+            self._feed(source, None, "steps")
+        return super().predict(x, batch_size, *args, **kwargs)
+
+    def _ordered(self, logs: Logs, return_dict: bool) -> Any:
+        names = dict.fromkeys([*self.get_metrics_result(), *logs])
+        logs = {name: logs[name] for name in names if name in logs}
+        return logs if return_dict else list(logs.values())
+
+    def _callbacks(
+        self, given: Any, verbose: int | str, epochs: int, feed: loop.Feed, history: bool = False
+    ) -> keras.callbacks.CallbackList:
+        if isinstance(given, keras.callbacks.CallbackList):
+            given = given.callbacks
+        return keras.callbacks.CallbackList(
+            given,
+            add_history=history,
+            add_progbar=verbose != 0,
+            verbose=verbose,
+            epochs=epochs,
+            steps=feed.length,
+            model=self,
+        )
+
+    def save(self, filepath: files.PathLike, overwrite: bool = True, **kwargs: Any) -> None:
+        """Writes a `.keras` file. If that fails, an earlier file of that name stays intact."""
+        if not overwrite and Path(filepath).exists():
+            raise FileExistsError(f"{filepath} exists. Pass overwrite=True to replace it.")
+        with files.replacing(filepath) as draft:
+            super().save(draft, **kwargs)
+
+
+def _split(source: Source, share: float) -> tuple[Source, Any]:
+    """Holds out the last rows, as Keras does."""
+    if not isinstance(source, ArraySource):
+        raise ValueError("`validation_split` needs arrays. For a dataset, pass `validation_data`.")
+    count = len(source.rows.x)
+    cut = math.floor(count * (1 - share))
+    if not 0 < cut < count:
+        raise ValueError(f"`validation_split={share}` of {count} rows leaves one side empty.")
+    kept, held = source.rows.take(slice(cut)), source.rows.take(slice(cut, None))
+    return ArraySource(kept, source.batch_size), held.pack()
