@@ -1,0 +1,99 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+from scipy import stats
+
+import kvae
+
+ROOT = Path(__file__).parent.parent
+
+
+def small_vae(latent_dim=2, eager=False, optimizer=None, **kwargs):
+    """A model that is quick to trace. `eager` skips tracing, which suits a few steps."""
+    bodies = {name: kvae.networks.MLP(8, 0) for name in ("encoder_body", "decoder_body")}
+    model = kvae.VAE(latent_dim, **{"seed": 0, **bodies, **kwargs})
+    if eager or optimizer:
+        model.compile(optimizer, run_eagerly=eager)
+    return model
+
+
+def assert_same_weights(first, second, tolerance=0.0):
+    for a, b in zip(first.get_weights(), second.get_weights(), strict=True):
+        np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance)
+
+
+def run_python(*args, **kwargs):
+    done = subprocess.run(
+        [sys.executable, *map(str, args)], capture_output=True, text=True, **kwargs
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def grid(latent_dim, limit=8.0, points=301):
+    """Points [G, J] that cover a cube, and the log of each one's volume."""
+    axis = np.linspace(-limit, limit, points)
+    z = np.stack(np.meshgrid(*[axis] * latent_dim), -1).reshape(-1, latent_dim)
+    return z.astype("float32"), latent_dim * np.log(axis[1] - axis[0])
+
+
+class LinearGaussian:
+    """x = z W + b + noise, whose evidence and posterior are known in closed form.
+
+    `model` is a VAE with that decoder. Its encoder is near the true posterior, but off in both
+    mean and scale. The sizes all differ, so that a wrong broadcast shows: B=7, D=5, J=2.
+    """
+
+    def __init__(self, noise=0.7, **kwargs):
+        random = np.random.default_rng(0)
+        self.w, self.b = random.normal(size=(2, 5)), random.normal(size=5)
+        self.noise = noise * np.linspace(0.8, 1.2, 5)
+        self.covariance = self.w.T @ self.w + np.diag(self.noise**2)
+        self.x = random.multivariate_normal(self.b, self.covariance, 7).astype("float32")
+        self.posterior_covariance = np.linalg.inv(np.eye(2) + self.w / self.noise**2 @ self.w.T)
+        self.gain = (self.w / self.noise**2).T @ self.posterior_covariance
+        self.posterior_mean = (self.x - self.b) @ self.gain
+        self.q_mean = 0.9 * self.posterior_mean + 0.1
+        self.q_scale = 1.4 * np.sqrt(np.diag(self.posterior_covariance))
+        self.model = self._model(**kwargs)
+
+    def _model(self, **kwargs):
+        bodies = {name: keras.layers.Identity() for name in ("encoder_body", "decoder_body")}
+        model = kvae.VAE(2, seed=0, **bodies, **kwargs)
+        model.adapt(self.x)
+        model.likelihood.set_weights([np.zeros(5), np.ones(5), np.zeros(5)])
+        loc, scale = model.decoder.heads
+        loc.set_weights([self.w, self.b])
+        scale.set_weights([np.zeros((2, 5)), np.log(np.expm1(self.noise))])
+        loc, scale = model.encoder.heads
+        loc.set_weights([0.9 * self.gain, 0.1 - 0.9 * self.b @ self.gain])
+        scale.set_weights([np.zeros((5, 2)), np.log(np.expm1(self.q_scale))])
+        return model
+
+    def log_prob(self, x=None):
+        return stats.multivariate_normal(self.b, self.covariance).logpdf(self.x if x is None else x)
+
+    def kl(self):
+        return 0.5 * (self.q_mean**2 + self.q_scale**2 - 1 - np.log(self.q_scale**2)).sum(-1)
+
+    def reconstruction(self):
+        at_mean = stats.norm(self.q_mean @ self.w + self.b, self.noise).logpdf(self.x).sum(-1)
+        return at_mean - 0.5 * (self.q_scale**2 @ self.w**2 / self.noise**2).sum()
+
+    def elbo(self):
+        return self.reconstruction() - self.kl()
+
+    def terms(self, objective, seed=0, step=None, x=None):
+        """Runs `objective` on the model's distributions."""
+        model = self.model
+        batch = model.encoder.batch(self.x if x is None else x)
+        return objective(
+            model.encoder.infer(batch),
+            model.prior_distribution(),
+            lambda z: model.decoder.log_likelihood(batch, z),
+            kvae.noise.make_seed(seed),
+            step,
+        )
