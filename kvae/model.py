@@ -181,6 +181,7 @@ class VAE(Trainer):
 
     def _plan(self, summary: Summary) -> None:
         self.data_dtype = summary.dtype
+        self.likelihood.plan(summary)
 
     def build(self, input_shape: Any) -> None:
         if self.built:

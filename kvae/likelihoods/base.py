@@ -74,6 +74,9 @@ class Likelihood(Part, abc.ABC):
     def standardise(self, x: tf.Tensor) -> tf.Tensor:
         return tf.cast((tf.cast(x, self.data_dtype) - self.location) / self.unit, tf.float32)
 
+    def plan(self, summary: Summary) -> None:
+        """Settles, before `build`, any setting that the data decides."""
+
     def build(self, input_shape: Any, data_dtype: str = "float32") -> None:
         self.data_shape = tuple(input_shape[1:])
         self.size: int = math.prod(self.data_shape)

@@ -10,6 +10,7 @@ from tensorflow_probability import distributions as tfd
 from kvae.batch import Batch
 from kvae.likelihoods.base import Likelihood, Params
 from kvae.networks.base import Network
+from kvae.networks.conv import ConvDecoder
 
 
 class Decoder(Network):
@@ -21,6 +22,8 @@ class Decoder(Network):
     def build(self, input_shape: Any) -> None:
         self.latent_dim: int = input_shape[-1]
         self.data_shape = self.likelihood.data_shape
+        if isinstance(self.body, ConvDecoder) and not self.body.built:
+            self.body.image_shape = self.data_shape
         hidden = self._build_body((self.latent_dim,))
         # A body that ends in a map of the data's own layout, as a convolutional one does, gets
         # heads that are shared between the positions.

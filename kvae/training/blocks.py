@@ -1,5 +1,6 @@
 """The fast path: batches are stacked into blocks, and one computation runs a block's steps."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -29,24 +30,32 @@ class Block(NamedTuple):
 def stack(batches: Iterable[Rows], most_steps: int) -> Iterator[Block]:
     """Groups `batches` into blocks of at most `most_steps` steps and about `BLOCK_BYTES`."""
     for _, run in itertools.groupby(batches, _layout):
-        for first in run:
+        while (first := next(run, None)) is not None:  # noqa: B031
             size = sum(part.nbytes for part in first.arrays())
             capacity = int(np.clip(BLOCK_BYTES // size, 1, most_steps))
-            group = [first, *itertools.islice(run, capacity - 1)]  # noqa: B031
-            yield _stacked(group, capacity if len(group) > 1 else 1)
+            block = map_arrays(functools.partial(_aligned, capacity), first)
+            steps = 0
+            for rows in itertools.chain([first], itertools.islice(run, capacity - 1)):  # noqa: B031
+                for whole, part in zip(block.arrays(), rows.arrays(), strict=True):
+                    whole[steps] = part
+                steps += 1
+            yield Block(map_arrays(_shared, block if steps > 1 else block.take(slice(1))), steps)
 
 
 def _layout(rows: Rows) -> Any:
     return [(part.shape, part.dtype) for part in rows.arrays()]
 
 
-def _stacked(group: list[Rows], capacity: int) -> Block:
-    def join(*parts: np.ndarray) -> tf.Tensor:
-        block = np.zeros((capacity, *parts[0].shape), parts[0].dtype)
-        np.stack(parts, out=block[: len(parts)])
-        return tf.convert_to_tensor(block)
+def _aligned(count: int, part: np.ndarray) -> np.ndarray:
+    """Room for `count` arrays like `part`, on the 64-byte boundary that TensorFlow requires."""
+    room = np.empty(count * part.nbytes + 64, "uint8")
+    start = -room.ctypes.data % 64
+    return room[start : start + count * part.nbytes].view(part.dtype).reshape(count, *part.shape)
 
-    return Block(map_arrays(join, *group), len(group))
+
+def _shared(array: np.ndarray) -> tf.Tensor:
+    """A tensor on the array's own memory. `tf.convert_to_tensor` would copy it."""
+    return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
 
 
 class BlockRunner:

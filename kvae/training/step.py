@@ -19,6 +19,7 @@ class Stepper(keras.Model):
     """Gives a custom `train_step` what the stock one does, and noise that can be saved."""
 
     _has_metrics = False
+    _jit_choice: bool | str = "auto"
 
     def __init__(self, seed: int | None, **kwargs: Any) -> None:
         super().__init__(**{"autocast": False, **kwargs})
@@ -36,6 +37,10 @@ class Stepper(keras.Model):
         )
         self._test_steps = keras.metrics.Sum(name="test_steps")
 
+    @property
+    def allows_xla(self) -> bool:
+        return self._jit_choice is not False
+
     def mean_loss(self, losses: tf.Tensor, weight: tf.Tensor | None) -> tf.Tensor:
         """The mean of the weighted `losses` [B], plus the layers' regularisers."""
         if weight is not None:
@@ -45,7 +50,14 @@ class Stepper(keras.Model):
 
     def update_weights(self, gradients: Sequence[tf.Tensor | None]) -> None:
         """Applies the gradients of the trainable weights."""
-        self.optimizer.apply(list(gradients), self.trainable_weights)
+
+        def apply(gradients: list[tf.Tensor | None]) -> None:
+            self.optimizer.apply(gradients, self.trainable_weights)
+
+        if tf.executing_eagerly() or not self.allows_xla:
+            apply(list(gradients))
+        else:  # XLA fuses the update even where the rest of the step, as with convolutions, is not
+            tf.function(apply, autograph=False, jit_compile=True)(_after_all(gradients))
 
     def log(self, data: Any, loss: tf.Tensor, terms: Mapping[str, tf.Tensor]) -> dict[str, Any]:
         """Adds a step to the running means, and returns them."""
@@ -83,3 +95,15 @@ class Stepper(keras.Model):
     def reset_metrics(self) -> None:
         super().reset_metrics()
         self._test_steps.reset_state()
+
+
+def _after_all(gradients: Sequence[tf.Tensor | None]) -> list[tf.Tensor | None]:
+    """The same gradients, but none is ready before the backward pass has ended.
+
+    XLA is otherwise free to update a kernel while that pass still reads it, and so copies every
+    kernel in every step. It ignores control dependencies, so this adds a zero that it cannot
+    fold away, made from the gradients of the biases.
+    """
+    small = [g for g in gradients if isinstance(g, tf.Tensor) and g.shape.rank == 1]
+    zero = 0 * sum(tf.cast(g[0], tf.float32) for g in small)
+    return [g + tf.cast(zero, g.dtype) if isinstance(g, tf.Tensor) else g for g in gradients]

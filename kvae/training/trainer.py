@@ -31,7 +31,6 @@ class Trainer(Stepper):
 
     data_shape: tuple[int, ...] | None = None
     block_steps: int | None = None
-    _jit_choice: bool | str = "auto"
 
     def __init__(self, seed: int | None, **kwargs: Any) -> None:
         super().__init__(seed, **kwargs)
@@ -159,10 +158,6 @@ class Trainer(Stepper):
         if self._has_metrics:
             example = tf.zeros((1, *(self.data_shape or ())))
             self.compute_metrics(example, example, example)
-
-    @property
-    def allows_xla(self) -> bool:
-        return self._jit_choice is not False
 
     def runner(self, mode: str) -> BlockRunner:
         """The runner of `train_step` or `test_step`. It is traced anew if a layer was frozen."""

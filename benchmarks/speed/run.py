@@ -1,0 +1,104 @@
+"""Runs kvae and its peers in turn, each in a process of its own, and prints Markdown tables."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import workload as w
+
+# Each group: the floating-point operations of one run, then name -> (script, job). kvae is first.
+GROUPS: dict[str, tuple[float | None, dict[str, tuple[str, str]]]] = {
+    "train": (
+        w.EPOCH_FLOP,
+        {
+            "kvae": ("keras", "train"),
+            "JAX scan": ("jax", "train"),
+            "kvae, from tf.data": ("keras", "train_dataset"),
+            "plain Keras": ("keras", "train_plain"),
+            "pythae": ("torch", "train_pythae"),
+            "PyTorch, fused Adam": ("torch", "train"),
+        },
+    ),
+    "log_prob": (
+        w.DECODER_FLOP * w.SCORED_ROWS * w.DRAWS,
+        {"kvae": ("keras", "log_prob"), "pythae": ("torch", "log_prob_pythae")},
+    ),
+    "conv": (
+        None,
+        {
+            "kvae": ("keras", "conv"),
+            "plain Keras": ("keras", "conv_plain"),
+            "plain Keras with XLA": ("keras", "conv_plain_xla"),
+        },
+    ),
+    "sample": (
+        w.DECODER_FLOP * w.SAMPLES,
+        {"kvae SavedModel": ("keras", "sample"), "PyTorch": ("torch", "sample")},
+    ),
+}
+SCALING = ("stream", "log_prob")
+
+
+def measure(script: str, job: str, peers: str) -> dict[str, Any]:
+    python = sys.executable if script == "keras" else peers
+    path = Path(__file__).with_name(f"with_{script}.py")
+    done = subprocess.run([python, path, job], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{path.name} {job} failed:\n{done.stderr}")
+    result = json.loads(done.stdout.splitlines()[-1])
+    return {**result, "median": statistics.median(result["seconds"][1:])}
+
+
+def matrix_speed() -> float:
+    """The FLOP/s of NumPy's best product of two large float32 matrices."""
+    a = np.ones((2000, 2000), "float32")
+    return 2 * 2000**3 / min(w.timed(lambda: a @ a, 10)["seconds"])
+
+
+def compare(groups: list[str], peers: str) -> None:
+    speed = matrix_speed()
+    print(f"Matrix speed: {speed / 1e9:.0f} GFLOP/s\n")
+    print(
+        "| Work | With | Median s | Range | Start-up s | ELBO | Of matrix speed | Time / kvae's |"
+    )
+    print("|---" * 8 + "|")
+    for group in groups:
+        flop, contenders = GROUPS[group]
+        ours = None
+        for name, (script, job) in contenders.items():
+            result = measure(script, job, peers)
+            (first, *steady), median = result["seconds"], result["median"]
+            ours = ours or median
+            cells = [
+                f"{median:.3f}",
+                f"{min(steady):.3f} to {max(steady):.3f}",
+                f"{max(first - median, 0):.1f}",
+                f"{result['elbo']:.1f}" if result["elbo"] else "",
+                f"{flop / median / speed:.0%}" if flop else "",
+                f"{median / ours:.2f}",
+            ]
+            print("|", " | ".join([group, name, *cells]), "|", flush=True)
+
+
+def scale(peers: str) -> None:
+    print("\n| Ten times the work | Time | Peak memory |\n|---|---|---|")
+    for job in SCALING:
+        small, large = (measure("keras", name, peers) for name in (job, f"{job}_10x"))
+        time, memory = (large[key] / small[key] for key in ("median", "memory"))
+        print(f"| {job} | {time:.1f}x | {memory:.2f}x |", flush=True)
+
+
+if __name__ == "__main__":
+    everything = [*GROUPS, "scaling"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", required=True, help="a Python with peers.txt installed")
+    parser.add_argument("--only", nargs="+", choices=everything, default=everything)
+    args = parser.parse_args()
+    compare([group for group in args.only if group in GROUPS], args.peers)
+    if "scaling" in args.only:
+        scale(args.peers)
