@@ -1,0 +1,37 @@
+"""The example and the README's code run as written."""
+
+import re
+
+import numpy as np
+import pytest
+
+from tests.helpers import ROOT, run_python
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A folder like a clone, with a hundredth of MNIST."""
+    mnist = np.load(ROOT / "examples/data/mnist.npz")
+    (tmp_path / "examples/data").mkdir(parents=True)
+    few = {name: array[: len(array) // 100] for name, array in mnist.items()}
+    np.savez(tmp_path / "examples/data/mnist.npz", **few)
+    (tmp_path / "saved_models").mkdir()
+    pretrained = "saved_models/mnist_pretrained"
+    (tmp_path / pretrained).symlink_to(ROOT / pretrained)
+    return tmp_path
+
+
+def test_the_mnist_example(checkout):
+    options = ["--epochs", 1, "--data", "examples/data/mnist.npz", "--out", "out"]
+    printed = run_python(ROOT / "examples/train_mnist.py", *options, cwd=checkout)
+    elbo, log_prob = map(float, re.findall(r"Test .*?(-?[\d.]+) nats", printed))
+    assert elbo < log_prob
+    assert "(16, 28, 28)" in printed
+    assert len(list(checkout.glob("out_pictures/*.png"))) == 4
+
+
+def test_the_readme(checkout):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    assert blocks
+    run_python("-c", "\n".join(blocks), cwd=checkout)
+    assert (checkout / "saved_models/digits/saved_model.pb").exists()
