@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from kvae import files
 from kvae.evaluation import generate, importance
-from kvae.evaluation.runner import estimate_chunk
+from kvae.evaluation.evaluator import estimate_chunk
 
 INTEGER = tf.TensorSpec((), tf.int32)
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets", ".DS_Store"}

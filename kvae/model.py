@@ -10,10 +10,12 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
-from kvae import export, likelihoods, networks, noise, objectives, priors
+from kvae import export, likelihoods, networks, noise, objectives, posteriors, priors
 from kvae.arguments import whole_number
+from kvae.batch import Batch
 from kvae.evaluation import generate
-from kvae.evaluation.runner import Runner
+from kvae.evaluation.diagnosis import Report, diagnose
+from kvae.evaluation.evaluator import Evaluator
 from kvae.files import PathLike
 from kvae.objectives.base import Terms
 from kvae.parts import register, resolve
@@ -34,6 +36,7 @@ class VAE(Trainer):
         latent_dim: J, the size of z.
         likelihood: p(x|z): a name or an instance from `kvae.likelihoods`.
         prior: p(z): a name or an instance from `kvae.priors`.
+        posterior: The family of q(z|x): a name or an instance from `kvae.posteriors`.
         objective: What training minimises: a name or an instance from `kvae.objectives`.
         encoder_body: A name, or any Keras model from a batch of standardised examples to a
             tensor. kvae adds the heads.
@@ -47,6 +50,7 @@ class VAE(Trainer):
         *,
         likelihood: likelihoods.Likelihood | str = "gaussian",
         prior: priors.Prior | str = "normal",
+        posterior: posteriors.Posterior | str = "normal",
         objective: objectives.Objective | str = "elbo",
         encoder_body: keras.Layer | str | None = None,
         decoder_body: keras.Layer | str | None = None,
@@ -57,18 +61,29 @@ class VAE(Trainer):
         self.latent_dim = whole_number("latent_dim", latent_dim, most=2**16)
         likelihood = resolve("likelihood", likelihood, likelihoods.Likelihood, likelihoods.NAMED)
         self.prior = resolve("prior", prior, priors.Prior, priors.NAMED)
-        self.objective = resolve("objective", objective, objectives.Objective, objectives.NAMED)
+        posterior = resolve("posterior", posterior, posteriors.Posterior, posteriors.NAMED)
+        objective = resolve("objective", objective, objectives.Objective, objectives.NAMED)
+        for part in (self.prior, posterior):
+            if self.latent_dim < part.least_latents:
+                raise ValueError(
+                    f"{type(part).__name__} needs at least {part.least_latents} latents. Received: "
+                    f"latent_dim={latent_dim}. Raise it, or choose another part."
+                )
+        self.closed_form_kl = self.prior.diagonal_gaussian and posterior.diagonal_gaussian
+        self.objective = objective.settle(self.closed_form_kl)
         self.encoder = networks.Encoder(
             self._body("encoder_body", encoder_body, networks.ENCODER_BODIES),
             likelihood,
+            posterior,
             self.latent_dim,
         )
         self.decoder = networks.Decoder(
             self._body("decoder_body", decoder_body, networks.DECODER_BODIES), likelihood
         )
-        self.trackers = [keras.metrics.Mean(name=name) for name in self.objective.terms]
+        logged = self.objective.terms + ("bits_per_dim",) * likelihood.reports_bits
+        self.trackers = [keras.metrics.Mean(name=name) for name in logged]
         self.data_dtype = "float32"
-        self._run = Runner(self)
+        self.evaluator = Evaluator(self)
 
     # Training
 
@@ -87,13 +102,13 @@ class VAE(Trainer):
         """The mean loss for one example, and the objective's terms for each."""
         x, _, weight = keras.utils.unpack_x_y_sample_weight(data)
         seed, step = self._next_noise(training)
-        batch = self.encoder.batch(x)
-        batch = batch._replace(x=self.likelihood.observe(batch.x, noise.fold(seed, -1)))
+        batch = self.observed(x, seed)
         prior = self.prior_distribution()
         q = self.encoder.infer(batch, training)
         terms = self.objective(
             q, prior, lambda z: self.decoder.log_likelihood(batch, z, training), seed, step
         )
+        terms["bits_per_dim"] = self.likelihood.bits_per_dim(terms["elbo"])
         return self.mean_loss(terms["loss"], weight), terms
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
@@ -110,36 +125,36 @@ class VAE(Trainer):
         """p(z), with event shape [latent_dim]."""
         return self.prior.distribution(self.encoder.gaussian)
 
-    @property
-    def analytic_kl(self) -> bool:
-        """Whether `elbo` takes the KL in closed form."""
-        return getattr(self.objective, "kl", None) != "monte_carlo"
+    def observed(self, x: tf.Tensor, seed: tf.Tensor) -> Batch:
+        """The batch whose likelihood is taken, for data `x`."""
+        batch = self.encoder.batch(x)
+        return batch._replace(x=self.likelihood.observe(batch.x, noise.fold(seed, -1)))
 
     # Using a fitted model
 
     def sample(self, n: int, seed: int | None = None) -> np.ndarray:
         """Draws `n` new examples, [n, ...]. They are fresh unless `seed` is given."""
-        return self._runner("sample").sample(n, seed, mean=False)
+        return self.evaluator.sample(n, seed, mean=False)
 
     def sample_mean(self, n: int, seed: int | None = None) -> np.ndarray:
         """The means of p(x|z) for `n` draws of z from the prior: `sample` without its noise."""
-        return self._runner("sample_mean").sample(n, seed, mean=True)
+        return self.evaluator.sample(n, seed, mean=True)
 
     def encode(self, x: Any) -> np.ndarray:
         """The means of q(z|x), [N, latent_dim]."""
-        return self._runner("encode").encode(x)
+        return self.evaluator.encode(x)
 
     def decode(self, z: Any) -> np.ndarray:
         """The means of p(x|z), [N, ...], for z [N, latent_dim]."""
-        return self._runner("decode").decode(z)
+        return self.evaluator.decode(z)
 
     def reconstruct(self, x: Any) -> np.ndarray:
         """`decode(encode(x))`."""
-        return self._runner("reconstruct").reconstruct(x)
+        return self.evaluator.reconstruct(x)
 
     def elbo(self, x: Any, num_samples: int = 1, seed: int | None = 0) -> np.ndarray:
         """The ELBO of each example, [N], from `num_samples` draws of z."""
-        return self._runner("elbo").estimates(x, num_samples, seed).elbo
+        return self.evaluator.estimates(x, num_samples, seed).elbo
 
     def dataset_elbo(
         self, x: Any, dataset_size: int, num_samples: int = 1, seed: int | None = 0
@@ -158,16 +173,16 @@ class VAE(Trainer):
         `verbose`, a run that takes more than a few seconds shows its progress.
         """
         progress = "log_prob" if verbose else None
-        return self._runner("log_prob").estimates(x, num_samples, seed, progress).log_prob
+        return self.evaluator.estimates(x, num_samples, seed, progress).log_prob
+
+    def diagnose(self, x: Any, num_samples: int = 1000, seed: int | None = 0) -> Report:
+        """A report on what limits the model on `x`, which should be held-out data."""
+        return diagnose(self, x, num_samples, seed)
 
     def export(self, folder: PathLike) -> None:
         """Writes a SavedModel that needs TensorFlow alone. See docs/export.md."""
-        self._require_fit("export")
+        self.require_fit()
         export.write(export.endpoints(self), folder)
-
-    def _runner(self, action: str) -> Runner:
-        self._require_fit(action)
-        return self._run
 
     # Building and saving
 
@@ -206,6 +221,7 @@ class VAE(Trainer):
         parts = {
             "likelihood": self.likelihood,
             "prior": self.prior,
+            "posterior": self.encoder.posterior,
             "objective": self.objective,
             "encoder_body": self.encoder.body,
             "decoder_body": self.decoder.body,

@@ -40,8 +40,24 @@ def normal(shape: Any, seed: tf.Tensor) -> tf.Tensor:
     return math.sqrt(2) * tf.math.erfinv(2 * uniform(shape, seed) - 1)
 
 
+def logistic(shape: Any, seed: tf.Tensor) -> tf.Tensor:
+    """Standard logistic float32 noise."""
+    u = uniform(shape, seed)
+    return tf.math.log(u / (1 - u))
+
+
+def categorical(logits: tf.Tensor, n: Any, seed: tf.Tensor) -> tf.Tensor:
+    """`n` int32 draws for each row of `logits` [B, C], as [B, n]."""
+    cumulative = tf.cumsum(tf.nn.softmax(logits), -1)
+    u = uniform([tf.shape(logits)[0], n], seed) * cumulative[:, -1:]
+    return tf.searchsorted(cumulative, u)
+
+
 def reparameterise(q: tfd.Distribution, eps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Maps standard normal `eps` [K, B, J] to z ~ q [K, B, J] and log q(z) [K, B]."""
+    if not isinstance(q, tfd.MultivariateNormalDiag):  # a flow on top of one
+        base, log_q = reparameterise(q.distribution, eps)
+        return q.bijector.forward(base), log_q - q.bijector.forward_log_det_jacobian(base, 1)
     scale = q.stddev()
     log_q = -0.5 * tf.square(eps) - tf.math.log(scale) - 0.5 * math.log(2 * math.pi)
     return q.mean() + scale * eps, tf.reduce_sum(log_q, -1)

@@ -12,7 +12,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from kvae import noise
 from kvae.arguments import whole_number
+from kvae.evaluation import Report, generate
 
 if TYPE_CHECKING:
     from kvae.model import VAE
@@ -126,6 +128,70 @@ def latent_space(model: "VAE", x: Any, labels: Any = None) -> Figure:
     legend = figure.legend(handles, [str(name) for name in classes], loc="outside right center")
     for text in legend.get_texts():
         text.set_parse_math(False)
+    return figure
+
+
+def interpolation(model: "VAE", start: Any, end: Any, steps: int = 12) -> Figure:
+    """Decodes the straight line between the latents of two examples."""
+    first, last = model.encode(np.stack([start, end]))
+    z = np.linspace(first, last, whole_number("steps", steps, least=2, most=MOST_IMAGES))
+    return image_grid(model.decode(z), steps, title="Interpolation")
+
+
+def traversals(model: "VAE", x: Any, latents: int = 8, steps: int = 11) -> Figure:
+    """Moves one latent at a time of the first example in `x`, over the range that `x` spans.
+
+    There is a row for each of the `latents` that vary most.
+    """
+    z = _spread_of(model, x)
+    order = np.argsort(-z.var(0))[: whole_number("latents", latents, most=50)]
+    moved = np.tile(z[0], (len(order), whole_number("steps", steps, least=2, most=50), 1))
+    for row, latent in zip(moved, order, strict=True):
+        row[:, latent] = np.linspace(*np.quantile(z[:, latent], [0.005, 0.995]), steps)
+    images = model.decode(np.concatenate(moved))
+    return image_grid(images, steps, title="Traversals", row_labels=[f"latent {j}" for j in order])
+
+
+def manifold(model: "VAE", x: Any = None, side: int = 15) -> Figure:
+    """Decodes a grid over two latents, spaced by the quantiles of `x` or else of the prior.
+
+    With more than two latents, it takes the two that vary most and holds the rest at their mean.
+    """
+    if model.latent_dim < 2:
+        raise ValueError("A manifold needs two latents. For one, use `traversals`.")
+    z = _spread_of(model, x)
+    pair = np.sort(np.argsort(-z.var(0))[:2])
+    levels = (np.arange(whole_number("side", side, most=50)) + 0.5) / side
+    across, up = np.quantile(z[:, pair], levels, axis=0).T
+    points = np.tile(z.mean(0), (side * side, 1))
+    points[:, pair] = np.stack(np.meshgrid(across, up[::-1]), -1).reshape(-1, 2)
+    title = f"Latent {pair[0]} across, latent {pair[1]} up"
+    return image_grid(model.decode(points), side, title=title)
+
+
+def _spread_of(model: "VAE", x: Any) -> np.ndarray:
+    """The latents of `x`, or draws from the prior if there are too few to show a spread."""
+    z = np.empty((0, model.latent_dim)) if x is None else model.encode(x)
+    if len(z) >= 20:
+        return z
+    model.require_fit()
+    return np.concatenate([z, generate.latents(model, 4096, noise.make_seed(0))])
+
+
+def diagnosis(report: Report) -> Figure:
+    """Draws a report from `model.diagnose`."""
+    figure = Figure((11, 3.2), layout="constrained")
+    latents, draws, costs = figure.subplots(1, 3)
+    latents.bar(np.arange(len(report.kl_per_latent)) + 1, np.sort(report.kl_per_latent)[::-1])
+    latents.set(title=f"{report.active_units} active units", xlabel="latent, by rank", ylabel="KL")
+    latents.xaxis.set_major_locator(MaxNLocator(integer=True))
+    edges = np.geomspace(1, report.num_samples + 1, 30)
+    draws.hist(np.maximum(report.effective_draws, 1), edges.tolist())
+    draws.set(title="Importance weights", xscale="log", xlabel="effective draws", ylabel="rows")
+    values = [report.distortion, report.rate, report.gap]
+    costs.bar_label(costs.bar(["distortion", "rate", "gap"], values), fmt="%.2f")
+    costs.set(title=f"ELBO {report.elbo:.2f}, log p(x) {report.log_prob:.2f}", ylabel="nats")
+    costs.margins(y=0.1)
     return figure
 
 

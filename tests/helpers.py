@@ -97,3 +97,36 @@ class LinearGaussian:
             kvae.noise.make_seed(seed),
             step,
         )
+
+
+def _uniform(high=1.0):
+    return (high * np.random.default_rng(0).random((30, 4, 5))).astype("float32")
+
+
+# Between them these hold every part. Each makes the arguments of a VAE, and data for it.
+COMBINATIONS = {
+    "gaussian": lambda: (
+        {"likelihood": "gaussian", "prior": "normal", "posterior": "normal", "objective": "elbo"},
+        _uniform(),
+    ),
+    "bernoulli": lambda: (
+        {
+            "likelihood": kvae.likelihoods.Bernoulli(binarize=True),
+            "prior": kvae.priors.VampPrior(6),
+            "posterior": kvae.posteriors.FlowPosterior(2, 4),
+            "objective": kvae.objectives.IWAE(4),
+        },
+        _uniform(),
+    ),
+    "logistic": lambda: (
+        {
+            "likelihood": "logistic",
+            "prior": kvae.priors.FlowPrior(2, 4),
+            "objective": kvae.objectives.ELBO(2, beta=2, warmup_steps=3, free_bits=1e-4),
+            "encoder_body": kvae.networks.ConvEncoder(2, width=4),
+            "decoder_body": kvae.networks.ConvDecoder(2, width=4),
+        },
+        _uniform(255).round(),
+    ),
+    "mixture": lambda: ({"prior": kvae.priors.MixturePrior(4)}, _uniform()),
+}

@@ -43,7 +43,7 @@ def test_the_networks_return_diagonal_gaussians(fitted, data):
     assert (q.batch_shape, q.event_shape, p.batch_shape, p.event_shape) == ([7], [2], [7], [12])
     assert_allclose(fitted.encode(data[:7]), q.mean(), atol=1e-5)
     assert_allclose(fitted.decode(q.mean()).reshape(7, 12), p.mean(), rtol=1e-6)
-    assert_allclose(fitted.encoder.predict(data[:7], verbose=0)[1], q.stddev(), rtol=1e-5)
+    assert_allclose(fitted.encoder.predict(data[:7], verbose=0), q.mean(), atol=1e-5)
     assert fitted.encoder(keras.Input((4, 3))).shape == (None, 2)
 
 

@@ -13,6 +13,7 @@ RANDOM = np.random.default_rng(0)
 DATA = {
     "gaussian": RANDOM.normal(size=(9, 5)) * 4 + 10,
     "bernoulli": np.tile([[0, 1, 1, 0, 1], [1, 0, 0, 1, 0]], (4, 1)),  # so the base logits are 0
+    "logistic": np.array([[0, 255, 17, 128, 254], [3, 250, 0, 90, 255], [9, 255, 40, 1, 200]]),
 }
 EXTREMES = [-80.0, -17.0, -1.0, 0.0, 1e-4, 3.0, 80.0]
 

@@ -28,3 +28,13 @@ def test_labels_stay_text(fitted, data):
 def test_curves_show_the_history(fitted):
     line = plots.training_curves(fitted.history).axes[2].lines[0]
     assert list(line.get_ydata()) == fitted.history.history["kl"]
+
+
+def test_pictures_of_the_latents_decode_the_right_points(fitted, data, monkeypatch):
+    monkeypatch.setattr(plots, "image_grid", lambda images, *args, **kwargs: images)
+    line = plots.interpolation(fitted, data[0], data[1], steps=5)
+    np.testing.assert_allclose(line[[0, -1]], fitted.reconstruct(data[:2]), rtol=1e-5)
+    monkeypatch.setattr(fitted, "decode", lambda z: z)
+    moved = plots.traversals(fitted, data, steps=3).reshape(2, 3, 2)
+    assert ((moved == fitted.encode(data)[0]).all(1).sum(1) == 1).all()
+    np.testing.assert_allclose(plots.manifold(fitted, side=3)[2], 0.967, atol=0.08)

@@ -11,7 +11,7 @@ from kvae.evaluation.importance import chunk_size
 
 
 def encode(model: keras.Model, x: tf.Tensor) -> tf.Tensor:
-    return model.encoder.infer(model.encoder.batch(x)).mean()
+    return model.encoder.centre(model.encoder.batch(x))
 
 
 def decode(model: keras.Model, z: tf.Tensor) -> tf.Tensor:
@@ -27,10 +27,13 @@ def most_samples(model: keras.Model) -> int:
     return 2**30 // max(model.likelihood.size, model.latent_dim)
 
 
+def latents(model: keras.Model, n: Any, seed: tf.Tensor) -> tf.Tensor:
+    return model.prior.sample(model.encoder.gaussian, n, noise.fold(seed, -1))
+
+
 def sample(model: keras.Model, n: Any, seed: tf.Tensor, mean: bool) -> tf.Tensor:
     """Draws z from the prior, then x from p(x|z) or, with `mean`, takes its mean."""
-    # TFP cannot draw nothing.
-    z = model.prior_distribution().sample(tf.maximum(n, 1), seed=noise.fold(seed, -1))[:n]
+    z = latents(model, n, seed)
 
     def chunk(index: tf.Tensor, span: slice) -> tf.Tensor:
         params = model.decoder.params(z[span])

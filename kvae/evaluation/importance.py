@@ -67,7 +67,6 @@ def estimate(
     model: keras.Model, batch: Batch, num_samples: Any, draws: Any, seed: tf.Tensor
 ) -> Estimates:
     """Estimates log p(x) as the log of the mean of w = p(x, z) / q(z|x), with z ~ q."""
-    batch = batch._replace(x=model.likelihood.observe(batch.x, noise.fold(seed, -1)))
     prior, q = model.prior_distribution(), model.encoder.infer(batch)
 
     def update(sums: Any, seed: tf.Tensor, live: tf.Tensor) -> Any:
@@ -88,7 +87,7 @@ def estimate(
     log_w_sum, log_w2_sum, elbo, reconstruction = fold_draws(
         update, start, num_samples, draws, seed
     )
-    if model.analytic_kl:
+    if model.closed_form_kl and getattr(model.objective, "kl", None) != "monte_carlo":
         elbo = reconstruction - tfd.kl_divergence(q, prior)
     return Estimates(
         log_w_sum - tf.math.log(count), elbo, reconstruction, tf.exp(2 * log_w_sum - log_w2_sum)

@@ -24,6 +24,7 @@ class Likelihood(Part, abc.ABC):
 
     support = "real numbers"  # in words, for errors
     remedy = "Use likelihood='gaussian' for real numbers."
+    reports_bits = False
 
     @abc.abstractmethod
     def heads(self) -> dict[str, int]:
@@ -62,6 +63,18 @@ class Likelihood(Part, abc.ABC):
                 f"The {type(self).__name__} likelihood takes {self.support}. Received: "
                 f"{x[~accepted][0]}, in data from {x.min()} to {x.max()}. {self.remedy}"
             )
+
+    def bits_per_dim(self, log_prob: Any) -> Any:
+        """`log_prob` as the bits that code one feature, or None unless `reports_bits` is set."""
+        return -log_prob / (self.size * math.log(2)) if self.reports_bits else None
+
+    def on_floor(self, params: Params) -> tf.Tensor:
+        """Which features' scales sit on a floor that the user could lower, [..., D]."""
+        return tf.zeros_like(self.mean(params), tf.bool)
+
+    def floor_is_deliberate(self) -> bool:
+        """Whether that floor was raised because most features pile up on one value."""
+        return False
 
     def observe(self, x: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         """The values whose likelihood is taken, for data `x` [B, D]."""

@@ -67,6 +67,12 @@ class Gaussian(Likelihood):
         eps = noise.normal(tf.shape(params["loc"]), seed)
         return self.mean({"loc": params["loc"] + self._standard_scale(params) * eps})
 
+    def on_floor(self, params: Params) -> tf.Tensor:
+        return self._standard_scale(params) < 1.2 * self.floor
+
+    def floor_is_deliberate(self) -> bool:
+        return self.min_scale is None and bool(np.median(self.floor) > 2 * SMOOTH_FLOOR)
+
     def _standard_scale(self, params: Params) -> tf.Tensor:
         return softplus(params["scale"]) + self.floor
 

@@ -54,11 +54,6 @@ class Network(keras.Model):
         self._require_built()
         return super().__call__(*args, **kwargs)
 
-    def predict_step(self, data: Any) -> tuple[tf.Tensor, tf.Tensor]:
-        """`predict` can only return tensors, so it gives the mean and the deviation."""
-        distribution = self(keras.utils.unpack_x_y_sample_weight(data)[0])
-        return distribution.mean(), distribution.stddev()
-
 
 def flatten(x: tf.Tensor) -> tf.Tensor:
     """[B, ...] to [B, D], also for B = 0."""

@@ -59,5 +59,9 @@ class Decoder(Network):
         """[B, D] in the shape of the data."""
         return tf.reshape(x, [tf.shape(x)[0], *self.data_shape])
 
+    def predict_step(self, data: Any) -> tf.Tensor:
+        """`predict` can only return tensors, so it gives the means."""
+        return self.likelihood.mean(self.params(keras.utils.unpack_x_y_sample_weight(data)[0]))
+
     def compute_output_shape(self, input_shape: Any) -> tuple[Any, int]:
         return input_shape[0], math.prod(self.data_shape)

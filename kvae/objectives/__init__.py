@@ -2,7 +2,8 @@
 
 from kvae.objectives.base import Objective
 from kvae.objectives.elbo import ELBO
+from kvae.objectives.iwae import IWAE
 
-NAMED: dict[str, type[Objective]] = {"elbo": ELBO}
+NAMED: dict[str, type[Objective]] = {"elbo": ELBO, "iwae": IWAE}
 
-__all__ = ["ELBO", "Objective"]
+__all__ = ["ELBO", "IWAE", "Objective"]

@@ -36,6 +36,10 @@ class Objective(abc.ABC):
             step: The number of training steps taken so far, or None outside training.
         """
 
+    def settle(self, closed_form_kl: bool) -> Self:
+        """Returns the objective for a model whose KL has a closed form or not, or refuses it."""
+        return self
+
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments. By default, every attribute of the instance."""
         return dict(vars(self))
@@ -43,10 +47,3 @@ class Objective(abc.ABC):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**config)
-
-
-def warmth(step: tf.Tensor | None, warmup_steps: int) -> tf.Tensor | float:
-    """A weight that rises linearly to 1 over `warmup_steps`, and is 1 outside training."""
-    if step is None or not warmup_steps:
-        return 1.0
-    return tf.minimum(tf.cast(step + 1, tf.float32) / warmup_steps, 1.0)

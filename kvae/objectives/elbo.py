@@ -1,11 +1,14 @@
 """The evidence lower bound."""
 
+import copy
+from typing import Self
+
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
 from kvae import noise
-from kvae.arguments import whole_number
-from kvae.objectives.base import LogLikelihood, Objective, Terms, warmth
+from kvae.arguments import real_number, whole_number
+from kvae.objectives.base import LogLikelihood, Objective, Terms
 from kvae.parts import register
 
 
@@ -13,18 +16,35 @@ from kvae.parts import register
 class ELBO(Objective):
     """E_q[log p(x|z)] - KL(q(z|x) || p(z)).
 
+    The last three arguments change the loss alone. What is logged as `elbo` is the true bound.
+
     Args:
         num_samples: L, the number of draws of z for each example.
         kl: "analytic", or "monte_carlo" for the mean of log q(z|x) - log p(z) over the draws.
-        warmup_steps: The KL's weight rises from 0 over this many training steps.
+            If it is left out, the VAE's constructor settles it: analytic if the prior and the
+            posterior are diagonal Gaussians. `model.objective.kl` shows the choice.
+        beta: The KL's weight.
+        warmup_steps: That weight rises from 0 over this many training steps.
+        free_bits: The nats that each latent may use at no cost, on average over a batch. A Monte
+            Carlo KL does not split by latent, so there the latents pool their allowances.
     """
 
-    def __init__(self, num_samples: int = 1, kl: str = "analytic", warmup_steps: int = 0) -> None:
-        if kl not in ("analytic", "monte_carlo"):
+    def __init__(
+        self,
+        num_samples: int = 1,
+        kl: str | None = None,
+        *,
+        beta: float = 1.0,
+        warmup_steps: int = 0,
+        free_bits: float = 0.0,
+    ) -> None:
+        if kl not in (None, "analytic", "monte_carlo"):
             raise ValueError(f"`kl` must be 'analytic' or 'monte_carlo'. Received: kl={kl!r}")
         self.num_samples = whole_number("num_samples", num_samples)
         self.kl = kl
+        self.beta = real_number("beta", beta, zero=True)
         self.warmup_steps = whole_number("warmup_steps", warmup_steps, least=0)
+        self.free_bits = real_number("free_bits", free_bits, zero=True)
 
     def __call__(
         self,
@@ -36,10 +56,42 @@ class ELBO(Objective):
     ) -> Terms:
         z, log_q = noise.draw(q, self.num_samples, seed)
         reconstruction = tf.reduce_mean(log_likelihood(z), 0)
-        if self.kl == "analytic":
-            kl = tfd.kl_divergence(q, prior)
-        else:
+        if self.kl == "monte_carlo":
             kl = tf.reduce_mean(log_q - prior.log_prob(z), 0)
-        elbo = reconstruction - kl
-        loss = warmth(step, self.warmup_steps) * kl - reconstruction
-        return {"loss": loss, "elbo": elbo, "reconstruction": reconstruction, "kl": kl}
+        else:
+            kl = tfd.kl_divergence(q, prior)
+        loss = self._weight(step) * self._charged(kl, q, prior) - reconstruction
+        return {
+            "loss": loss,
+            "elbo": reconstruction - kl,
+            "reconstruction": reconstruction,
+            "kl": kl,
+        }
+
+    def _weight(self, step: tf.Tensor | None) -> tf.Tensor | float:
+        if step is None or not self.warmup_steps:
+            return self.beta
+        return self.beta * tf.minimum(tf.cast(step + 1, tf.float32) / self.warmup_steps, 1.0)
+
+    def _charged(self, kl: tf.Tensor, q: tfd.Distribution, prior: tfd.Distribution) -> tf.Tensor:
+        """The KL [B], with a constant in place of each group of latents within its allowance."""
+        if not self.free_bits:
+            return kl
+        if self.kl == "monte_carlo":
+            groups, allowance = kl[:, None], self.free_bits * q.event_shape[0]
+        else:
+            marginals = (tfd.Normal(each.mean(), each.stddev()) for each in (q, prior))
+            groups, allowance = tfd.kl_divergence(*marginals), self.free_bits
+        excess = tf.stop_gradient(tf.reduce_sum(groups - allowance, 0))
+        excess = tf.distribute.get_replica_context().all_reduce("sum", excess)
+        return tf.reduce_sum(tf.where(excess > 0, groups, allowance), -1)
+
+    def settle(self, closed_form_kl: bool) -> Self:
+        if self.kl == "analytic" and not closed_form_kl:
+            raise ValueError(
+                "The KL has a closed form only if the prior and the posterior are both 'normal'. "
+                "Pass kl='monte_carlo' to the ELBO, or leave `kl` out."
+            )
+        settled = copy.copy(self)
+        settled.kl = self.kl or ("analytic" if closed_form_kl else "monte_carlo")
+        return settled

@@ -26,3 +26,8 @@ class Prior(Part, abc.ABC):
     @abc.abstractmethod
     def distribution(self, encode: Encode) -> tfd.Distribution:
         """The prior, with event shape [J] and no batch shape."""
+
+    def sample(self, encode: Encode, n: Any, seed: tf.Tensor) -> tf.Tensor:
+        """Draws z [n, J]."""
+        # TFP cannot draw nothing.
+        return self.distribution(encode).sample(tf.maximum(n, 1), seed=seed)[:n]

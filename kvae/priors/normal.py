@@ -11,5 +11,11 @@ from kvae.priors.base import Encode, Prior
 class NormalPrior(Prior):
     """N(0, I)."""
 
+    diagonal_gaussian = True
+
     def distribution(self, encode: Encode) -> tfd.Distribution:
-        return tfd.MultivariateNormalDiag(tf.zeros(self.latent_dim), tf.ones(self.latent_dim))
+        return standard_normal(self.latent_dim)
+
+
+def standard_normal(size: int) -> tfd.MultivariateNormalDiag:
+    return tfd.MultivariateNormalDiag(tf.zeros(size), tf.ones(size))

@@ -30,12 +30,12 @@ class Block(NamedTuple):
 def stack(batches: Iterable[Rows], most_steps: int) -> Iterator[Block]:
     """Groups `batches` into blocks of at most `most_steps` steps and about `BLOCK_BYTES`."""
     for _, run in itertools.groupby(batches, _layout):
-        while (first := next(run, None)) is not None:  # noqa: B031
+        while (first := next(run, None)) is not None:
             size = sum(part.nbytes for part in first.arrays())
             capacity = int(np.clip(BLOCK_BYTES // size, 1, most_steps))
             block = map_arrays(functools.partial(_aligned, capacity), first)
             steps = 0
-            for rows in itertools.chain([first], itertools.islice(run, capacity - 1)):  # noqa: B031
+            for rows in itertools.chain([first], itertools.islice(run, capacity - 1)):
                 for whole, part in zip(block.arrays(), rows.arrays(), strict=True):
                     whole[steps] = part
                 steps += 1

@@ -84,9 +84,9 @@ class Trainer(Stepper):
         """Whether the model has seen data."""
         return self.built and bool(self.state.numpy()[1:].any())
 
-    def _require_fit(self, action: str) -> None:
+    def require_fit(self) -> None:
         if not self.fitted:
-            raise RuntimeError(f"The model has seen no data yet. Call `fit` before `{action}`.")
+            raise RuntimeError("The model has seen no data yet. Call `fit` first.")
 
     def _feed(self, source: Source, steps: int | None, argument: str) -> loop.Feed:
         if steps is None and source.endless:
@@ -234,7 +234,7 @@ class Trainer(Stepper):
         return_dict: bool = False,
     ) -> Any:
         """Returns the means of `loss`, `elbo`, `reconstruction` and `kl`, as Keras would."""
-        self._require_fit("evaluate")
+        self.require_fit()
         feed = self._feed(as_source(x, y, sample_weight, batch_size), steps, "steps")
         self._get_ready()
         logs = loop.evaluate(self, feed, self._callbacks(callbacks, verbose, 1, feed))
@@ -256,7 +256,7 @@ class Trainer(Stepper):
 
     def predict(self, x: Any, batch_size: int | None = None, *args: Any, **kwargs: Any) -> Any:
         """Returns reconstructions."""
-        self._require_fit("predict")
+        self.require_fit()
         if isinstance(source := as_source(x), ArraySource):
             self._feed(source, None, "steps")
         return super().predict(x, batch_size, *args, **kwargs)

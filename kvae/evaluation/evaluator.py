@@ -16,10 +16,16 @@ from kvae.evaluation.chunks import Compiled, map_rows
 from kvae.sources import as_source
 
 
-class Runner:
+class Evaluator:
     def __init__(self, model: keras.Model) -> None:
         self.model = model
         self._compiled: dict[Any, Callable[..., Any]] = {}
+
+    @property
+    def features(self) -> int:
+        """D, which only a fitted model has."""
+        self.model.require_fit()
+        return self.model.likelihood.size
 
     def compiled(
         self, function: Callable[..., Any], jit: bool | None = None, **fixed: Any
@@ -44,7 +50,7 @@ class Runner:
         progress: str | None = None,
     ) -> Any:
         """Joins `function(x)`, or `function(x, seed)`, over the chunks of any accepted input."""
-        size = size or min(256, importance.chunk_size(self.model.likelihood.size))
+        size = size or min(256, importance.chunk_size(self.features))
 
         def run(index: int, rows: Rows) -> Any:
             x = rows.x.astype(self.model.likelihood.data_dtype, copy=False)
@@ -56,7 +62,7 @@ class Runner:
         self, x: Any, num_samples: int, seed: int | None, progress: str | None = None
     ) -> importance.Estimates:
         count = whole_number("num_samples", num_samples, most=10**9)
-        draws, size = importance.chunk_shape(self.model.likelihood.size, count)
+        draws, size = importance.chunk_shape(self.features, count)
         function = self.compiled(estimate_chunk, draws=draws)
         return self.over_rows(
             lambda *args: function(*args, count),
@@ -82,10 +88,11 @@ class Runner:
         def run(index: int, rows: Rows) -> tf.Tensor:
             return function(rows.x.astype("float32"))
 
-        size = min(256, importance.chunk_size(self.model.likelihood.size))
+        size = min(256, importance.chunk_size(self.features))
         return map_rows(run, as_source(z), check, size)
 
     def sample(self, n: int, seed: int | None, mean: bool) -> np.ndarray:
+        self.model.require_fit()
         n = whole_number("n", n, least=0, most=generate.most_samples(self.model))
         function = self.compiled(generate.sample, jit=False, mean=mean)
         return function(n, noise.make_seed(seed)).numpy()
@@ -95,5 +102,5 @@ def estimate_chunk(
     model: keras.Model, x: tf.Tensor, seed: tf.Tensor, index: Any, num_samples: Any, draws: Any
 ) -> importance.Estimates:
     """The estimates for the chunk of rows at `index`."""
-    batch = model.encoder.batch(x)
-    return importance.estimate(model, batch, num_samples, draws, noise.fold(seed, index))
+    seed = noise.fold(seed, index)
+    return importance.estimate(model, model.observed(x, seed), num_samples, draws, seed)

@@ -1,0 +1,55 @@
+"""The discretised logistic likelihood, for 8-bit images."""
+
+from typing import Any
+
+import tensorflow as tf
+from tensorflow_probability import distributions as tfd
+
+from kvae import noise
+from kvae.likelihoods.base import Likelihood, Params
+from kvae.parts import register
+from kvae.special import logistic_mass, softplus
+
+TOP = 255.0
+MIN_SCALE = 0.1  # in levels, at which one level holds 99% of the mass
+
+
+@register
+class DiscretisedLogistic(Likelihood):
+    """A logistic distribution, rounded to the whole numbers 0 to 255. The ends take the tails.
+
+    It gives probabilities and not densities, so a model with it also logs `bits_per_dim`.
+    """
+
+    support = "whole numbers from 0 to 255"
+    remedy = "Multiply data in [0, 1] by 255 and round it, or use likelihood='gaussian'."
+    reports_bits = True
+
+    def heads(self) -> dict[str, int]:
+        return {"loc": self.size, "scale": self.size}
+
+    def features(self, params: Params) -> tfd.Distribution:
+        loc, scale = self._in_levels(params)
+        # TFP rounds up.
+        return tfd.QuantizedDistribution(tfd.Logistic(loc - 0.5, scale), low=0.0, high=TOP)
+
+    def log_prob(self, params: Params, x: tf.Tensor) -> tf.Tensor:
+        loc, scale = self._in_levels(params)
+        return logistic_mass((x - 0.5 - loc) / scale, 1 / scale, x <= 0, x >= TOP)
+
+    def mean(self, params: Params) -> tf.Tensor:
+        """The mean before rounding, which is within 0.2 of the mean after it."""
+        loc, scale = self._in_levels(params)
+        mean = scale * (softplus(loc / scale) - softplus((loc - TOP) / scale))
+        return tf.clip_by_value(mean, 0, TOP)
+
+    def sample(self, params: Params, seed: tf.Tensor) -> tf.Tensor:
+        loc, scale = self._in_levels(params)
+        return tf.clip_by_value(tf.round(loc + scale * noise.logistic(tf.shape(loc), seed)), 0, TOP)
+
+    def accepts(self, x: Any) -> Any:
+        return (x >= 0) & (x <= TOP) & (x % 1 == 0)
+
+    def _in_levels(self, params: Params) -> tuple[tf.Tensor, tf.Tensor]:
+        loc = params["loc"] * self.unit + self.location
+        return loc, softplus(params["scale"]) * self.unit + MIN_SCALE

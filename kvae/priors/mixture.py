@@ -1,0 +1,88 @@
+"""Mixtures of diagonal Gaussians as priors: one with free components, and the VampPrior."""
+
+import abc
+from typing import Any
+
+import keras
+import tensorflow as tf
+from tensorflow_probability import distributions as tfd
+
+from kvae import noise
+from kvae.arguments import whole_number
+from kvae.parts import register
+from kvae.priors.base import Encode, Prior
+from kvae.special import softplus
+
+MIN_SCALE = 1e-3
+
+
+class Mixture(Prior):
+    def __init__(self, components: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.components = whole_number("components", components)
+
+    @abc.abstractmethod
+    def _parameters(self, encode: Encode) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """The components' logits [M], means [M, J] and scales [M, J]."""
+
+    def distribution(self, encode: Encode) -> tfd.Distribution:
+        logits, loc, scale = map(tf.convert_to_tensor, self._parameters(encode))
+        components = tfd.Independent(tfd.Normal(loc, scale), 1)
+        return tfd.MixtureSameFamily(tfd.Categorical(logits), components)
+
+    def sample(self, encode: Encode, n: Any, seed: tf.Tensor) -> tf.Tensor:
+        # TFP would draw from all M components for each z.
+        logits, loc, scale = self._parameters(encode)
+        chosen = noise.categorical(tf.convert_to_tensor(logits)[None], n, noise.fold(seed, 0))[0]
+        eps = noise.normal([n, self.latent_dim], seed)
+        return tf.gather(loc, chosen) + tf.gather(scale, chosen) * eps
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "components": self.components}
+
+
+@register
+class MixturePrior(Mixture):
+    """A mixture of `components` diagonal Gaussians with learned weights, means and scales."""
+
+    def __init__(self, components: int = 32, **kwargs: Any) -> None:
+        super().__init__(components, **kwargs)
+
+    def build(self, latent_dim: int, input_shape: Any) -> None:
+        super().build(latent_dim, input_shape)
+        shape = (self.components, latent_dim)
+        self.logits = self.add_weight(shape[:1], "zeros", name="logits")
+        self.loc = self.add_weight(shape, keras.initializers.RandomNormal(0, 0.5), name="loc")
+        self.scale = self.add_weight(shape, "zeros", name="scale")
+
+    def _parameters(self, encode: Encode) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        return (
+            self.logits.value,
+            self.loc.value,
+            softplus(tf.convert_to_tensor(self.scale)) + MIN_SCALE,
+        )
+
+
+@register
+class VampPrior(Mixture):
+    """The even mixture of the encoder's Gaussians at `components` learned pseudo-inputs.
+
+    From Tomczak and Welling (2018). The pseudo-inputs start as random examples. Each step
+    encodes all of them, so it costs as much as that many more rows in the encoder.
+    """
+
+    def __init__(self, components: int = 100, **kwargs: Any) -> None:
+        super().__init__(components, **kwargs)
+
+    def build(self, latent_dim: int, input_shape: Any) -> None:
+        super().build(latent_dim, input_shape)
+        shape, jitter = (self.components, input_shape[-1]), keras.initializers.RandomNormal(0, 0.05)
+        self.pseudo_inputs = self.add_weight(shape, jitter, name="pseudo_inputs")
+
+    def adapt(self, inputs: tf.Tensor) -> None:
+        examples = tf.gather(inputs, tf.range(self.components) % len(inputs))
+        self.pseudo_inputs.assign(self.pseudo_inputs + examples)
+
+    def _parameters(self, encode: Encode) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        gaussians = encode(tf.convert_to_tensor(self.pseudo_inputs))
+        return tf.zeros(self.components), gaussians.mean(), gaussians.stddev()
