@@ -84,8 +84,8 @@ def _numeric(name: str, value: Any) -> np.ndarray:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def check_values(x: np.ndarray, shape: tuple[int, ...] | None) -> None:
-    """Refuses examples that do not have `shape`, if it is known, or that are not finite."""
+def check_values(x: np.ndarray, shape: tuple[int, ...] | None, gaps: bool = True) -> None:
+    """Refuses infinities, examples without `shape` if that is known, and NaN unless `gaps`."""
     if shape is not None and x.shape[1:] != shape:
         remedy = "Use x[None] for one example." if x.shape == shape else "Reshape the data."
         raise ValueError(
@@ -93,16 +93,18 @@ def check_values(x: np.ndarray, shape: tuple[int, ...] | None) -> None:
         )
     if 0 in x.shape[1:]:
         raise ValueError(f"The examples are empty. Received: shape {x.shape}")
-    if x.dtype.kind == "f" and not np.isfinite(x).all():
-        where = tuple(np.argwhere(~np.isfinite(x))[0][1:].tolist())
+    if x.dtype.kind == "f" and (bad := np.isinf(x) if gaps else ~np.isfinite(x)).any():
         raise ValueError(
-            f"The data must be finite. Received: {x[~np.isfinite(x)][0]} at position {where} of "
-            "an example. Drop such rows or replace the values."
+            f"The data must be finite. Received: {x[bad][0]} at position "
+            f"{tuple(np.argwhere(bad)[0][1:].tolist())} of an example. Drop such rows"
+            + (", or mark the values as missing with NaN." if gaps else ".")
         )
 
 
 class Batch(NamedTuple):
     """Examples as the model's parts see them."""
 
-    x: tf.Tensor  # [B, D], flattened, in the user's units
-    weight: tf.Tensor | None = None  # [B]
+    x: tf.Tensor  # [B, D], flattened, in the user's units, with a harmless value in each gap
+    mask: tf.Tensor | None  # [B, D], false in the gaps; None if there can be none
+    condition: tf.Tensor | None  # [B, C], as features
+    given: tf.Tensor  # [B, D], as it came

@@ -1,7 +1,7 @@
 """Writing a SavedModel that needs TensorFlow alone."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,10 @@ import keras
 import tensorflow as tf
 
 from kvae import files
+from kvae.batch import map_arrays
 from kvae.evaluation import generate, importance
-from kvae.evaluation.evaluator import estimate_chunk
+from kvae.evaluation.evaluator import MOST_DRAWS, run_sampler
+from kvae.evaluation.importance import Sampler
 
 INTEGER = tf.TensorSpec((), tf.int32)
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets", ".DS_Store"}
@@ -23,23 +25,32 @@ class Endpoint(tf.Module):
     where the loaded object is collected before the call. A plain function would not.
 
     Args:
-        function: Its parameters' names and defaults become those of the endpoint.
-        specs: One for each parameter.
+        function: Those of its parameters that `specs` names become the endpoint's.
         output: The result's name in the serving signature. None if the result is a dict.
+        **fixed: Values for its other parameters.
     """
 
     def __init__(
         self,
         model: keras.Model,
         function: Callable[..., Any],
-        specs: Sequence[tf.TensorSpec],
+        specs: Mapping[str, tf.TensorSpec],
         output: str | None,
+        **fixed: Any,
     ) -> None:
         super().__init__()
+        parameters = [p for p in inspect.signature(function).parameters.values() if p.name in specs]
+        signature = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+
+        def endpoint(*args: Any, **kwargs: Any) -> Any:
+            return function(**signature.bind(*args, **kwargs).arguments, **fixed)
+
+        endpoint.__signature__ = signature  # type: ignore[attr-defined]
+        ordered = tuple(specs[parameter.name] for parameter in parameters)
         # Bare variables: the Keras model would bring its optimiser, and a need for TFP.
         self.weights = [variable.value for variable in model.variables]
-        self.__call__ = tf.function(function, input_signature=specs, autograph=False)
-        self._layout = function, specs, output
+        self.__call__ = tf.function(endpoint, input_signature=ordered, autograph=False)
+        self._layout = tuple(parameters), ordered, output
 
     def signatures(self, name: str) -> dict[str, tf.types.experimental.ConcreteFunction]:
         """The function with named inputs and outputs, for serving.
@@ -47,8 +58,7 @@ class Endpoint(tf.Module):
         A signature cannot have optional inputs. So `name` takes the required ones alone, and
         `name_seeded` takes all.
         """
-        function, specs, output = self._layout
-        parameters = inspect.signature(function).parameters.values()
+        parameters, specs, output = self._layout
         inputs = {
             parameter.name: tf.TensorSpec(spec.shape, spec.dtype, parameter.name)
             for parameter, spec in zip(parameters, specs, strict=True)
@@ -109,51 +119,69 @@ def _checked(value: tf.Tensor, fine: tf.Tensor, *message: Any) -> tf.Tensor:
         return tf.identity(value)
 
 
-def _finite(name: str, value: tf.Tensor) -> tf.Tensor:
-    return _checked(value, tf.reduce_all(tf.math.is_finite(value)), f"`{name}` must be finite.")
+def _data(model: keras.Model, x: tf.Tensor) -> tf.Tensor:
+    valid = tf.math.is_nan(x) | (tf.math.is_finite(x) & model.likelihood.accepts(x))
+    return _checked(x, tf.reduce_all(valid), f"`x` must hold {model.likelihood.support}, or NaN.")
+
+
+def _log_prob(model: keras.Model, x: tf.Tensor, y: Any, count: Any, seed: Any) -> tf.Tensor:
+    seed, count = seed_or_fresh(seed), within("num_samples", count, 1, MOST_DRAWS)
+    draws, size = importance.chunk_shape(model.likelihood.size, count)
+
+    def chunk(index: tf.Tensor, span: slice) -> tf.Tensor:
+        # Padded as the library pads, so that both draw the same noise.
+        rows = tf.shape(x[span])[0]
+        padding = tf.minimum(tf.range(size), rows - 1)
+        padded = map_arrays(lambda part: tf.gather(part[span], padding), (x, y))
+
+        def estimate(gaps: bool) -> tf.Tensor:
+            options = {"job": Sampler.estimates, "draws": draws, "gaps": gaps, "refine": gaps}
+            return run_sampler(model, *padded, seed, index, count, **options).log_prob[:rows]
+
+        gaps = tf.reduce_any(tf.math.is_nan(padded[0]))
+        return tf.cond(gaps, lambda: estimate(True), lambda: estimate(False))
+
+    return generate.in_chunks(chunk, tf.shape(x)[0], size, tf.TensorSpec((None,)))
 
 
 def endpoints(model: keras.Model) -> dict[str, Endpoint]:
-    """The functions of an exported VAE."""
+    """The functions of an exported VAE. An unconditional one has no `condition` parameters."""
 
-    def draw(n: tf.Tensor, seed: tf.Tensor, mean: bool) -> tf.Tensor:
+    def for_rows(condition: tf.Tensor | None, rows: tf.Tensor) -> tf.Tensor | None:
+        if condition is None:
+            return None
+        valid = tf.reduce_all(model.condition.accepts(condition))
+        condition = _checked(condition, valid, "`condition` is out of range. Received:", condition)
+        shape = model.condition.value_shape
+        return tf.broadcast_to(tf.reshape(condition, [-1, *shape]), [rows, *shape])
+
+    def sample(n: tf.Tensor, condition: Any, seed: Any = -1, *, mean: bool = False) -> tf.Tensor:
         n = within("n", n, 0, generate.most_samples(model))
-        return generate.sample(model, n, seed_or_fresh(seed), mean)
+        return generate.sample(model, n, for_rows(condition, n), seed_or_fresh(seed), mean)
 
-    def data(x: tf.Tensor) -> tf.Tensor:
-        message = f"`x` must hold {model.likelihood.support}."
-        return _checked(x, tf.reduce_all(model.likelihood.accepts(_finite("x", x))), message)
+    def encode(x: tf.Tensor, condition: Any) -> tf.Tensor:
+        return generate.encode(model, _data(model, x), for_rows(condition, tf.shape(x)[0]))
 
-    def sample(n: tf.Tensor, seed: Any = -1) -> tf.Tensor:
-        return draw(n, seed, mean=False)
+    def decode(z: tf.Tensor, condition: Any) -> tf.Tensor:
+        z = _checked(z, tf.reduce_all(tf.math.is_finite(z)), "`z` must be finite.")
+        return generate.decode(model, z, for_rows(condition, tf.shape(z)[0]))
 
-    def sample_mean(n: tf.Tensor, seed: Any = -1) -> tf.Tensor:
-        return draw(n, seed, mean=True)
+    def log_prob(x: tf.Tensor, condition: Any, num_samples: Any = 1000, seed: Any = 0) -> tf.Tensor:
+        y = for_rows(condition, tf.shape(x)[0])
+        return _log_prob(model, _data(model, x), y, num_samples, seed)
 
-    def encode(x: tf.Tensor) -> tf.Tensor:
-        return generate.encode(model, data(x))
-
-    def decode(z: tf.Tensor) -> tf.Tensor:
-        return generate.decode(model, _finite("z", z))
-
-    def log_prob(x: tf.Tensor, num_samples: Any = 1000, seed: Any = 0) -> tf.Tensor:
-        x, seed = data(x), seed_or_fresh(seed)
-        count = within("num_samples", num_samples, 1, 10**9)
-        draws, size = importance.chunk_shape(model.likelihood.size, count)
-
-        def chunk(index: tf.Tensor, span: slice) -> tf.Tensor:
-            # Padded as the library pads, so that both draw the same noise.
-            rows = tf.shape(x[span])[0]
-            padded = tf.gather(x[span], tf.minimum(tf.range(size), rows - 1))
-            return estimate_chunk(model, padded, seed, index, count, draws).log_prob[:rows]
-
-        return generate.in_chunks(chunk, tf.shape(x)[0], size, tf.TensorSpec((None,)))
-
-    x_spec = tf.TensorSpec((None, *model.data_shape), model.likelihood.data_dtype)
+    specs = {
+        "x": tf.TensorSpec((None, *model.data_shape), model.data_dtype),
+        "z": tf.TensorSpec((None, model.latent_dim)),
+        **dict.fromkeys(["n", "seed", "num_samples"], INTEGER),
+    }
+    fixed: dict[str, Any] = {"condition": None}
+    if model.condition is not None:
+        specs["condition"], fixed = tf.TensorSpec(None, model.condition.value_dtype), {}
     return {
-        "sample": Endpoint(model, sample, [INTEGER, INTEGER], "x"),
-        "sample_mean": Endpoint(model, sample_mean, [INTEGER, INTEGER], "x"),
-        "encode": Endpoint(model, encode, [x_spec], "z"),
-        "decode": Endpoint(model, decode, [tf.TensorSpec((None, model.latent_dim))], "x"),
-        "log_prob": Endpoint(model, log_prob, [x_spec, INTEGER, INTEGER], "log_prob"),
+        "sample": Endpoint(model, sample, specs, "x", **fixed),
+        "sample_mean": Endpoint(model, sample, specs, "x", mean=True, **fixed),
+        "encode": Endpoint(model, encode, specs, "z", **fixed),
+        "decode": Endpoint(model, decode, specs, "x", **fixed),
+        "log_prob": Endpoint(model, log_prob, specs, "log_prob", **fixed),
     }

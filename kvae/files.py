@@ -1,8 +1,10 @@
-"""Writing files and folders whole or not at all."""
+"""Writing files whole or not at all, and refusing those that cannot be read."""
 
 import contextlib
 import os
 import tempfile
+import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -40,3 +42,27 @@ def replacing(path: PathLike, *, keep: bool = True) -> Iterator[Path]:
         finally:
             if not target.exists():
                 old.rename(target)
+
+
+@contextlib.contextmanager
+def reading_archive(path: PathLike, marker: str, what: str) -> Iterator[zipfile.ZipFile]:
+    """Opens a zip file that holds `marker`. Damage found while it is read is a `ValueError`."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if marker not in archive.namelist():
+                raise ValueError(f"{path} is not a kvae {what}.")
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise ValueError(f"{path} is not a kvae {what}, or it is cut off or damaged.") from error
+
+
+class NewerFormatError(ValueError):
+    """A file comes from a later release."""
+
+
+def check_version(found: int, known: int) -> None:
+    if found > known:
+        raise NewerFormatError(
+            f"This file has format {found}, from a newer kvae; this one reads up to format "
+            f"{known}. Upgrade kvae."
+        )

@@ -10,13 +10,13 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
-from kvae import export, likelihoods, networks, noise, objectives, posteriors, priors
+from kvae import conditions, export, likelihoods, networks, noise, objectives, posteriors, priors
 from kvae.arguments import whole_number
-from kvae.batch import Batch
+from kvae.batch import Batch, Rows
 from kvae.evaluation import generate
 from kvae.evaluation.diagnosis import Report, diagnose
 from kvae.evaluation.evaluator import Evaluator
-from kvae.files import PathLike
+from kvae.files import PathLike, check_version
 from kvae.objectives.base import Terms
 from kvae.parts import register, resolve
 from kvae.summary import Summary
@@ -30,7 +30,7 @@ class VAE(Trainer):
     """A variational autoencoder: z ~ p(z), x ~ p(x|z), and q(z|x) to infer z.
 
     Every figure is in nats for one example, in the units of the data. Wherever a method takes
-    `x`, that is an array, a batched `tf.data.Dataset` or a `PyDataset`.
+    `x`, that is an array, a batched `tf.data.Dataset` or a `PyDataset`, in which NaN means missing.
 
     Args:
         latent_dim: J, the size of z.
@@ -38,6 +38,8 @@ class VAE(Trainer):
         prior: p(z): a name or an instance from `kvae.priors`.
         posterior: The family of q(z|x): a name or an instance from `kvae.posteriors`.
         objective: What training minimises: a name or an instance from `kvae.objectives`.
+        condition: "label", "vector" or an instance from `kvae.conditions`, for a model of
+            p(x|y). Its data is (x, y), and its methods take `condition=`, for one row or for each.
         encoder_body: A name, or any Keras model from a batch of standardised examples to a
             tensor. kvae adds the heads.
         decoder_body: A name, or any Keras model from a batch of latents to a tensor.
@@ -52,6 +54,7 @@ class VAE(Trainer):
         prior: priors.Prior | str = "normal",
         posterior: posteriors.Posterior | str = "normal",
         objective: objectives.Objective | str = "elbo",
+        condition: conditions.Condition | str | None = None,
         encoder_body: keras.Layer | str | None = None,
         decoder_body: keras.Layer | str | None = None,
         seed: int | None = None,
@@ -71,14 +74,17 @@ class VAE(Trainer):
                 )
         self.closed_form_kl = self.prior.diagonal_gaussian and posterior.diagonal_gaussian
         self.objective = objective.settle(self.closed_form_kl)
+        if condition is not None:
+            condition = resolve("condition", condition, conditions.Condition, conditions.NAMED)
         self.encoder = networks.Encoder(
             self._body("encoder_body", encoder_body, networks.ENCODER_BODIES),
             likelihood,
+            condition,
             posterior,
             self.latent_dim,
         )
         self.decoder = networks.Decoder(
-            self._body("decoder_body", decoder_body, networks.DECODER_BODIES), likelihood
+            self._body("decoder_body", decoder_body, networks.DECODER_BODIES), likelihood, condition
         )
         logged = self.objective.terms + ("bits_per_dim",) * likelihood.reports_bits
         self.trackers = [keras.metrics.Mean(name=name) for name in logged]
@@ -100,9 +106,9 @@ class VAE(Trainer):
 
     def _loss(self, data: Any, training: bool) -> tuple[tf.Tensor, Terms]:
         """The mean loss for one example, and the objective's terms for each."""
-        x, _, weight = keras.utils.unpack_x_y_sample_weight(data)
+        x, y, weight = keras.utils.unpack_x_y_sample_weight(data)
         seed, step = self._next_noise(training)
-        batch = self.observed(x, seed)
+        batch = self.observed(x, y, seed, training)
         prior = self.prior_distribution()
         q = self.encoder.infer(batch, training)
         terms = self.objective(
@@ -111,9 +117,12 @@ class VAE(Trainer):
         terms["bits_per_dim"] = self.likelihood.bits_per_dim(terms["elbo"])
         return self.mean_loss(terms["loss"], weight), terms
 
-    def call(self, x: tf.Tensor) -> tf.Tensor:
+    def call(self, x: tf.Tensor, condition: tf.Tensor | None = None) -> tf.Tensor:
         """The reconstruction of `x`."""
-        return generate.reconstruct(self, x)
+        return generate.reconstruct(self, x, condition)
+
+    def predict_step(self, data: Any) -> tf.Tensor:
+        return generate.reconstruct(self, *keras.utils.unpack_x_y_sample_weight(data)[:2])
 
     # Distributions
 
@@ -121,63 +130,96 @@ class VAE(Trainer):
     def likelihood(self) -> likelihoods.Likelihood:
         return self.decoder.likelihood
 
+    @property
+    def condition(self) -> conditions.Condition | None:
+        return self.decoder.condition
+
     def prior_distribution(self) -> tfd.Distribution:
         """p(z), with event shape [latent_dim]."""
         return self.prior.distribution(self.encoder.gaussian)
 
-    def observed(self, x: tf.Tensor, seed: tf.Tensor) -> Batch:
-        """The batch whose likelihood is taken, for data `x`."""
-        batch = self.encoder.batch(x)
-        return batch._replace(x=self.likelihood.observe(batch.x, noise.fold(seed, -1)))
+    def observed(
+        self, x: tf.Tensor, y: Any, seed: tf.Tensor, training: bool = False, gaps: bool = True
+    ) -> Batch:
+        """The batch whose likelihood is taken, for data `x` and condition `y`."""
+        seed = noise.fold(seed, -1)
+        return self.encoder.batch(
+            x, y, gaps=gaps, observe=lambda x: self.likelihood.observe(x, seed, training)
+        )
 
     # Using a fitted model
 
-    def sample(self, n: int, seed: int | None = None) -> np.ndarray:
+    def sample(self, n: int, seed: int | None = None, *, condition: Any = None) -> np.ndarray:
         """Draws `n` new examples, [n, ...]. They are fresh unless `seed` is given."""
-        return self.evaluator.sample(n, seed, mean=False)
+        return self.evaluator.sample(n, seed, condition, mean=False)
 
-    def sample_mean(self, n: int, seed: int | None = None) -> np.ndarray:
+    def sample_mean(self, n: int, seed: int | None = None, *, condition: Any = None) -> np.ndarray:
         """The means of p(x|z) for `n` draws of z from the prior: `sample` without its noise."""
-        return self.evaluator.sample(n, seed, mean=True)
+        return self.evaluator.sample(n, seed, condition, mean=True)
 
-    def encode(self, x: Any) -> np.ndarray:
+    def encode(self, x: Any, *, condition: Any = None) -> np.ndarray:
         """The means of q(z|x), [N, latent_dim]."""
-        return self.evaluator.encode(x)
+        return self.evaluator.encode(self.evaluator.source(x, condition))
 
-    def decode(self, z: Any) -> np.ndarray:
+    def decode(self, z: Any, *, condition: Any = None) -> np.ndarray:
         """The means of p(x|z), [N, ...], for z [N, latent_dim]."""
-        return self.evaluator.decode(z)
+        return self.evaluator.decode(self.evaluator.source(z, condition))
 
-    def reconstruct(self, x: Any) -> np.ndarray:
+    def reconstruct(self, x: Any, *, condition: Any = None) -> np.ndarray:
         """`decode(encode(x))`."""
-        return self.evaluator.reconstruct(x)
+        return self.evaluator.reconstruct(self.evaluator.source(x, condition))
 
-    def elbo(self, x: Any, num_samples: int = 1, seed: int | None = 0) -> np.ndarray:
+    def elbo(
+        self, x: Any, num_samples: int = 1, seed: int | None = 0, *, condition: Any = None
+    ) -> np.ndarray:
         """The ELBO of each example, [N], from `num_samples` draws of z."""
-        return self.evaluator.estimates(x, num_samples, seed).elbo
+        source = self.evaluator.source(x, condition)
+        return self.evaluator.estimates(source, num_samples, seed, refine=False).elbo
 
-    def dataset_elbo(
-        self, x: Any, dataset_size: int, num_samples: int = 1, seed: int | None = 0
-    ) -> float:
-        """Estimates the summed ELBO of N = `dataset_size` examples from a minibatch `x` of M."""
-        elbo = self.elbo(x, num_samples, seed)
+    def dataset_elbo(self, x: Any, dataset_size: int, *args: Any, **kwargs: Any) -> float:
+        """N/M times the sum of `elbo(x, ...)`, for a minibatch of M from N = `dataset_size`."""
+        elbo = self.elbo(x, *args, **kwargs)
         size = whole_number("dataset_size", dataset_size, least=len(elbo), most=2**63)
         return size / len(elbo) * float(elbo.sum(dtype="float64"))
 
     def log_prob(
-        self, x: Any, num_samples: int = 1000, seed: int | None = 0, *, verbose: bool = True
+        self,
+        x: Any,
+        num_samples: int = 1000,
+        seed: int | None = 0,
+        *,
+        condition: Any = None,
+        verbose: bool = True,
     ) -> np.ndarray:
-        """log p(x) for each example, [N], by importance sampling from q(z|x).
+        """log p(x) for each example, [N], by importance sampling.
 
         In expectation this is a lower bound that tightens as `num_samples` grows. With
         `verbose`, a run that takes more than a few seconds shows its progress.
         """
-        progress = "log_prob" if verbose else None
-        return self.evaluator.estimates(x, num_samples, seed, progress).log_prob
+        source, progress = self.evaluator.source(x, condition), "log_prob" if verbose else None
+        return self.evaluator.estimates(source, num_samples, seed, progress).log_prob
 
-    def diagnose(self, x: Any, num_samples: int = 1000, seed: int | None = 0) -> Report:
+    def impute(
+        self,
+        x: Any,
+        num_samples: int = 1000,
+        seed: int | None = 0,
+        *,
+        num_draws: int | None = None,
+        condition: Any = None,
+    ) -> np.ndarray:
+        """`x` with each NaN at its mean given the rest of its example, by importance sampling.
+
+        With `num_draws`, that many versions [num_draws, N, ...] with the gaps drawn at random.
+        """
+        source = self.evaluator.source(x, condition)
+        return self.evaluator.impute(source, num_draws, num_samples, seed, progress="impute")
+
+    def diagnose(
+        self, x: Any, num_samples: int = 1000, seed: int | None = 0, *, condition: Any = None
+    ) -> Report:
         """A report on what limits the model on `x`, which should be held-out data."""
-        return diagnose(self, x, num_samples, seed)
+        return diagnose(self, self.evaluator.source(x, condition), num_samples, seed)
 
     def export(self, folder: PathLike) -> None:
         """Writes a SavedModel that needs TensorFlow alone. See docs/export.md."""
@@ -191,12 +233,19 @@ class VAE(Trainer):
             return body
         return resolve(argument, "mlp" if body is None else body, keras.Model, named)
 
-    def _check_support(self, x: np.ndarray) -> None:
-        self.likelihood.check(x)
+    def _numbers(self, rows: Rows) -> np.ndarray:
+        self.likelihood.check(rows.x)
+        if self.condition is None:
+            return rows.x
+        y = self.condition.rows(rows.y, len(rows.x))
+        return np.column_stack([rows.x.reshape(len(y), -1), y])
 
-    def _plan(self, summary: Summary) -> None:
-        self.data_dtype = summary.dtype
-        self.likelihood.plan(summary)
+    def _plan(self, summary: Summary, shape: tuple[int, ...]) -> None:
+        data, rest = summary.split(shape)
+        self.data_dtype = data.dtype
+        self.likelihood.plan(data)
+        if self.condition is not None:
+            self.condition.plan(rest)
 
     def build(self, input_shape: Any) -> None:
         if self.built:
@@ -204,14 +253,19 @@ class VAE(Trainer):
         shape = tuple(input_shape[1:])
         with _seeded(self.seed):
             self.likelihood.build((None, *shape), self.data_dtype)
+            if self.condition is not None:
+                self.condition.build()
             self.encoder.build((None, *shape))
             self.decoder.build((None, self.latent_dim))
             self.prior.build(self.latent_dim, (None, self.encoder.input_size))
         self.data_shape = shape
 
     def _learn(self, summary: Summary) -> None:
-        self.likelihood.adapt(summary)
-        examples = self.encoder.batch(summary.sample.reshape(-1, *summary.shape))
+        data, rest = summary.split(self.encoder.data_shape)
+        self.likelihood.adapt(data)
+        if self.condition is not None:
+            self.condition.adapt(rest)
+        examples = self.encoder.batch(data.sample.reshape(-1, *data.shape), rest.sample)
         self.prior.adapt(self.encoder.body_inputs(examples))
 
     def compute_output_shape(self, input_shape: Any) -> Any:
@@ -222,6 +276,7 @@ class VAE(Trainer):
             "likelihood": self.likelihood,
             "prior": self.prior,
             "posterior": self.encoder.posterior,
+            "condition": self.condition,
             "objective": self.objective,
             "encoder_body": self.encoder.body,
             "decoder_body": self.decoder.body,
@@ -238,11 +293,7 @@ class VAE(Trainer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         config = dict(config)
-        if (version := config.pop("format_version")) > FORMAT_VERSION:
-            raise ValueError(
-                f"This model was saved in format {version} by a newer kvae; this one reads up "
-                f"to format {FORMAT_VERSION}. Upgrade kvae."
-            )
+        check_version(config.pop("format_version"), FORMAT_VERSION)
         return cls(**keras.saving.deserialize_keras_object(config))
 
     def get_build_config(self) -> dict[str, Any] | None:

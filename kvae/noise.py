@@ -26,7 +26,7 @@ def make_seed(seed: int | None) -> tf.Tensor:
 
 def fold(seed: tf.Tensor, index: Any) -> tf.Tensor:
     """Derives a seed that is independent of `seed` and of those with another `index`."""
-    return tf.random.fold_in(seed, tf.cast(index, tf.int32), alg="philox")
+    return tf.random.fold_in(tf.ensure_shape(seed, [2]), tf.cast(index, tf.int32), alg="philox")
 
 
 def uniform(shape: Any, seed: tf.Tensor) -> tf.Tensor:

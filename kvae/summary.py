@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Self
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Summary:
         features = math.prod(shape)
         self.low = np.full(features, np.inf)
         self.high = np.full(features, -np.inf)
-        self._capacity = int(np.clip(SAMPLE_CELLS // features, *SAMPLE_ROWS))
+        self._capacity = int(np.clip(SAMPLE_CELLS // max(features, 1), *SAMPLE_ROWS))
         self._random = np.random.default_rng(stream)
         self._kept = [np.empty((0, 1 + features))]  # the priority, then the row
         self._count = 0
@@ -49,14 +50,35 @@ class Summary:
         self._kept, self._count = [kept], len(kept)
         return kept
 
+    def finish(self) -> Self:
+        """Ends the adding. A feature that was always missing is taken to be 0."""
+        self.sample = self._prune()[:, 1:]  # rows in a random order, [n, D] in float64
+        unseen = self.low > self.high
+        self.low[unseen] = self.high[unseen] = 0
+        return self
+
+    def select(self, span: slice, shape: tuple[int, ...] | None = None) -> "Summary":
+        """The summary of some of the features."""
+        part = Summary(shape or self.low[span].shape)
+        part.low, part.high, part.sample = self.low[span], self.high[span], self.sample[:, span]
+        return part
+
+    def split(self, shape: tuple[int, ...]) -> tuple["Summary", "Summary"]:
+        """The leading features, which make examples of `shape`, and the rest."""
+        size = math.prod(shape)
+        return self.select(slice(size), shape), self.select(slice(size, None))
+
+    def _average(self, values: np.ndarray) -> np.ndarray:
+        """The mean over the sample's rows, leaving out the missing ones."""
+        return np.nansum(values, 0) / self._seen
+
     @functools.cached_property
-    def sample(self) -> np.ndarray:
-        """Rows in a random order, [n, D] in float64."""
-        return self._prune()[:, 1:]
+    def _seen(self) -> np.ndarray:
+        return np.maximum((~np.isnan(self.sample)).sum(0), 1)
 
     @functools.cached_property
     def mean(self) -> np.ndarray:
-        return self.low + (self.sample - self.low).mean(0)
+        return self.low + self._average(self.sample - self.low)
 
     @functools.cached_property
     def pile(self) -> np.ndarray:
@@ -64,7 +86,7 @@ class Summary:
         ordered = np.sort(self.sample, 0)
         rank = np.arange(len(ordered), dtype="int32")[:, None]
         starts = np.maximum.accumulate(np.where(ordered != np.roll(ordered, 1, 0), rank, 0))
-        share = (rank - starts).max(0) / len(ordered)
+        share = (rank - starts).max(0) / self._seen
         return np.where(self.low == self.high, 1, np.clip((share - 0.1) / 0.2, 0, 1))
 
     @functools.cached_property
@@ -91,7 +113,9 @@ class Summary:
         It misleads for a feature that nearly always has one value, and for one whose extremes
         the sample missed.
         """
-        deviation = ((self.sample - self.mean) / self.extent).std(0) * self.extent
+        deviation = (
+            self._average(((self.sample - self.mean) / self.extent) ** 2) ** 0.5 * self.extent
+        )
         return np.maximum.reduce(
             [deviation, self.pile * self.extent / 3, (self.high - self.low) / 200]
         )

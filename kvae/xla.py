@@ -3,7 +3,15 @@
 import tensorflow as tf
 
 # XLA cannot compile the first group. On a CPU it runs the second more slowly than oneDNN does.
-_UNSUPPORTED = ("EagerPyFunc", "PyFunc", "Print", "String", "ImageProjectiveTransform", "CudnnRNN")
+_UNSUPPORTED = (
+    "EagerPyFunc",
+    "PyFunc",
+    "Print",
+    "String",
+    "ImageProjectiveTransform",
+    "CudnnRNN",
+    "StatelessRandomPoisson",
+)
 _SLOW_ON_CPU = ("Conv2D", "Conv3D", "DepthwiseConv")
 
 

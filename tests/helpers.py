@@ -128,5 +128,18 @@ COMBINATIONS = {
         },
         _uniform(255).round(),
     ),
-    "mixture": lambda: ({"prior": kvae.priors.MixturePrior(4)}, _uniform()),
+    "student_t": lambda: (
+        {"likelihood": "student_t", "prior": kvae.priors.MixturePrior(4)},
+        np.where(_uniform() < 0.2, np.nan, _uniform()),
+    ),
+    "categorical": lambda: ({"likelihood": "categorical"}, _uniform(3).round()),
+    "counts": lambda: ({"likelihood": "counts"}, _uniform(9).round()),
+    "columns": lambda: (
+        {
+            "likelihood": kvae.likelihoods.Columns(
+                [("gaussian", 9), ("categorical", 6), ("counts", 5)]
+            )
+        },
+        _uniform(3).round().reshape(30, 20),
+    ),
 }

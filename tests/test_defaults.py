@@ -18,7 +18,7 @@ def summary_of(*batches):
     summary = Summary(batches[0].shape[1:])
     for x in batches:
         summary.add(Rows.of(x))
-    return summary
+    return summary.finish()
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(-500, 1e3), (1e9, 1e-2), (0, 1e-20), (0, 1e30)])

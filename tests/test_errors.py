@@ -28,7 +28,7 @@ def spoiled(value):
         ({"x": SLICES(X[:, 0])}, "not batched"),
         ({"x": SLICES(X).batch(8).repeat()}, "steps_per_epoch"),
         ({"x": spoiled(np.inf)}, r"inf at position \(2, 1\)"),
-        ({"x": spoiled(np.nan)}, r"nan at position \(2, 1\)"),
+        ({"x": X * np.nan}, "every row is missing"),
         ({"x": SLICES(spoiled(-np.inf)).batch(8)}, "-inf"),
         ({"x": X.astype(str)}, "real numbers"),
         ({"x": (row for row in X)}, "from_generator"),

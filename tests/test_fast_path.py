@@ -102,13 +102,13 @@ def test_a_block_of_large_batches_is_bounded(megabytes):
 
 
 def test_twenty_row_counts_compile_once(data, monkeypatch):
-    shapes, estimate = [], importance.estimate
+    shapes, estimate = [], importance.Sampler.estimates
 
-    def spy(model, batch, *args):
-        shapes.append(batch.x.shape)
-        return estimate(model, batch, *args)
+    def spy(sampler):
+        shapes.append(sampler.batch.x.shape)
+        return estimate(sampler)
 
-    monkeypatch.setattr(importance, "estimate", spy)
+    monkeypatch.setattr(importance.Sampler, "estimates", spy)
     model = small_vae()
     model.adapt(data)
     assert [len(model.log_prob(data[:n])) for n in range(1, 21)] == list(range(1, 21))

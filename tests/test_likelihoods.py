@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from kvae import likelihoods, noise, special
 from kvae.batch import Rows
@@ -14,6 +15,9 @@ DATA = {
     "gaussian": RANDOM.normal(size=(9, 5)) * 4 + 10,
     "bernoulli": np.tile([[0, 1, 1, 0, 1], [1, 0, 0, 1, 0]], (4, 1)),  # so the base logits are 0
     "logistic": np.array([[0, 255, 17, 128, 254], [3, 250, 0, 90, 255], [9, 255, 40, 1, 200]]),
+    "categorical": RANDOM.integers(3, size=(9, 5)),
+    "counts": RANDOM.poisson(6, size=(9, 5)),
+    "student_t": RANDOM.normal(size=(9, 5)) * 4 + 10,
 }
 EXTREMES = [-80.0, -17.0, -1.0, 0.0, 1e-4, 3.0, 80.0]
 
@@ -21,7 +25,7 @@ EXTREMES = [-80.0, -17.0, -1.0, 0.0, 1e-4, 3.0, 80.0]
 def adapted(name):
     likelihood, summary = likelihoods.NAMED[name](), Summary((5,))
     summary.add(Rows.of(DATA[name]))
-    likelihood.plan(summary)
+    likelihood.plan(summary.finish())
     likelihood.build((None, 5))
     likelihood.adapt(summary)
     return likelihood, tf.constant(DATA[name], tf.float32)
@@ -52,7 +56,9 @@ def test_the_features_sum_to_the_distribution(name):
     ours, our_slope = value_and_gradient(
         lambda p: tf.reduce_sum(likelihood.log_prob(p, x), -1), params
     )
-    tfps, tfp_slope = value_and_gradient(lambda p: likelihood.distribution(p).log_prob(x), params)
+    tfps, tfp_slope = value_and_gradient(
+        lambda p: likelihood.distribution(p).log_prob(x.numpy().tolist()), params
+    )
     assert_allclose(ours, tfps, rtol=1e-4, atol=1e-5)
     for head in params:
         assert_allclose(our_slope[head], tfp_slope[head], rtol=1e-3, atol=1e-4)
@@ -70,7 +76,8 @@ def test_samples_follow_the_distribution(name):
     likelihood.check(ours)
     for cut in np.quantile(theirs, [0.1, 0.5, 0.9], axis=0):
         assert_allclose((ours <= cut).mean(0), (theirs <= cut).mean(0), atol=0.015)
-    assert_allclose(ours.mean(0), likelihood.mean(params)[0], atol=0.03 * ours.std(0).max())
+    centre = stats.mode(ours).mode if name == "categorical" else ours.mean(0)
+    assert_allclose(centre, likelihood.mean(params)[0], atol=0.03 * ours.std(0).max())
 
 
 def test_binarising_keeps_the_mean():

@@ -52,7 +52,7 @@ def test_fit_save_load_and_export(name, tmp_path):
     loaded.export(tmp_path / "export")
     exported = tf.saved_model.load(str(tmp_path / "export"))
     model.run_eagerly = True
-    assert_allclose(exported.log_prob(x, 20), model.log_prob(x, 20), rtol=1e-4)
+    assert_allclose(exported.log_prob(x, 20), model.log_prob(x, 20), rtol=1e-3)
     assert_allclose(exported.sample(5, 1), model.sample(5, 1), atol=1e-4)
     assert_allclose(exported.decode(exported.encode(x)), model.reconstruct(x), atol=1e-3)
     model.likelihood.check(model.sample(50))

@@ -15,10 +15,7 @@ from tensorflow_probability import mcmc
 
 from kvae import noise
 from kvae.arguments import whole_number
-from kvae.batch import Rows
 from kvae.evaluation import generate, importance
-from kvae.evaluation.chunks import map_rows
-from kvae.sources import as_source
 
 LEAPFROG_STEPS = 5
 TUNING_STEPS = 20
@@ -37,15 +34,28 @@ class Bounds(NamedTuple):
 
 
 def annealed_log_prob(
-    model: keras.Model, x: Any, num_steps: int = 500, num_chains: int = 8, seed: int | None = 0
+    model: keras.Model,
+    x: Any,
+    num_steps: int = 500,
+    num_chains: int = 8,
+    seed: int | None = 0,
+    *,
+    condition: Any = None,
 ) -> np.ndarray:
     """log p(x) for each example, [N]. In expectation it is a lower bound, like `log_prob`."""
     run, size = _prepare(model, _forward, num_steps, num_chains)
-    return model.evaluator.over_rows(run, x, size, seed=noise.make_seed(seed), progress="AIS")
+    source = model.evaluator.source(x, condition)
+    return model.evaluator.over_rows(run, source, size, noise.make_seed(seed), "AIS")
 
 
 def annealed_bounds(
-    model: keras.Model, n: int, num_steps: int = 500, num_chains: int = 8, seed: int | None = 0
+    model: keras.Model,
+    n: int,
+    num_steps: int = 500,
+    num_chains: int = 8,
+    seed: int | None = 0,
+    *,
+    condition: Any = None,
 ) -> Bounds:
     """Draws `n` examples from the model and brackets their log p(x) (Grosse et al. 2015).
 
@@ -53,12 +63,11 @@ def annealed_bounds(
     in reverse. If the two means are close, these settings suffice for data like the model's own.
     """
     run, size = _prepare(model, _both_ways, num_steps, num_chains)
-    rows, key = np.zeros((whole_number("n", n, most=10**6), 1)), noise.make_seed(seed)
-
-    def chunk(index: int, rows: Rows) -> Bounds:
-        return run(rows.x, key, index)
-
-    return map_rows(chunk, as_source(rows), lambda rows: rows, size, "AIS")
+    blanks = np.zeros((whole_number("n", n, most=10**6), 1))
+    source = model.evaluator.source(blanks, condition)
+    return model.evaluator.over_rows(
+        run, source, size, noise.make_seed(seed), "AIS", check=lambda _: None
+    )
 
 
 def _prepare(
@@ -71,19 +80,26 @@ def _prepare(
 
 
 def _forward(
-    model: keras.Model, x: tf.Tensor, seed: tf.Tensor, index: Any, steps: Any, chains: int
+    model: keras.Model, x: tf.Tensor, y: Any, seed: tf.Tensor, index: Any, steps: Any, chains: int
 ) -> tf.Tensor:
     seed = noise.fold(seed, index)
-    return _Path(model, model.observed(x, seed), chains, seed).forward(steps)
+    return _Path(model, model.observed(x, y, seed), chains, seed).forward(steps)
 
 
 def _both_ways(
-    model: keras.Model, rows: tf.Tensor, seed: tf.Tensor, index: Any, steps: Any, chains: int
+    model: keras.Model,
+    rows: tf.Tensor,
+    y: Any,
+    seed: tf.Tensor,
+    index: Any,
+    steps: Any,
+    chains: int,
 ) -> Bounds:
     seed = noise.fold(seed, index)
-    z = generate.latents(model, rows.shape[0], seed)
-    x = model.decoder.shaped(model.likelihood.sample(model.decoder.params(z), noise.fold(seed, -2)))
-    path = _Path(model, model.encoder.batch(x), chains, seed)
+    z = generate.latents(model, tf.shape(rows)[0], seed)
+    params = model.decoder.params(z, model.decoder.condition_features(y))
+    x = model.decoder.shaped(model.likelihood.sample(params, noise.fold(seed, -2)))
+    path = _Path(model, model.encoder.batch(x, y), chains, seed)
     return Bounds(x, path.forward(steps), path.reverse(steps, z))
 
 

@@ -1,6 +1,6 @@
 """Running a function over any number of rows, in chunks of one shape."""
 
-import itertools
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -14,6 +14,7 @@ from kvae.sources import ArraySource, Source, in_threads
 
 THREADS = 2  # one chunk's elementwise work overlaps the next one's matrix products
 PROGRESS_AFTER = 3.0  # seconds
+_TRACING = threading.Lock()  # TensorFlow and TFP keep global state while they trace
 
 
 class Compiled:
@@ -25,16 +26,24 @@ class Compiled:
 
     def __call__(self, *args: Any) -> Any:
         args = map_arrays(tf.convert_to_tensor, args)
-        specs = map_arrays(tf.TensorSpec.from_tensor, args)
+        # Without XLA, one trace serves any number of rows.
+        specs = map_arrays(_any_rows if self._jit is False else tf.TensorSpec.from_tensor, args)
         key = repr(map_arrays(lambda spec: (tuple(spec.shape), spec.dtype), specs))
-        if key not in self._traces:
-            trace = tf.function(self._function, autograph=False).get_concrete_function(*specs)
-            if xla.pays_off(trace) if self._jit is None else self._jit:
-                compiled = tf.function(lambda *a: trace(*a), autograph=False, jit_compile=True)
-                self._traces[key] = compiled.get_concrete_function(*specs)
-            else:
-                self._traces[key] = trace
+        with _TRACING:
+            if key not in self._traces:
+                self._traces[key] = self._trace(specs)
         return self._traces[key](*args)
+
+    def _trace(self, specs: Any) -> Callable[..., Any]:
+        trace = tf.function(self._function, autograph=False).get_concrete_function(*specs)
+        if not (xla.pays_off(trace) if self._jit is None else self._jit):
+            return trace
+        compiled = tf.function(lambda *args: trace(*args), autograph=False, jit_compile=True)
+        return compiled.get_concrete_function(*specs)
+
+
+def _any_rows(tensor: tf.Tensor) -> tf.TensorSpec:
+    return tf.TensorSpec((None, *tensor.shape[1:])[: tensor.shape.rank], tensor.dtype)
 
 
 def map_rows(
@@ -63,12 +72,11 @@ def map_rows(
         return count, map_arrays(lambda out: out.numpy()[:count], function(index, padded))
 
     chunks = enumerate(_rebatch(map(check, source.batches()), size))
-    first = run(next(chunks))  # traces and compiles before any thread starts
     results = []
     with tqdm(
         total=total, desc=progress, unit="rows", delay=PROGRESS_AFTER, disable=not progress
     ) as bar:
-        for count, result in itertools.chain([first], in_threads(run, chunks, THREADS)):
+        for count, result in in_threads(run, chunks, THREADS):
             results.append(result)
             bar.update(count)
     return map_arrays(lambda *parts: np.concatenate(parts), *results)

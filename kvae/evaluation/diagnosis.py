@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from kvae import noise
+from kvae.sources import Source
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -84,14 +85,14 @@ class Report:
         return diagnosis(self)
 
 
-def diagnose(model: keras.Model, x: Any, num_samples: int, seed: int | None) -> Report:
+def diagnose(model: keras.Model, source: Source, num_samples: int, seed: int | None) -> Report:
     run = model.evaluator
-    estimates = run.estimates(x, num_samples, seed, "diagnose")
+    estimates = run.estimates(source, num_samples, seed, "diagnose")
     rows = len(estimates.elbo)
     if rows < 2:
         raise ValueError("A diagnosis compares rows, so it needs at least two. Received: one")
     describe = run.compiled(_describe, jit=False)
-    centres, kl, on_floor = run.over_rows(describe, x, seed=noise.make_seed(seed))
+    centres, kl, on_floor = run.over_rows(describe, source, seed=noise.make_seed(seed))
     log_prob = float(estimates.log_prob.mean())
     report = Report(
         elbo=float(estimates.elbo.mean()),
@@ -111,10 +112,10 @@ def diagnose(model: keras.Model, x: Any, num_samples: int, seed: int | None) -> 
     return report
 
 
-def _describe(model: keras.Model, x: tf.Tensor, seed: tf.Tensor, index: Any) -> Any:
+def _describe(model: keras.Model, x: tf.Tensor, y: Any, seed: tf.Tensor, index: Any) -> Any:
     """For each row: its latents' centre, their KLs, and the share of its scales on the floor."""
     seed = noise.fold(seed, index)
-    batch = model.observed(x, seed)
+    batch = model.observed(x, y, seed)
     gaussian = model.encoder.gaussian_for(batch)
     centre = model.encoder.posterior.centre(gaussian)
     q, prior = model.encoder.posterior.distribution(gaussian), model.prior_distribution()
@@ -128,7 +129,7 @@ def _describe(model: keras.Model, x: tf.Tensor, seed: tf.Tensor, index: Any) -> 
     (mean, variance), (prior_mean, prior_variance) = moments
     ratio = variance / prior_variance
     kl = 0.5 * (tf.square(mean - prior_mean) / prior_variance + ratio - 1 - tf.math.log(ratio))
-    on_floor = model.likelihood.on_floor(model.decoder.params(centre))
+    on_floor = model.likelihood.on_floor(model.decoder.params(centre, batch.condition))
     return centre, kl, tf.reduce_mean(tf.cast(on_floor, tf.float32), -1)
 
 

@@ -10,16 +10,17 @@ from kvae import noise
 from kvae.evaluation.importance import chunk_size
 
 
-def encode(model: keras.Model, x: tf.Tensor) -> tf.Tensor:
-    return model.encoder.centre(model.encoder.batch(x))
+def encode(model: keras.Model, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
+    return model.encoder.centre(model.encoder.batch(x, y))
 
 
-def decode(model: keras.Model, z: tf.Tensor) -> tf.Tensor:
-    return model.decoder.shaped(model.likelihood.mean(model.decoder.params(z)))
+def decode(model: keras.Model, z: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
+    params = model.decoder.params(z, model.decoder.condition_features(y))
+    return model.decoder.shaped(model.likelihood.mean(params))
 
 
-def reconstruct(model: keras.Model, x: tf.Tensor) -> tf.Tensor:
-    return decode(model, encode(model, x))
+def reconstruct(model: keras.Model, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
+    return decode(model, encode(model, x, y), y)
 
 
 def most_samples(model: keras.Model) -> int:
@@ -31,12 +32,16 @@ def latents(model: keras.Model, n: Any, seed: tf.Tensor) -> tf.Tensor:
     return model.prior.sample(model.encoder.gaussian, n, noise.fold(seed, -1))
 
 
-def sample(model: keras.Model, n: Any, seed: tf.Tensor, mean: bool) -> tf.Tensor:
+def sample(
+    model: keras.Model, n: Any, y: tf.Tensor | None, seed: tf.Tensor, mean: bool
+) -> tf.Tensor:
     """Draws z from the prior, then x from p(x|z) or, with `mean`, takes its mean."""
     z = latents(model, n, seed)
 
     def chunk(index: tf.Tensor, span: slice) -> tf.Tensor:
-        params = model.decoder.params(z[span])
+        params = model.decoder.params(
+            z[span], model.decoder.condition_features(None if y is None else y[span])
+        )
         if mean:
             return model.likelihood.mean(params)
         return model.likelihood.sample(params, noise.fold(seed, index))

@@ -1,14 +1,14 @@
-"""Importance sampling with q(z|x) as the proposal, a chunk of draws at a time."""
+"""Importance sampling, a chunk of draws at a time: log p(x), and averages over p(z|x)."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import keras
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
 from kvae import noise
-from kvae.batch import Batch
+from kvae.evaluation.proposals import Draws, Proposal, keep_shape
+from kvae.likelihoods.base import Params
 
 CHUNK_DRAWS = 128  # the most draws for one row in a chunk
 
@@ -20,6 +20,18 @@ class Estimates(NamedTuple):
     elbo: tf.Tensor
     reconstruction: tf.Tensor
     effective_draws: tf.Tensor  # (sum of w)^2 / sum of w^2
+
+
+class Chunk(NamedTuple):
+    """Some of the draws, with w = p(x, z) / proposal(z). Spare draws have a weight of zero."""
+
+    draws: Draws
+    params: Params
+    log_likelihood: tf.Tensor  # [K, B]
+    log_prior: tf.Tensor  # [K, B]
+    log_w: tf.Tensor  # [K, B]
+    live: tf.Tensor  # [K, 1]
+    seed: tf.Tensor
 
 
 def chunk_size(features: int) -> int:
@@ -35,60 +47,87 @@ def chunk_shape(features: int, num_samples: Any) -> tuple[Any, Any]:
     return draws, passes // draws
 
 
-def fold_draws(
-    update: Callable[[Any, tf.Tensor, tf.Tensor], Any],
-    start: Any,
-    num_samples: Any,
-    draws: Any,
-    seed: tf.Tensor,
-) -> Any:
-    """Folds `update(state, seed, live)` over the chunks. `live` [draws, 1] hides spare draws."""
+class Sampler:
+    """`total` draws from `proposal` for each row of its batch, taken `draws` at a time."""
 
-    def body(done: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
-        live = (done + tf.range(draws) < num_samples)[:, None]
-        updated = update(state, noise.fold(seed, done), live)
-        return done + draws, tf.nest.map_structure(_shaped_like, updated, state)
+    def __init__(self, proposal: Proposal, total: Any, draws: Any, seed: tf.Tensor) -> None:
+        self.proposal, self.total, self.draws, self.seed = proposal, total, draws, seed
+        self.model, self.batch = proposal.model, proposal.batch
+        self._zeros = tf.zeros(tf.shape(self.batch.x)[:1])
 
-    return tf.while_loop(
-        lambda done, _: done < num_samples, body, (0, start), parallel_iterations=1
-    )[1]
+    def estimates(self) -> Estimates:
+        """Estimates log p(x) as the log of the mean weight, and the ELBO from q's own draws."""
+
+        def update(sums: Any, chunk: Chunk, share: tf.Tensor) -> Any:
+            own = chunk.live & chunk.draws.from_q
+            terms = chunk.log_likelihood, chunk.draws.log_q - chunk.log_prior, 1.0 + self._zeros
+            added = [tf.reduce_sum(tf.where(own, term, 0.0), 0) for term in terms]
+            count = sums[3] + added[2]
+            means = [m + (a - m * added[2]) / count for m, a in zip(sums[1:3], added, strict=False)]
+            return _add_in_logs(sums[0], 2 * chunk.log_w), *means, count
+
+        start = (tf.math.log(self._zeros), self._zeros, self._zeros, self._zeros)
+        log_total, (log_squares, reconstruction, kl, _) = self._fold(update, start)
+        if self.model.closed_form_kl and getattr(self.model.objective, "kl", "") != "monte_carlo":
+            kl = tfd.kl_divergence(self.proposal.q, self.proposal.prior)
+        log_prob = log_total - tf.math.log(tf.cast(self.total, tf.float32))
+        effective_draws = tf.exp(2 * log_total - log_squares)
+        return Estimates(log_prob, reconstruction - kl, reconstruction, effective_draws)
+
+    def average(self, statistic: Callable[[Params], Any]) -> Any:
+        """The mean over p(z|x) of `statistic`, which gives a nest of tensors [K, B, size]."""
+
+        def update(means: Any, chunk: Chunk, share: tf.Tensor) -> Any:
+            def blend(mean: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+                weights = tf.cast(tf.nn.softmax(chunk.log_w, 0), mean.dtype)[..., None]
+                change = tf.reduce_sum(weights * (values - mean), 0)
+                return mean + tf.cast(share, mean.dtype)[:, None] * change
+
+            return tf.nest.map_structure(blend, means, statistic(chunk.params))
+
+        origin = self._zeros[None, :, None] + tf.zeros(self.model.latent_dim)
+        shapes = statistic(self.model.decoder.params(origin, self.batch.condition))
+        return self._fold(update, tf.nest.map_structure(lambda t: tf.zeros_like(t[0]), shapes))[1]
+
+    def resample(self, count: int) -> tf.Tensor:
+        """`count` draws from p(z|x), [count, B, J]: the proposal's, picked by their weights."""
+
+        def update(kept: tf.Tensor, chunk: Chunk, share: tf.Tensor) -> tf.Tensor:
+            picks = noise.categorical(tf.transpose(chunk.log_w), count, noise.fold(chunk.seed, 1))
+            picked = tf.gather(tf.transpose(chunk.draws.z, [1, 0, 2]), picks, batch_dims=1)
+            replace = noise.uniform(tf.shape(picks), noise.fold(chunk.seed, 2)) < share[:, None]
+            return tf.where(replace[..., None], picked, kept)
+
+        start = self._zeros[:, None, None] + tf.zeros((count, self.model.latent_dim))
+        return tf.transpose(self._fold(update, start)[1], [1, 0, 2])
+
+    def _fold(self, update: Callable[[Any, Chunk, tf.Tensor], Any], start: Any) -> Any:
+        """Returns the log of the summed weights, and the state after `update` saw each chunk.
+
+        `update` also gets the chunk's share [B] of all the weight so far.
+        """
+
+        def body(done: tf.Tensor, before: Any) -> Any:
+            chunk = self._chunk(done)
+            log_total = _add_in_logs(before[0], chunk.log_w)
+            after = log_total, update(before[1], chunk, 1 - tf.exp(before[0] - log_total))
+            return done + self.draws, tf.nest.map_structure(keep_shape, after, before)
+
+        first = (0, (tf.math.log(self._zeros), start))
+        return tf.while_loop(lambda done, _: done < self.total, body, first, parallel_iterations=1)[
+            1
+        ]
+
+    def _chunk(self, done: tf.Tensor) -> Chunk:
+        index, seed = done + tf.range(self.draws), noise.fold(self.seed, done)
+        draws = self.proposal.draw(index, self.total, seed)
+        params = self.model.decoder.params(draws.z, self.batch.condition)
+        log_likelihood = self.model.decoder.observed_log_prob(params, self.batch)
+        log_prior, live = self.proposal.prior.log_prob(draws.z), (index < self.total)[:, None]
+        log_w = tf.where(live, log_likelihood + log_prior - draws.log_proposal, -float("inf"))
+        return Chunk(draws, params, log_likelihood, log_prior, log_w, live, seed)
 
 
-def _shaped_like(value: tf.Tensor, model: tf.Tensor) -> tf.Tensor:
-    return tf.ensure_shape(value, model.shape)
-
-
-def add_in_logs(total: tf.Tensor, terms: tf.Tensor) -> tf.Tensor:
+def _add_in_logs(total: tf.Tensor, terms: tf.Tensor) -> tf.Tensor:
     """log(exp(total) + sum of exp(terms)), for total [B] and terms [K, B]."""
     return tf.reduce_logsumexp(tf.concat([total[None], terms], 0), 0)
-
-
-def estimate(
-    model: keras.Model, batch: Batch, num_samples: Any, draws: Any, seed: tf.Tensor
-) -> Estimates:
-    """Estimates log p(x) as the log of the mean of w = p(x, z) / q(z|x), with z ~ q."""
-    prior, q = model.prior_distribution(), model.encoder.infer(batch)
-
-    def update(sums: Any, seed: tf.Tensor, live: tf.Tensor) -> Any:
-        z, log_q = noise.draw(q, draws, seed)
-        log_likelihood = model.decoder.log_likelihood(batch, z)
-        log_w = log_likelihood + prior.log_prob(z) - log_q
-        log_w_sum, log_w2_sum, elbo, reconstruction = sums
-        return (
-            add_in_logs(log_w_sum, tf.where(live, log_w, -float("inf"))),
-            add_in_logs(log_w2_sum, tf.where(live, 2 * log_w, -float("inf"))),
-            elbo + tf.reduce_sum(tf.where(live, log_w / count, 0.0), 0),
-            reconstruction + tf.reduce_sum(tf.where(live, log_likelihood / count, 0.0), 0),
-        )
-
-    count = tf.cast(num_samples, tf.float32)
-    zeros = tf.zeros(tf.shape(batch.x)[:1])
-    start = (tf.math.log(zeros), tf.math.log(zeros), zeros, zeros)
-    log_w_sum, log_w2_sum, elbo, reconstruction = fold_draws(
-        update, start, num_samples, draws, seed
-    )
-    if model.closed_form_kl and getattr(model.objective, "kl", None) != "monte_carlo":
-        elbo = reconstruction - tfd.kl_divergence(q, prior)
-    return Estimates(
-        log_w_sum - tf.math.log(count), elbo, reconstruction, tf.exp(2 * log_w_sum - log_w2_sum)
-    )

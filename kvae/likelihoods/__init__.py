@@ -2,13 +2,29 @@
 
 from kvae.likelihoods.base import Likelihood
 from kvae.likelihoods.bernoulli import Bernoulli
+from kvae.likelihoods.categorical import Categorical
+from kvae.likelihoods.columns import Columns
+from kvae.likelihoods.counts import NegativeBinomial
 from kvae.likelihoods.gaussian import Gaussian
 from kvae.likelihoods.logistic import DiscretisedLogistic
+from kvae.likelihoods.student_t import StudentT
 
 NAMED: dict[str, type[Likelihood]] = {
     "gaussian": Gaussian,
     "bernoulli": Bernoulli,
     "logistic": DiscretisedLogistic,
+    "categorical": Categorical,
+    "counts": NegativeBinomial,
+    "student_t": StudentT,
 }
 
-__all__ = ["Bernoulli", "DiscretisedLogistic", "Gaussian", "Likelihood"]
+__all__ = [
+    "Bernoulli",
+    "Categorical",
+    "Columns",
+    "DiscretisedLogistic",
+    "Gaussian",
+    "Likelihood",
+    "NegativeBinomial",
+    "StudentT",
+]

@@ -45,11 +45,18 @@ class Likelihood(Part, abc.ABC):
 
     def mean(self, params: Params) -> tf.Tensor:
         """The mean of each feature, [..., D]."""
-        return self.features(params).mean()
+        return tf.cast(self.features(params).mean(), self.data_dtype)
+
+    def moments(self, params: Params) -> Any:
+        """What `impute` averages over z, for `best_guess`."""
+        return self.mean(params)
+
+    def best_guess(self, moments: Any) -> tf.Tensor:
+        return moments
 
     def sample(self, params: Params, seed: tf.Tensor) -> tf.Tensor:
         """One draw of each feature, [..., D]."""
-        return self.features(params).sample(seed=noise.fold(seed, 0))
+        return tf.cast(self.features(params).sample(seed=noise.fold(seed, 0)), self.data_dtype)
 
     def accepts(self, x: Any) -> Any:
         """Which values of `x`, an array or a tensor, lie in the support."""
@@ -58,10 +65,10 @@ class Likelihood(Part, abc.ABC):
     def check(self, x: np.ndarray) -> None:
         """Raises a `ValueError` for values outside the support."""
         accepted = self.accepts(x)
-        if not np.all(accepted):
+        if not np.all(accepted) and (bad := ~accepted & ~np.isnan(x)).any():
             raise ValueError(
                 f"The {type(self).__name__} likelihood takes {self.support}. Received: "
-                f"{x[~accepted][0]}, in data from {x.min()} to {x.max()}. {self.remedy}"
+                f"{x[bad][0]}, in data from {np.nanmin(x)} to {np.nanmax(x)}. {self.remedy}"
             )
 
     def bits_per_dim(self, log_prob: Any) -> Any:
@@ -76,13 +83,13 @@ class Likelihood(Part, abc.ABC):
         """Whether that floor was raised because most features pile up on one value."""
         return False
 
-    def observe(self, x: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        """The values whose likelihood is taken, for data `x` [B, D]."""
+    def observe(self, x: tf.Tensor, seed: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """The values whose likelihood is taken, for data `x` [B, D], in which NaN is missing."""
         return x
 
-    def inputs(self, x: tf.Tensor) -> tf.Tensor:
-        """What the encoder sees of `x` [B, D], in float32."""
-        return self.standardise(x)
+    def inputs(self, x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+        """What the encoder sees of `x` [B, D], in float32. Missing values are zero in it."""
+        return self.standardise(x) if mask is None else tf.where(mask, self.standardise(x), 0.0)
 
     def standardise(self, x: tf.Tensor) -> tf.Tensor:
         return tf.cast((tf.cast(x, self.data_dtype) - self.location) / self.unit, tf.float32)

@@ -54,8 +54,8 @@ class Bernoulli(Likelihood):
     def sample(self, params: Params, seed: tf.Tensor) -> tf.Tensor:
         return _flip(self.mean(params), seed)
 
-    def observe(self, x: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        return _flip(x, seed) if self.binarize else x
+    def observe(self, x: tf.Tensor, seed: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return tf.where(tf.math.is_nan(x), x, _flip(x, seed)) if self.binarize else x
 
     def accepts(self, x: Any) -> Any:
         return (x >= 0) & (x <= 1) if self.binarize else (x == 0) | (x == 1)

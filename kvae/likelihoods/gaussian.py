@@ -56,9 +56,12 @@ class Gaussian(Likelihood):
     def log_prob(self, params: Params, x: tf.Tensor) -> tf.Tensor:
         # Standardising first keeps float32 accurate whatever the data's offset.
         scale = self._standard_scale(params)
-        constant = tf.cast(tf.math.log(self.unit), tf.float32) + 0.5 * math.log(2 * math.pi)
         error = (self.standardise(x) - params["loc"]) / scale
-        return -0.5 * tf.square(error) - tf.math.log(scale) - constant
+        log_unit = tf.cast(tf.math.log(self.unit), tf.float32)
+        return self._standard_log_prob(error) - tf.math.log(scale) - log_unit
+
+    def _standard_log_prob(self, error: tf.Tensor) -> tf.Tensor:
+        return -0.5 * tf.square(error) - 0.5 * math.log(2 * math.pi)
 
     def mean(self, params: Params) -> tf.Tensor:
         return self._in_units(params["loc"]) + self.location

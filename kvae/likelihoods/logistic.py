@@ -35,6 +35,7 @@ class DiscretisedLogistic(Likelihood):
 
     def log_prob(self, params: Params, x: tf.Tensor) -> tf.Tensor:
         loc, scale = self._in_levels(params)
+        x = tf.cast(x, tf.float32)
         return logistic_mass((x - 0.5 - loc) / scale, 1 / scale, x <= 0, x >= TOP)
 
     def mean(self, params: Params) -> tf.Tensor:
@@ -51,5 +52,5 @@ class DiscretisedLogistic(Likelihood):
         return (x >= 0) & (x <= TOP) & (x % 1 == 0)
 
     def _in_levels(self, params: Params) -> tuple[tf.Tensor, tf.Tensor]:
-        loc = params["loc"] * self.unit + self.location
-        return loc, softplus(params["scale"]) * self.unit + MIN_SCALE
+        location, unit = tf.cast(self.location, tf.float32), tf.cast(self.unit, tf.float32)
+        return params["loc"] * unit + location, softplus(params["scale"]) * unit + MIN_SCALE

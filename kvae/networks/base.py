@@ -6,16 +6,32 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from kvae.conditions import Condition
 from kvae.likelihoods import Likelihood
 
 
 class Network(keras.Model):
     """A Keras model that returns a distribution. Only its body runs in mixed precision."""
 
-    def __init__(self, body: keras.Layer, likelihood: Likelihood, **kwargs: Any) -> None:
+    def __init__(
+        self, body: keras.Layer, likelihood: Likelihood, condition: Condition | None, **kwargs: Any
+    ) -> None:
         super().__init__(**{"dtype": "float32", "autocast": False, **kwargs})
         self.body = body
         self.likelihood = likelihood
+        self.condition = condition
+
+    @property
+    def _condition_size(self) -> int:
+        return 0 if self.condition is None else self.condition.size
+
+    def condition_features(self, y: tf.Tensor | None) -> tf.Tensor | None:
+        """[B, C] in a conditional model. Any other model ignores y."""
+        if self.condition is None:
+            return None
+        if y is None:
+            raise ValueError(f"The {self.name} is conditional, so it needs `condition=`.")
+        return self.condition.features(y)
 
     def _build_body(self, input_shape: Sequence[int]) -> tuple[int, ...]:
         """Returns the shape of the body's output for one example."""

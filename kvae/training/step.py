@@ -68,7 +68,7 @@ class Stepper(keras.Model):
             elif metric.name in terms:
                 metric.update_state(terms[metric.name], weight)
         if self._has_metrics:
-            return self.compute_metrics(x, x, self(x), weight)
+            return self.compute_metrics(x, x, self.predict_step(data), weight)
         return self.get_metrics_result()
 
     @property

@@ -38,10 +38,11 @@ class Trainer(Stepper):
 
     # Hooks
 
-    def _check_support(self, x: np.ndarray) -> None:
+    def _numbers(self, rows: Rows) -> np.ndarray:
+        """Checks the values in `rows`, and returns those to summarise, [B, ...]."""
         raise NotImplementedError
 
-    def _plan(self, summary: Summary) -> None:
+    def _plan(self, summary: Summary, shape: tuple[int, ...]) -> None:
         """Settles whatever decides the shapes of the weights, before they exist."""
         raise NotImplementedError
 
@@ -54,7 +55,7 @@ class Trainer(Stepper):
     def check(self, rows: Rows) -> Rows:
         """Returns `rows`, or raises an error that says why the model cannot take them."""
         check_values(rows.x, self.data_shape)
-        self._check_support(rows.x)
+        self._numbers(rows)
         return rows
 
     def adapt(self, x: Any, y: Any = None) -> None:
@@ -66,16 +67,15 @@ class Trainer(Stepper):
         if feed.source.endless or (feed.steps and feed.source.num_batches is None):
             batches = itertools.islice(batches, max(feed.steps or 0, ENDLESS_SUMMARY_BATCHES))
         first = self.check(next(batches))
-        summary = Summary(first.x.shape[1:])
+        shape, summary = first.x.shape[1:], Summary(self._numbers(first).shape[1:])
         for rows in itertools.chain([first], batches):
-            check_values(rows.x, summary.shape)
-            self._check_support(rows.x)
-            summary.add(rows)
-        if not len(summary.sample):
-            raise ValueError("Every row has a weight of zero, so there is nothing to learn from.")
+            check_values(rows.x, shape)
+            summary.add(Rows(self._numbers(rows), weight=rows.weight))
+        if np.isnan(summary.finish().sample).all():
+            raise ValueError("Nothing to learn from: every row is missing or has a weight of zero.")
         if not self.built:
-            self._plan(summary)
-            self.build((None, *summary.shape))
+            self._plan(summary, shape)
+            self.build((None, *shape))
         self._learn(summary)
         self.state.assign(self.state.numpy() | [0, 0, 1])
 
@@ -257,9 +257,10 @@ class Trainer(Stepper):
     def predict(self, x: Any, batch_size: int | None = None, *args: Any, **kwargs: Any) -> Any:
         """Returns reconstructions."""
         self.require_fit()
-        if isinstance(source := as_source(x), ArraySource):
+        if isinstance(source := as_source(x, batch_size=batch_size), ArraySource):
             self._feed(source, None, "steps")
-        return super().predict(x, batch_size, *args, **kwargs)
+            x = tf.data.Dataset.from_tensor_slices(source.rows.pack()).batch(source.batch_size)
+        return super().predict(x, None, *args, **kwargs)
 
     def _ordered(self, logs: Logs, return_dict: bool) -> Any:
         names = dict.fromkeys([*self.get_metrics_result(), *logs])

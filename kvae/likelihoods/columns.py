@@ -1,0 +1,130 @@
+"""A likelihood made of other likelihoods, each over a slice of the features."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tensorflow_probability import distributions as tfd
+
+from kvae import likelihoods, noise
+from kvae.arguments import whole_number
+from kvae.likelihoods.base import Likelihood, Params
+from kvae.parts import register, resolve
+from kvae.summary import Summary
+
+
+@register
+class Columns(Likelihood):
+    """Mixed features, as in `Columns([("gaussian", 3), ("bernoulli", 2), ("counts", 1)])`.
+
+    Args:
+        slices: Each likelihood with the number of features that it covers, in their order.
+    """
+
+    support = "values that the likelihood of each column takes"
+
+    def __init__(self, slices: Sequence[tuple[Likelihood | str, int]], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.parts = [resolve("slices", part, Likelihood, likelihoods.NAMED) for part, _ in slices]
+        if len(set(map(id, self.parts))) < max(len(slices), 1):
+            raise ValueError(
+                "`slices` needs at least one slice, each with a likelihood of its own."
+            )
+        self.sizes = tuple(whole_number("a slice's size", size) for _, size in slices)
+
+    def _spans(self) -> Iterator[tuple[Likelihood, slice]]:
+        bounds = itertools.pairwise([0, *itertools.accumulate(self.sizes)])
+        return zip(self.parts, itertools.starmap(slice, bounds), strict=True)
+
+    def split(self, params: Params) -> Iterator[tuple[Likelihood, slice, Params]]:
+        """Each likelihood, with its features and its own heads."""
+        for index, (part, span) in enumerate(self._spans()):
+            yield part, span, {head: params[f"{head}_{index}"] for head in part.heads()}
+
+    def plan(self, summary: Summary) -> None:
+        for part, span in self._spans():
+            part.plan(summary.select(span))
+
+    def build(self, input_shape: Any, data_dtype: str = "float32") -> None:
+        super().build(input_shape, data_dtype)
+        for part, size in zip(self.parts, self.sizes, strict=True):
+            part.build((None, size), data_dtype)
+
+    def adapt(self, summary: Summary) -> None:
+        super().adapt(summary)
+        for part, span in self._spans():
+            part.adapt(summary.select(span))
+
+    def heads(self) -> dict[str, int]:
+        parts = enumerate(self.parts)
+        return {f"{head}_{i}": size for i, part in parts for head, size in part.heads().items()}
+
+    def features(self, params: Params) -> tfd.Distribution:
+        """The features are of several families, so they can only be had as one event."""
+        blocks = [part.distribution(own) for part, _, own in self.split(params)]
+        return tfd.Blockwise(blocks, dtype_override=self.data_dtype)
+
+    distribution = features
+
+    def log_prob(self, params: Params, x: tf.Tensor) -> tf.Tensor:
+        return tf.concat([p.log_prob(own, x[..., span]) for p, span, own in self.split(params)], -1)
+
+    def mean(self, params: Params) -> tf.Tensor:
+        return self._joined([part.mean(own) for part, _, own in self.split(params)])
+
+    def moments(self, params: Params) -> Any:
+        return [part.moments(own) for part, _, own in self.split(params)]
+
+    def best_guess(self, moments: Any) -> tf.Tensor:
+        return self._joined([p.best_guess(m) for p, m in zip(self.parts, moments, strict=True)])
+
+    def sample(self, params: Params, seed: tf.Tensor) -> tf.Tensor:
+        parts = enumerate(self.split(params))
+        return self._joined([part.sample(own, noise.fold(seed, i)) for i, (part, _, own) in parts])
+
+    def on_floor(self, params: Params) -> tf.Tensor:
+        return tf.concat([part.on_floor(own) for part, _, own in self.split(params)], -1)
+
+    def observe(self, x: tf.Tensor, seed: tf.Tensor, training: bool = False) -> tf.Tensor:
+        parts = enumerate(self._spans())
+        return self._joined(
+            [p.observe(x[:, s], noise.fold(seed, i), training) for i, (p, s) in parts]
+        )
+
+    def inputs(self, x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+        seen = [p.inputs(x[:, s], None if mask is None else mask[:, s]) for p, s in self._spans()]
+        return tf.concat(seen, -1)
+
+    def accepts(self, x: Any) -> Any:
+        flat = tf.reshape(x, [-1, sum(self.sizes)])
+        each = [
+            part.accepts(flat[:, s]) & tf.ones_like(flat[:, s], bool) for part, s in self._spans()
+        ]
+        return tf.reshape(tf.concat(each, -1), tf.shape(x))
+
+    def check(self, x: np.ndarray) -> None:
+        flat = x.reshape(len(x), -1)
+        if flat.shape[1] != sum(self.sizes):
+            raise ValueError(
+                f"The slices cover {sum(self.sizes)} features. Received: {flat.shape[1]} features"
+            )
+        for part, span in self._spans():
+            part.check(flat[:, span])
+
+    def _joined(self, values: list[tf.Tensor]) -> tf.Tensor:
+        return tf.concat([tf.cast(value, self.data_dtype) for value in values], -1)
+
+    def get_config(self) -> dict[str, Any]:
+        parts = map(keras.saving.serialize_keras_object, self.parts)
+        return {
+            **super().get_config(),
+            "slices": list(map(list, zip(parts, self.sizes, strict=True))),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        slices = keras.saving.deserialize_keras_object(config["slices"])
+        return cls(**{**config, "slices": slices})
