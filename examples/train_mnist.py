@@ -3,6 +3,7 @@
 import argparse
 import math
 import os
+import shutil
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # before TensorFlow is imported
@@ -51,12 +52,17 @@ rate = keras.optimizers.schedules.CosineDecay(
 model.compile(keras.optimizers.AdamW(rate, weight_decay=0.02, beta_2=0.99))
 
 # 3. Train, and score the test images. Nothing is chosen by their curve; it is only drawn.
-history = model.fit(x_train, batch_size=BATCH_SIZE, epochs=epochs, validation_data=x_test)
+#    If this run is killed, the same command goes on from the last finished epoch.
+progress = args.out.with_name(f"{args.out.name}_checkpoints")
+history = model.fit(
+    x_train, batch_size=BATCH_SIZE, epochs=epochs, validation_data=x_test, checkpoint=progress
+)
 print(f"Test ELBO:           {model.elbo(x_test).mean():.2f} nats")
 print(f"Test log-likelihood: {model.log_prob(x_test, draws).mean():.2f} nats ({draws} draws)")
 
 # 4. Export. From here on, TensorFlow alone is enough.
 model.export(args.out)
+shutil.rmtree(progress)
 exported = tf.saved_model.load(str(args.out))
 print(f"Exported to {args.out}; sample(16) gives shape {exported.sample(16).shape}")
 

@@ -10,6 +10,7 @@ from kvae import (
     posteriors,
     priors,
 )
+from kvae.loading import load
 from kvae.model import VAE
 
 __version__ = "0.1.0"
@@ -18,6 +19,7 @@ __all__ = [
     "conditions",
     "evaluation",
     "likelihoods",
+    "load",
     "networks",
     "objectives",
     "plots",

@@ -21,7 +21,7 @@ class Condition(Part, abc.ABC):
     value_dtype: str
 
     def rows(self, y: Any, count: int) -> np.ndarray:
-        """Checks `y`, which is one value or one for each of `count` rows, and returns the latter."""
+        """Checks `y`, one value or one for each of `count` rows, and returns the latter."""
         if y is None or np.asarray(y).dtype.kind not in "biuf":
             raise ValueError(
                 "A conditional model needs numbers to condition on: give `fit` data as (x, y), "

@@ -76,10 +76,13 @@ class Endpoint(tf.Module):
         return found
 
 
-def write(endpoints: Mapping[str, Endpoint], folder: files.PathLike) -> None:
-    """Saves `endpoints`. The first is also the default serving signature."""
+def write(endpoints: Mapping[str, Endpoint], folder: files.PathLike, keep: bool = True) -> None:
+    """Saves `endpoints`. The first is also the default serving signature.
+
+    All workers of a cluster must call this, and all but one with `keep=False`.
+    """
     path = Path(folder)
-    if path.exists() and not _replaceable(path):
+    if keep and path.exists() and not _replaceable(path):
         raise FileExistsError(
             f"{path} holds something other than a SavedModel, so it was left as it is. "
             "Export to a new or empty folder."
@@ -90,7 +93,7 @@ def write(endpoints: Mapping[str, Endpoint], folder: files.PathLike) -> None:
         setattr(root, name, endpoint)
         signatures.update(endpoint.signatures(name))
     signatures["serving_default"] = next(iter(signatures.values()))
-    with files.replacing(path) as draft:
+    with files.replacing(path, keep=keep) as draft:
         tf.saved_model.save(root, str(draft), signatures)
 
 
@@ -132,13 +135,13 @@ def _log_prob(model: keras.Model, x: tf.Tensor, y: Any, count: Any, seed: Any) -
         # Padded as the library pads, so that both draw the same noise.
         rows = tf.shape(x[span])[0]
         padding = tf.minimum(tf.range(size), rows - 1)
-        padded = map_arrays(lambda part: tf.gather(part[span], padding), (x, y))
+        own_x, own_y = map_arrays(lambda part: tf.gather(part[span], padding), (x, y))
 
         def estimate(gaps: bool) -> tf.Tensor:
             options = {"job": Sampler.estimates, "draws": draws, "gaps": gaps, "refine": gaps}
-            return run_sampler(model, *padded, seed, index, count, **options).log_prob[:rows]
+            return run_sampler(model, own_x, own_y, seed, index, count, **options).log_prob[:rows]
 
-        gaps = tf.reduce_any(tf.math.is_nan(padded[0]))
+        gaps = tf.reduce_any(tf.math.is_nan(own_x))
         return tf.cond(gaps, lambda: estimate(True), lambda: estimate(False))
 
     return generate.in_chunks(chunk, tf.shape(x)[0], size, tf.TensorSpec((None,)))

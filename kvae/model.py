@@ -1,6 +1,7 @@
 """The variational autoencoder. docs/mathematics.md has the formulas."""
 
 import contextlib
+import math
 import random
 from collections.abc import Iterator
 from typing import Any, Self
@@ -224,21 +225,23 @@ class VAE(Trainer):
     def export(self, folder: PathLike) -> None:
         """Writes a SavedModel that needs TensorFlow alone. See docs/export.md."""
         self.require_fit()
-        export.write(export.endpoints(self), folder)
+        export.write(export.endpoints(self), folder, keep=self.is_chief)
 
     # Building and saving
 
     def _body(self, argument: str, body: keras.Layer | str | None, named: Any) -> keras.Layer:
         if isinstance(body, keras.Layer):
             return body
-        return resolve(argument, "mlp" if body is None else body, keras.Model, named)
+        ready: keras.Model = resolve(argument, "mlp" if body is None else body, keras.Model, named)
+        ready.dtype_policy = self.dtype_policy
+        return ready
 
     def _numbers(self, rows: Rows) -> np.ndarray:
         self.likelihood.check(rows.x)
         if self.condition is None:
             return rows.x
         y = self.condition.rows(rows.y, len(rows.x))
-        return np.column_stack([rows.x.reshape(len(y), -1), y])
+        return np.column_stack([rows.x.reshape(len(y), math.prod(rows.x.shape[1:])), y])
 
     def _plan(self, summary: Summary, shape: tuple[int, ...]) -> None:
         data, rest = summary.split(shape)

@@ -147,7 +147,8 @@ def traversals(model: "VAE", x: Any, latents: int = 8, steps: int = 11) -> Figur
     order = np.argsort(-z.var(0))[: whole_number("latents", latents, most=50)]
     moved = np.tile(z[0], (len(order), whole_number("steps", steps, least=2, most=50), 1))
     for row, latent in zip(moved, order, strict=True):
-        row[:, latent] = np.linspace(*np.quantile(z[:, latent], [0.005, 0.995]), steps)
+        low, high = np.quantile(z[:, latent], [0.005, 0.995])
+        row[:, latent] = np.linspace(low, high, steps)
     images = model.decode(np.concatenate(moved))
     return image_grid(images, steps, title="Traversals", row_labels=[f"latent {j}" for j in order])
 

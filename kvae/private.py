@@ -17,3 +17,7 @@ def is_unbatched(dataset: tf.data.Dataset) -> bool:
             return False
         dataset = inputs[0]
     return any(word in type(dataset).__name__ for word in ("TensorSlice", "TFRecord"))
+
+
+# The attribute in which `SwapEMAWeights` notes that the averages are in the model.
+EMA_SWAPPED = "_ema_weights_in_model"

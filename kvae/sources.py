@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import keras
 import numpy as np
@@ -15,6 +15,8 @@ import tensorflow as tf
 from kvae import private
 from kvae.arguments import whole_number
 from kvae.batch import Rows
+
+SURVEY_BATCHES = 200
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -27,16 +29,18 @@ class Source(abc.ABC):
     endless = False
 
     @abc.abstractmethod
-    def _read(self, order: np.random.Generator | None, skip: int) -> Iterable[Rows]:
-        """One pass without its first `skip` batches, shuffled by `order` where that is possible."""
+    def _read(self, key: tuple[int, int] | None, skip: int) -> Iterable[Rows]:
+        """One pass without its first `skip` batches, shuffled by `key` where that is possible."""
+
+    def _worth_a_step(self, rows: Rows) -> bool:
+        return len(rows.x) > 0
 
     def batches(self, key: tuple[int, int] | None = None, skip: int = 0) -> Iterator[Rows]:
         """One pass, shuffled by `key` or, without one, in the data's own order."""
         empty = True
-        for rows in self._read(None if key is None else np.random.default_rng(key), skip):
-            if len(rows.x):
-                empty = False
-                yield rows
+        for rows in filter(self._worth_a_step, self._read(key, skip)):
+            empty = False
+            yield rows
         if empty:
             raise ValueError(
                 "The data is empty: a pass over it gave no rows. Check its filters and splits. "
@@ -57,8 +61,8 @@ class ArraySource(Source):
         self.rows, self.batch_size = rows, whole_number("batch_size", batch_size)
         self.num_batches = math.ceil(len(rows.x) / self.batch_size)
 
-    def _read(self, order: np.random.Generator | None, skip: int) -> Iterator[Rows]:
-        index = None if order is None else order.permutation(len(self.rows.x))
+    def _read(self, key: tuple[int, int] | None, skip: int) -> Iterator[Rows]:
+        index = None if key is None else np.random.default_rng(key).permutation(len(self.rows.x))
         for start in range(skip * self.batch_size, len(self.rows.x), self.batch_size):
             span = slice(start, start + self.batch_size)
             yield self.rows.take(span if index is None else index[span])
@@ -78,7 +82,7 @@ class DatasetSource(Source):
         self.num_batches = length if length >= 0 else None
         self.endless = length == tf.data.INFINITE_CARDINALITY
 
-    def _read(self, order: np.random.Generator | None, skip: int) -> Iterator[Rows]:
+    def _read(self, key: tuple[int, int] | None, skip: int) -> Iterator[Rows]:
         return map(Rows.unpack, self.dataset.skip(skip) if skip else self.dataset)
 
 
@@ -90,18 +94,48 @@ class PyDatasetSource(Source):
         self.num_batches = dataset.num_batches
         self.endless = self.num_batches is None
 
-    def _read(self, order: np.random.Generator | None, skip: int) -> Iterator[Rows]:
+    def _read(self, key: tuple[int, int] | None, skip: int) -> Iterator[Rows]:
         index: Iterable[int] = itertools.count()
         if self.num_batches is not None:
-            index = range(self.num_batches)
-            index = (index if order is None else order.permutation(index).tolist())[skip:]
+            order = np.arange(self.num_batches)
+            index = (order if key is None else np.random.default_rng(key).permutation(order))[
+                skip:
+            ].tolist()
         self.dataset.on_epoch_begin()
-        yield from map(Rows.unpack, in_threads(self.dataset.__getitem__, index, self.workers))
+        yield from map(
+            Rows.unpack, in_threads(self.dataset.__getitem__, index, max(1, self.dataset.workers))
+        )
         self.dataset.on_epoch_end()
 
+
+class Feed(NamedTuple):
+    """A source, and how many of its batches make an epoch. None stands for all."""
+
+    source: Source
+    steps: int | None
+
     @property
-    def workers(self) -> int:
-        return max(1, self.dataset.workers)
+    def length(self) -> int | None:
+        return self.steps or self.source.num_batches
+
+    def survey(self) -> Iterator[Rows]:
+        """One pass or, if that may never end, its beginning."""
+        batches = self.source.batches()
+        if self.source.endless or (self.steps and self.source.num_batches is None):
+            return itertools.islice(batches, max(self.steps or 0, SURVEY_BATCHES))
+        return batches
+
+
+def split(source: Source, share: float) -> tuple[Source, Any]:
+    """Holds out the last rows, as Keras's `validation_split` does."""
+    if not isinstance(source, ArraySource):
+        raise ValueError("`validation_split` needs arrays. For a dataset, pass `validation_data`.")
+    count = len(source.rows.x)
+    cut = math.floor(count * (1 - share))
+    if not 0 < cut < count:
+        raise ValueError(f"`validation_split={share}` of {count} rows leaves one side empty.")
+    kept, held = source.rows.take(slice(cut)), source.rows.take(slice(cut, None))
+    return ArraySource(kept, source.batch_size), held.pack()
 
 
 def as_source(x: Any, y: Any = None, weight: Any = None, batch_size: int | None = None) -> Source:

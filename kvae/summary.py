@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -50,10 +51,12 @@ class Summary:
         self._kept, self._count = [kept], len(kept)
         return kept
 
-    def finish(self) -> Self:
-        """Ends the adding. A feature that was always missing is taken to be 0."""
+    def finish(self, gather: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Self:
+        """Ends the adding. `gather` joins the rows of an array to those of the other workers."""
+        self._kept = [gather(self._prune())]
+        self.low, self.high = gather(self.low[None]).min(0), gather(self.high[None]).max(0)
         self.sample = self._prune()[:, 1:]  # rows in a random order, [n, D] in float64
-        unseen = self.low > self.high
+        unseen = self.low > self.high  # always missing
         self.low[unseen] = self.high[unseen] = 0
         return self
 

@@ -43,7 +43,7 @@ def test_a_missing_or_wrong_condition_is_refused(fitted):
     model.adapt(X, LABELS)
     with pytest.raises(ValueError, match="condition="):
         model.sample(2)
-    with pytest.raises(ValueError, match="from 0 to 2. Received: 3"):
+    with pytest.raises(ValueError, match=r"from 0 to 2\. Received: 3"):
         model.sample(2, condition=3)
     with pytest.raises(ValueError, match="not conditional"):
         fitted.sample(2, condition=0)

@@ -61,6 +61,7 @@ class Report:
 
     def __repr__(self) -> str:
         largest = " ".join(f"{kl:.2f}" for kl in np.sort(self.kl_per_latent)[::-1][:10])
+        typical = np.median(self.effective_draws)
         rows = {
             "ELBO": f"{self.elbo:.2f} +- {self.elbo_error:.2f}",
             "log-likelihood": f"{self.log_prob:.2f} +- {self.log_prob_error:.2f}",
@@ -70,7 +71,7 @@ class Report:
             "distortion": f"{self.distortion:.2f}",
             "KL of each latent": largest + " ..." * (len(self.kl_per_latent) > 10),
             "active units": f"{self.active_units} of {len(self.kl_per_latent)}",
-            "effective draws": f"{np.median(self.effective_draws):.1f} of {self.num_samples} (median)",
+            "effective draws": f"{typical:.1f} of {self.num_samples} (median)",
         }
         lines = [f"{len(self.effective_draws)} rows, in nats for one example"]
         lines += [f"  {name:<20}{value}" for name, value in rows.items() if value]

@@ -1,6 +1,7 @@
 """A likelihood made of other likelihoods, each over a slice of the features."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -106,7 +107,7 @@ class Columns(Likelihood):
         return tf.reshape(tf.concat(each, -1), tf.shape(x))
 
     def check(self, x: np.ndarray) -> None:
-        flat = x.reshape(len(x), -1)
+        flat = x.reshape(len(x), math.prod(x.shape[1:]))
         if flat.shape[1] != sum(self.sizes):
             raise ValueError(
                 f"The slices cover {sum(self.sizes)} features. Received: {flat.shape[1]} features"

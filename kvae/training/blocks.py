@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from kvae import xla
 from kvae.batch import Rows, map_arrays
+from kvae.sources import ahead
 
 BLOCK_STEPS = 64
 BLOCK_BYTES = 2**24
@@ -68,6 +69,9 @@ class BlockRunner:
     def __init__(self, step: Callable[[Any], Logs], *, eager: bool, jit: bool | None) -> None:
         self._step, self._eager, self._jit = step, eager, jit
         self._loops: dict[str, Callable[[Any, tf.Tensor], Logs]] = {}
+
+    def blocks(self, batches: Iterator[Rows], most_steps: int) -> Iterator[Block]:
+        return ahead(stack(batches, most_steps))
 
     def __call__(self, block: Block) -> Logs:
         data = block.rows.pack()

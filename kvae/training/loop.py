@@ -9,26 +9,16 @@ import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from kvae.batch import Rows
-from kvae.sources import ArraySource, Source, ahead
-from kvae.training.blocks import BLOCK_STEPS, Logs, stack
-
-
-class Feed(NamedTuple):
-    """A source, and how many of its batches make an epoch. None stands for all."""
-
-    source: Source
-    steps: int | None
-
-    @property
-    def length(self) -> int | None:
-        return self.steps or self.source.num_batches
+from kvae.sources import ArraySource, Feed, Source
+from kvae.training.blocks import BLOCK_STEPS, Logs
+from kvae.training.checkpoints import Checkpoints
 
 
 def fit(
@@ -39,17 +29,23 @@ def fit(
     epochs: range,
     shuffle: bool,
     callbacks: keras.callbacks.CallbackList,
+    checkpoints: Checkpoints | None,
 ) -> None:
     model.stop_training = False
     callbacks.on_train_begin()
+    if checkpoints is not None:
+        checkpoints.restore()
+        epochs = range(max(epochs.start, checkpoints.epoch), epochs.stop)
     seed = model.noise_seed if shuffle else None
-    stream = train.source.cycle(seed, int(model.optimizer.iterations))
+    stream = train.source.cycle(seed, model.steps_taken)
     logs: Logs = {}
     for epoch in epochs:
+        if model.stop_training:
+            break
         model.reset_metrics()
         callbacks.on_epoch_begin(epoch)
         # The order follows from the seed and the steps taken, so two short fits equal a long one.
-        key = None if seed is None else (seed, int(model.optimizer.iterations))
+        key = None if seed is None else (seed, model.steps_taken)
         batches = (
             itertools.islice(stream, train.steps) if train.steps else train.source.batches(key)
         )
@@ -62,8 +58,8 @@ def fit(
             scores = evaluate(model, validation, callbacks)
             logs = {**logs, **{f"val_{name}": value for name, value in scores.items()}}
         callbacks.on_epoch_end(epoch, logs)
-        if model.stop_training:
-            break
+        if checkpoints is not None:
+            checkpoints.save(epoch + 1)
     model.optimizer.finalize_variable_values(model.trainable_weights)
     callbacks.on_train_end(logs)
 
@@ -94,7 +90,7 @@ def _run(
     runner = model.runner(mode)
     most_steps = model.block_steps or (1 if _wants_each_batch(callbacks, mode) else BLOCK_STEPS)
     done = 0
-    for block in ahead(stack(batches, most_steps)):
+    for block in runner.blocks(batches, most_steps):
         getattr(callbacks, f"on_{mode}_batch_begin")(done)
         logs = tf.nest.map_structure(_plain, runner(block))
         done += block.steps

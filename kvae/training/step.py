@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from kvae import noise
 from kvae.arguments import whole_number
+from kvae.training import distribute
 
 
 def default_optimizer() -> keras.Optimizer:
@@ -23,6 +24,7 @@ class Stepper(keras.Model):
 
     def __init__(self, seed: int | None, **kwargs: Any) -> None:
         super().__init__(**{"autocast": False, **kwargs})
+        self.seeded = seed is not None
         # Python's generator, so that `keras.utils.set_random_seed` governs an unseeded model.
         self.seed = random.getrandbits(31) if seed is None else whole_number("seed", seed, least=0)
         # Keras does not save a SeedGenerator's state, so this is a weight: the seed, the number
@@ -31,7 +33,7 @@ class Stepper(keras.Model):
             name="state",
             shape=(3,),
             initializer=lambda shape, dtype: tf.constant([self.seed, 0, 0], dtype),
-            dtype="int32",
+            dtype="int64",  # TensorFlow cannot keep an int32 variable on a GPU
             trainable=False,
             aggregation="only_first_replica",
         )
@@ -42,11 +44,16 @@ class Stepper(keras.Model):
         return self._jit_choice is not False
 
     def mean_loss(self, losses: tf.Tensor, weight: tf.Tensor | None) -> tf.Tensor:
-        """The mean of the weighted `losses` [B], plus the layers' regularisers."""
+        """The mean of the weighted `losses` [B], plus the layers' regularisers.
+
+        Replicas sum their gradients, so each returns only its own part of that.
+        """
         if weight is not None:
             losses *= tf.cast(weight, tf.float32)
         penalties = [tf.reduce_sum(tf.cast(penalty, tf.float32)) for penalty in self.losses]
-        return tf.reduce_mean(losses) + sum(penalties)
+        rows = distribute.total(tf.cast(tf.size(losses), tf.float32))
+        replicas = tf.distribute.get_strategy().num_replicas_in_sync
+        return tf.reduce_sum(losses) / rows + sum(penalties) / replicas
 
     def update_weights(self, gradients: Sequence[tf.Tensor | None]) -> None:
         """Applies the gradients of the trainable weights."""
@@ -54,8 +61,8 @@ class Stepper(keras.Model):
         def apply(gradients: list[tf.Tensor | None]) -> None:
             self.optimizer.apply(gradients, self.trainable_weights)
 
-        if tf.executing_eagerly() or not self.allows_xla:
-            apply(list(gradients))
+        if tf.executing_eagerly() or not self.allows_xla or tf.distribute.has_strategy():
+            apply(distribute.whole_for_clipping(self.optimizer, gradients))
         else:  # XLA fuses the update even where the rest of the step, as with convolutions, is not
             tf.function(apply, autograph=False, jit_compile=True)(_after_all(gradients))
 
@@ -64,7 +71,7 @@ class Stepper(keras.Model):
         x, _, weight = keras.utils.unpack_x_y_sample_weight(data)
         for metric in self.metrics:
             if metric.name == "loss":
-                metric.update_state(loss, tf.shape(x)[0])
+                metric.update_state(distribute.total(loss), tf.shape(x)[0])
             elif metric.name in terms:
                 metric.update_state(terms[metric.name], weight)
         if self._has_metrics:
@@ -73,20 +80,30 @@ class Stepper(keras.Model):
 
     @property
     def noise_seed(self) -> int:
-        return int(self.state[0])
+        return int(self.state.numpy()[0])
+
+    @property
+    def steps_taken(self) -> int:
+        """Loss scaling skips some updates, and a subclass's step may draw no noise."""
+        return max(int(self.state.numpy()[1]), int(self.optimizer.iterations.numpy()))
+
+    @property
+    def is_chief(self) -> bool:
+        """Whether this process writes files. In a cluster, only one does."""
+        return distribute.is_chief(self.distribute_strategy)
 
     def _next_noise(self, training: bool) -> tuple[tf.Tensor, tf.Tensor | None]:
         """A fresh seed for one step and, in training, the number of steps taken before it.
 
         Evaluation counts on its own from zero, so it repeats and leaves training as it was.
         """
-        seed, step, _ = tf.unstack(self.state.value)
+        seed, step, _ = tf.unstack(tf.cast(self.state.value, tf.int32))
         if training:
             self.state.assign_add([0, 1, 0])
-            return noise.fold(tf.stack([seed, step]), 0), step
+            return noise.fold(tf.stack([seed, step]), distribute.replica_id()), step
         count = tf.cast(self._test_steps.result(), tf.int32)
         self._test_steps.update_state(1.0)
-        return noise.fold(tf.stack([seed, -1 - count]), 0), None
+        return noise.fold(tf.stack([seed, -1 - count]), distribute.replica_id()), None
 
     @property
     def metrics(self) -> list[keras.Metric]:

@@ -1,10 +1,10 @@
 """The Keras side of a VAE: `compile`, `fit`, `evaluate`, `predict` and `save`."""
 
+import contextlib
+import functools
 import itertools
-import math
 from collections import UserDict
 from collections.abc import Container, MutableMapping
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -14,13 +14,14 @@ import tensorflow as tf
 from kvae import files
 from kvae.arguments import whole_number
 from kvae.batch import Rows, check_values
-from kvae.sources import ArraySource, Source, as_source
+from kvae.sources import ArraySource, Feed, Source, as_source, split
 from kvae.summary import Summary
-from kvae.training import loop
+from kvae.training import distribute, loop
 from kvae.training.blocks import BlockRunner, Logs
+from kvae.training.checkpoints import Checkpoints
 from kvae.training.step import Stepper, default_optimizer
 
-ENDLESS_SUMMARY_BATCHES = 200
+_LOG_WRITERS = keras.callbacks.CSVLogger | keras.callbacks.TensorBoard
 
 
 class Trainer(Stepper):
@@ -34,7 +35,7 @@ class Trainer(Stepper):
 
     def __init__(self, seed: int | None, **kwargs: Any) -> None:
         super().__init__(seed, **kwargs)
-        self._runners: MutableMapping[Any, BlockRunner] = UserDict()  # which Keras does not track
+        self._runners: MutableMapping[Any, Any] = UserDict()  # which Keras does not track
 
     # Hooks
 
@@ -60,24 +61,34 @@ class Trainer(Stepper):
 
     def adapt(self, x: Any, y: Any = None) -> None:
         """Builds the model and learns the data's location and scale, as the first `fit` does."""
-        self._adapt(loop.Feed(as_source(x, y), None))
+        self._adapt(Feed(distribute.share(self.distribute_strategy, as_source(x, y)), None))
 
-    def _adapt(self, feed: loop.Feed) -> None:
-        batches = feed.source.batches()
-        if feed.source.endless or (feed.steps and feed.source.num_batches is None):
-            batches = itertools.islice(batches, max(feed.steps or 0, ENDLESS_SUMMARY_BATCHES))
+    def _adapt(self, feed: Feed) -> None:
+        batches, strategy = feed.survey(), self.distribute_strategy
         first = self.check(next(batches))
-        shape, summary = first.x.shape[1:], Summary(self._numbers(first).shape[1:])
+        shape = first.x.shape[1:]
+        summary = Summary(self._numbers(first).shape[1:], distribute.worker_id(strategy))
         for rows in itertools.chain([first], batches):
             check_values(rows.x, shape)
             summary.add(Rows(self._numbers(rows), weight=rows.weight))
-        if np.isnan(summary.finish().sample).all():
+        summary.finish(functools.partial(distribute.gather, strategy))
+        if np.isnan(summary.sample).all():
             raise ValueError("Nothing to learn from: every row is missing or has a weight of zero.")
-        if not self.built:
-            self._plan(summary, shape)
-            self.build((None, *shape))
-        self._learn(summary)
-        self.state.assign(self.state.numpy() | [0, 0, 1])
+        with self._scope():
+            if not self.built:
+                self._plan(summary, shape)
+                self.build((None, *shape))
+            self._learn(summary)
+            self.state.assign(self.state.numpy() | [0, 0, 1])
+
+    def _scope(self) -> contextlib.AbstractContextManager[Any]:
+        """The scope of the strategy that the model was made under, so `fit` works outside it."""
+        strategy = self.distribute_strategy
+        return (
+            contextlib.nullcontext()
+            if strategy is tf.distribute.get_strategy()
+            else strategy.scope()
+        )
 
     @property
     def fitted(self) -> bool:
@@ -88,7 +99,7 @@ class Trainer(Stepper):
         if not self.fitted:
             raise RuntimeError("The model has seen no data yet. Call `fit` first.")
 
-    def _feed(self, source: Source, steps: int | None, argument: str) -> loop.Feed:
+    def _feed(self, source: Source, steps: int | None, argument: str) -> Feed:
         if steps is None and source.endless:
             raise ValueError(
                 f"The data never ends. Say how many batches to take with `{argument}`."
@@ -96,7 +107,8 @@ class Trainer(Stepper):
         if isinstance(source, ArraySource):
             for rows in ArraySource(source.rows, 1024).batches():
                 self.check(rows)
-        return loop.Feed(source, None if steps is None else whole_number(argument, steps))
+        source = distribute.share(self.distribute_strategy, source)
+        return Feed(source, None if steps is None else whole_number(argument, steps))
 
     # Compiling
 
@@ -125,12 +137,15 @@ class Trainer(Stepper):
         self.block_steps = (
             None if auto else whole_number("steps_per_execution", steps_per_execution)
         )
-        super().compile(
-            default_optimizer() if optimizer is None else optimizer,
-            jit_compile=jit_compile != "auto" and jit_compile,
-            **kwargs,
-        )
+        with self._scope():
+            super().compile(
+                default_optimizer() if optimizer is None else optimizer,
+                jit_compile=jit_compile != "auto" and jit_compile,
+                **kwargs,
+            )
         self._jit_choice = jit_compile
+        # Noted now, because training may change the optimiser's own learning rate.
+        self.compiled_with = UserDict(optimizer=keras.optimizers.serialize(self.optimizer))
         self._has_metrics = bool(kwargs.get("metrics") or kwargs.get("weighted_metrics"))
         self._runners.clear()
 
@@ -153,19 +168,23 @@ class Trainer(Stepper):
         """Makes the variables that a step needs, which cannot be made inside a compiled loop."""
         if not self.compiled:
             self.compile()
-        if not self.optimizer.built:
-            self.optimizer.build(self.trainable_variables)
-        if self._has_metrics:
-            example = tf.zeros((1, *(self.data_shape or ())))
-            self.compute_metrics(example, example, example)
+        with self._scope():
+            if not self.optimizer.built:
+                self.optimizer.build(self.trainable_variables)
+            if self._has_metrics:
+                example = tf.zeros((1, *(self.data_shape or ())))
+                self.distribute_strategy.run(self.compute_metrics, (example,) * 3)
 
-    def runner(self, mode: str) -> BlockRunner:
+    def runner(self, mode: str) -> BlockRunner | distribute.ReplicaRunner:
         """The runner of `train_step` or `test_step`. It is traced anew if a layer was frozen."""
         jit = self.jit_compile or (None if self._jit_choice == "auto" else False)
         key = (mode, self.run_eagerly, jit, *map(id, self.trainable_weights))
         if key not in self._runners:
             step = self.train_step if mode == "train" else self.test_step
-            self._runners[key] = BlockRunner(step, eager=self.run_eagerly, jit=jit)
+            if self.distribute_strategy.num_replicas_in_sync > 1:
+                self._runners[key] = distribute.ReplicaRunner(self, step)
+            else:
+                self._runners[key] = BlockRunner(step, eager=self.run_eagerly, jit=jit)
         return self._runners[key]
 
     # Running
@@ -188,11 +207,17 @@ class Trainer(Stepper):
         validation_steps: int | None = None,
         validation_batch_size: int | None = None,
         validation_freq: int | Container[int] = 1,
+        *,
+        checkpoint: files.PathLike | None = None,
     ) -> keras.callbacks.History:
         """Trains the model. The arguments are those of `keras.Model.fit`.
 
         `x` is an array, a batched `tf.data.Dataset` or a `PyDataset`. The first call builds the
         model and learns the data's location and scale, which takes one more pass over the data.
+
+        Args:
+            checkpoint: A folder for a checkpoint after each epoch. If it holds one, training goes
+                on from there. See docs/long-runs.md.
 
         Raises:
             FloatingPointError: If the loss stops being finite. That epoch is undone.
@@ -201,7 +226,8 @@ class Trainer(Stepper):
             raise ValueError("A VAE has no classes to weigh. Pass `sample_weight` instead.")
         source = as_source(x, y, sample_weight, batch_size)
         if validation_split and validation_data is None:
-            source, validation_data = _split(source, validation_split)
+            source, validation_data = split(source, validation_split)
+        order = {"batch_size": getattr(source, "batch_size", None), "shuffle": shuffle}
         train = self._feed(source, steps_per_epoch, "steps_per_epoch")
         if not self.fitted:
             self._adapt(train)
@@ -210,7 +236,13 @@ class Trainer(Stepper):
             source = as_source(validation_data, batch_size=validation_batch_size or batch_size)
             validation = self._feed(source, validation_steps, "validation_steps")
         self._get_ready()
-        every = validation_freq
+        callbacks = self._callbacks(callbacks, verbose, epochs, train, history=True)
+        checkpoints, every = None, validation_freq
+        if checkpoint is not None:
+            feeds = [train] if validation is None else [train, validation]
+            checkpoints = Checkpoints(
+                checkpoint, self, callbacks, feeds, steps_per_epoch=steps_per_epoch, **order
+            )
         loop.fit(
             self,
             train,
@@ -218,7 +250,8 @@ class Trainer(Stepper):
             lambda epoch: epoch % every == 0 if isinstance(every, int) else epoch in every,
             range(initial_epoch, whole_number("epochs", epochs, least=0)),
             shuffle,
-            self._callbacks(callbacks, verbose, epochs, train, history=True),
+            callbacks,
+            checkpoints,
         )
         return self.history
 
@@ -268,14 +301,16 @@ class Trainer(Stepper):
         return logs if return_dict else list(logs.values())
 
     def _callbacks(
-        self, given: Any, verbose: int | str, epochs: int, feed: loop.Feed, history: bool = False
+        self, given: Any, verbose: int | str, epochs: int, feed: Feed, history: bool = False
     ) -> keras.callbacks.CallbackList:
         if isinstance(given, keras.callbacks.CallbackList):
             given = given.callbacks
+        if not self.is_chief:
+            given = [c for c in tf.nest.flatten(given or []) if not isinstance(c, _LOG_WRITERS)]
         return keras.callbacks.CallbackList(
             given,
             add_history=history,
-            add_progbar=verbose != 0,
+            add_progbar=verbose != 0 and self.is_chief,
             verbose=verbose,
             epochs=epochs,
             steps=feed.length,
@@ -284,19 +319,10 @@ class Trainer(Stepper):
 
     def save(self, filepath: files.PathLike, overwrite: bool = True, **kwargs: Any) -> None:
         """Writes a `.keras` file. If that fails, an earlier file of that name stays intact."""
-        if not overwrite and Path(filepath).exists():
-            raise FileExistsError(f"{filepath} exists. Pass overwrite=True to replace it.")
-        with files.replacing(filepath) as draft:
+        with files.replacing(filepath, keep=self.is_chief, overwrite=overwrite) as draft:
             super().save(draft, **kwargs)
 
-
-def _split(source: Source, share: float) -> tuple[Source, Any]:
-    """Holds out the last rows, as Keras does."""
-    if not isinstance(source, ArraySource):
-        raise ValueError("`validation_split` needs arrays. For a dataset, pass `validation_data`.")
-    count = len(source.rows.x)
-    cut = math.floor(count * (1 - share))
-    if not 0 < cut < count:
-        raise ValueError(f"`validation_split={share}` of {count} rows leaves one side empty.")
-    kept, held = source.rows.take(slice(cut)), source.rows.take(slice(cut, None))
-    return ArraySource(kept, source.batch_size), held.pack()
+    def save_weights(self, filepath: files.PathLike, overwrite: bool = True, **kwargs: Any) -> None:
+        """As in Keras, and whole or not at all."""
+        with files.replacing(filepath, keep=self.is_chief, overwrite=overwrite) as draft:
+            super().save_weights(draft, **kwargs)

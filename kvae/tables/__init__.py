@@ -1,0 +1,5 @@
+"""One model for a pandas DataFrame: anomalies, imputation and synthetic rows."""
+
+from kvae.tables.model import TableModel
+
+__all__ = ["TableModel"]

@@ -1,0 +1,146 @@
+"""Training under `tf.distribute`. With no strategy, everything here leaves things as they are.
+
+Each worker reads its share of every global batch, and splits that between its own replicas.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kvae.batch import Rows, map_arrays
+from kvae.sources import DatasetSource, Source
+from kvae.training.blocks import Block, Logs
+
+Strategy: TypeAlias = tf.distribute.Strategy
+
+
+def is_chief(strategy: Strategy) -> bool:
+    return strategy.num_replicas_in_sync == 1 or strategy.extended.should_checkpoint
+
+
+def _local_replicas(strategy: Strategy) -> int:
+    return len(strategy.extended.worker_devices) if strategy.num_replicas_in_sync > 1 else 1
+
+
+def num_workers(strategy: Strategy) -> int:
+    return strategy.num_replicas_in_sync // _local_replicas(strategy)
+
+
+def _replica_ids(strategy: Strategy) -> tf.distribute.DistributedValues:
+    return strategy.experimental_distribute_values_from_function(
+        lambda context: context.replica_id_in_sync_group
+    )
+
+
+def worker_id(strategy: Strategy) -> int:
+    if num_workers(strategy) == 1:
+        return 0
+    first = strategy.experimental_local_results(_replica_ids(strategy))[0]
+    return int(first) // _local_replicas(strategy)
+
+
+def gather(strategy: Strategy, rows: np.ndarray) -> np.ndarray:
+    """Every worker's `rows`, one after another. All workers must call this together."""
+    if num_workers(strategy) == 1:
+        return rows
+    local = _local_replicas(strategy)
+    # Each replica adds a blank row, since an empty tensor cannot be gathered.
+    marked = np.column_stack([np.ones(len(rows)), rows])
+    blank = np.zeros((1, marked.shape[1]))
+    parts = strategy.experimental_distribute_values_from_function(
+        lambda c: tf.constant(
+            blank if c.replica_id_in_sync_group % local else np.vstack([blank, marked])
+        )
+    )
+    everything = strategy.gather(parts, axis=0).numpy()
+    return everything[everything[:, 0] == 1, 1:]
+
+
+class WorkerShare(Source):
+    """This worker's rows of each global batch. There may be none: all workers step together."""
+
+    def __init__(self, strategy: Strategy, whole: Source) -> None:
+        self.strategy, self.whole, self.endless = strategy, whole, whole.endless
+        self._dataset = None
+        if isinstance(whole, DatasetSource):  # TensorFlow shards it, by file where it can
+            self._dataset = strategy.experimental_distribute_dataset(whole.dataset)
+        else:
+            self.num_batches = whole.num_batches
+
+    def _read(self, key: tuple[int, int] | None, skip: int) -> Iterator[Rows]:
+        if self._dataset is not None:
+            for batch in self._dataset:
+                parts = map(Rows.unpack, self.strategy.experimental_local_results(batch))
+                yield map_arrays(lambda *arrays: np.concatenate(arrays), *parts)
+        else:
+            own = slice(worker_id(self.strategy), None, num_workers(self.strategy))
+            yield from (rows.take(own) for rows in self.whole.batches(key, skip))
+
+    def _worth_a_step(self, rows: Rows) -> bool:
+        return True
+
+
+def share(strategy: Strategy, source: Source) -> Source:
+    return source if num_workers(strategy) == 1 else WorkerShare(strategy, source)
+
+
+class ReplicaRunner:
+    """Runs `step` on all replicas, one batch at a time, and returns logs over all of them."""
+
+    def __init__(self, model: keras.Model, step: Callable[[Any], Logs]) -> None:
+        self._strategy = strategy = model.distribute_strategy
+
+        def run(data: Any) -> Logs:
+            own = strategy.experimental_local_results(strategy.run(step, (data,)))[0]
+            return {**own, **model.get_metrics_result()}
+
+        self._run = (
+            run if model.run_eagerly else tf.function(run, autograph=False, reduce_retracing=True)
+        )
+
+    def blocks(self, batches: Iterator[Rows], most_steps: int) -> Iterator[Block]:
+        return (Block(rows, 1) for rows in batches)
+
+    def __call__(self, block: Block) -> Logs:
+        local = _local_replicas(self._strategy)
+
+        def part(context: tf.distribute.experimental.ValueContext) -> Any:
+            own = slice(context.replica_id_in_sync_group % local, None, local)
+            return map_arrays(tf.constant, block.rows.take(own).pack())
+
+        with self._strategy.scope():
+            return self._run(self._strategy.experimental_distribute_values_from_function(part))
+
+
+# Inside a step
+
+
+def replica_id() -> Any:
+    return tf.distribute.get_replica_context().replica_id_in_sync_group
+
+
+def total(value: Any) -> Any:
+    """The sum of `value` over the replicas."""
+    if not tf.distribute.has_strategy():
+        return value
+    return tf.distribute.get_replica_context().all_reduce("sum", value)
+
+
+def whole_for_clipping(
+    optimizer: keras.Optimizer, gradients: Sequence[tf.Tensor | None]
+) -> list[tf.Tensor | None]:
+    """Gives the first replica the summed gradients, and the others zeros, if they get clipped.
+
+    Keras clips each replica's part before it sums them, which is not what one device does.
+    """
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    if not tf.distribute.has_strategy() or not (
+        inner.clipnorm or inner.global_clipnorm or inner.clipvalue
+    ):
+        return list(gradients)
+    sums = iter(total([tf.convert_to_tensor(g) for g in gradients if g is not None]))
+    first = tf.equal(replica_id(), 0)
+    return [None if g is None else next(sums) * tf.cast(first, g.dtype) for g in gradients]
