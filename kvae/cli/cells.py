@@ -1,6 +1,7 @@
 """From the text of cells to numbers, dates, booleans and gaps, as people spell them."""
 
 import contextlib
+import re
 import warnings
 from collections.abc import Mapping
 
@@ -27,6 +28,7 @@ _LIKE_DATE = (
     r"(\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d|\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}"
     r"|[A-Za-z]{3,9}\.? \d\d?,? \d{4})($|[ T,])"
 )
+_SHORT_YEAR = re.compile(r"^(\d\d?[-/. ](?:\d\d?|[A-Za-z]+)[-/. ])(\d\d)\b")
 
 
 class Parser:
@@ -52,9 +54,8 @@ class Parser:
         self._date_formats: dict[str, str] = {}
 
     def __call__(self, raw: pd.DataFrame) -> pd.DataFrame:
-        text = raw.apply(
-            lambda cells: cells.str.strip().str.replace(f"^'({FORMULA})", r"\1", regex=True)
-        )
+        raw = raw.set_axis(_unguarded(raw.columns.to_series()).tolist(), axis=1)
+        text = raw.apply(lambda cells: _unguarded(cells.str.strip()))
         gaps = ["", *(self.missing or MISSING + PERHAPS_MISSING)]
         seen = text.mask(text.isin(gaps))
         kinds = {name: self.types.get(name) or self._guess(seen[name].dropna()) for name in text}
@@ -122,6 +123,11 @@ class Parser:
         return cells
 
 
+def _unguarded(cells: pd.Series) -> pd.Series:
+    """Without the apostrophe that keeps a spreadsheet from running a cell."""
+    return cells.str.replace(f"^'({FORMULA})", r"\1", regex=True)
+
+
 def _refuse(cells: pd.Series, bad: pd.Series, expected: str) -> None:
     if len(wrong := cells[bad.fillna(False).astype(bool)]):
         raise ValueError(
@@ -150,21 +156,29 @@ def _decimal_mark(numbers: pd.DataFrame, separator: str) -> str | None:
 def _date_format(seen: pd.Series) -> str:
     """The one format that reads the most cells."""
     first = seen.iloc[0]
-    if first[:4].isdigit():  # a leading year is always followed by the month
-        return "ISO8601"
-    formats = set()
-    with warnings.catch_warnings(action="ignore"):
-        for dayfirst in (False, True):
-            formats.add(guess_datetime_format(first, dayfirst))
-    readings = {form: _to_times(seen, form) for form in formats if form}
+    formats = {form for cell in seen[:20] for form in _formats_of(cell)}
+    readings = {form: _to_times(seen, form) for form in sorted(formats)}
     most = max((times.count() for times in readings.values()), default=0)
     best = [form for form, times in readings.items() if times.count() == most]
-    if not best or not readings[best[0]].equals(readings[best[-1]]):
+    if not best or not all(readings[best[0]].equals(readings[form]) for form in best):
         raise ValueError(
             f"Line {seen.index[0]}, column {seen.name!r}: cannot tell which part of {first!r} is "
             "the day. Pass --date-format, as in --date-format %d/%m/%Y."
         )
     return best[0]
+
+
+def _formats_of(cell: str) -> set[str]:
+    """Each way to read one date."""
+    if re.match(r"\d{4}\D", cell):  # a leading year is always followed by the month
+        return {"ISO8601", guess_datetime_format(cell) or "ISO8601"}
+    longer = _SHORT_YEAR.sub(r"\g<1>20\2", cell)  # pandas guesses only years of four digits
+    with warnings.catch_warnings(action="ignore"):
+        found = {guess_datetime_format(longer, dayfirst) for dayfirst in (False, True)} - {None}
+    if longer == cell:
+        return found
+    found = {form.replace("%Y", "%y") for form in found}
+    return found | {re.sub(r"%[dm](.)%[dm](.)%y", r"%y\1%m\2%d", form) for form in found}
 
 
 def _to_times(cells: pd.Series, form: str) -> pd.Series:

@@ -1,0 +1,58 @@
+"""If one of these fails, Keras or TensorFlow has changed something that `kvae/private.py` uses."""
+
+import re
+
+import keras
+import pytest
+import tensorflow as tf
+
+from kvae import private
+from kvae.training.checkpoints import CALLBACK_STATE
+from tests.helpers import ROOT
+
+IMAGES = tf.zeros((6, 2, 2))
+
+
+@pytest.mark.parametrize(
+    ("make", "unbatched"),
+    [
+        (lambda slices: slices, True),
+        (lambda slices: slices.shuffle(3).map(tf.abs).prefetch(1), True),
+        (lambda slices: tf.data.TFRecordDataset("none").map(lambda _: IMAGES[0]), True),
+        (lambda slices: slices.batch(2, drop_remainder=True).shuffle(3).map(tf.abs), False),
+        (lambda slices: slices.padded_batch(2, drop_remainder=True), False),
+        (lambda slices: tf.data.Dataset.from_tensors(IMAGES).repeat(2), False),
+    ],
+)
+def test_a_datasets_chain_can_be_walked(make, unbatched):
+    assert private.is_unbatched(make(tf.data.Dataset.from_tensor_slices(IMAGES))) == unbatched
+
+
+def test_callbacks_keep_their_state_where_checkpoints_look():
+    callbacks = [
+        keras.callbacks.EarlyStopping(),
+        keras.callbacks.ReduceLROnPlateau(),
+        keras.callbacks.SwapEMAWeights(),
+    ]
+    callbacks[0].on_train_begin()
+    assert {name for c in callbacks for name in vars(c)} >= {*CALLBACK_STATE, "best_weights"}
+    assert vars(callbacks[-1])[private.EMA_SWAPPED] is False
+
+
+def test_no_other_file_reaches_into_keras_or_tensorflow():
+    ours = {path: path.read_text() for path in (ROOT / "kvae").rglob("*.py")}
+    everything = "\n".join(ours.values())
+    assigned = " ".join(re.findall(r"^ *([\w., ]+?)(?::.*)? = ", everything, re.MULTILINE))
+    defined = {*re.findall(r"def (_\w+)", everything), *re.findall(r"\b_\w+", assigned)}
+    for path, source in ours.items():
+        assert not re.search(r"keras\.src|tensorflow(_probability)?\.python", source), path
+        if path.name != "private.py":
+            assert set(re.findall(r"[\w)\]]\.(_[a-z]\w*)", source)) <= defined, path
+
+
+def test_no_attribute_of_ours_shadows_a_private_one_of_keras():
+    source = "\n".join(path.read_text() for path in (ROOT / "kvae").rglob("*.py"))
+    ours = set(re.findall(r"(?:def |self\.)(_[a-z]\w*)", source))
+    theirs = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+    theirs.compile(loss="mse")
+    assert not ours & set(dir(theirs))
