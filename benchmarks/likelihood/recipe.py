@@ -35,13 +35,17 @@ def train(
     batch_size: int,
     rate: float = 3e-3,
     decay: float = 0.02,
+    last_share: float = 0.0,
     verbose: int = 0,
 ) -> float:
-    """Trains with AdamW, a short warm-up and a cosine decay. Returns the minutes taken."""
+    """Trains with AdamW and returns the minutes taken.
+
+    The rate warms up briefly, and then falls along a cosine to `last_share` of itself.
+    """
     steps = count_steps(x, epochs, batch_size)
     warmup = min(steps // 10, 300)
     schedule = keras.optimizers.schedules.CosineDecay(
-        0.0, steps - warmup, warmup_target=rate, warmup_steps=warmup
+        0.0, steps - warmup, last_share, warmup_target=rate, warmup_steps=warmup
     )
     model.compile(keras.optimizers.AdamW(schedule, decay, beta_2=0.99, global_clipnorm=200.0))
     start = time.perf_counter()
