@@ -1,13 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: mnist test lint benchmark
+PYTHONS ?= 3.11 3.13
+PYTEST := -m pytest -n 2 --dist loadfile
+
+.PHONY: mnist test lint benchmark test-installs test-oldest
 
 mnist: .venv/.installed  ## Train on MNIST, export, and draw pictures
 	$(BIN)/python examples/train_mnist.py
 
 test: .venv/.installed-test
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python $(PYTEST)
+
+test-installs: .venv/.installed-release  ## Use the wheel and a git URL, outside the checkout
+	UV=$(abspath $(BIN)/uv) tests/installs.sh $(PYTHONS)
+
+test-oldest: .venv/.installed-release  ## Run the tests on the oldest versions allowed
+	$(BIN)/uv venv --quiet --clear --python 3.11 .venv-oldest
+	$(BIN)/uv pip install --python .venv-oldest --resolution lowest-direct --compile-bytecode -e ".[test]"
+	.venv-oldest/bin/python $(PYTEST)
 
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .

@@ -19,6 +19,18 @@ from kvae.evaluation import Report, generate
 if TYPE_CHECKING:
     from kvae.model import VAE
 
+__all__ = [
+    "diagnosis",
+    "image_grid",
+    "interpolation",
+    "latent_space",
+    "manifold",
+    "reconstructions",
+    "samples",
+    "training_curves",
+    "traversals",
+]
+
 MOST_IMAGES = 2500
 MOST_LEGEND_LABELS = 20
 

@@ -2,6 +2,7 @@ import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # its rounding depends on the processor
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # scikit-learn crawls when its threads must share
 
 import hypothesis
 import numpy as np

@@ -63,7 +63,9 @@ def noise_of_each_replica(strategy, model):
 def main(name, folder):
     if name == "mirrored":
         cpu = tf.config.list_physical_devices("CPU")[0]
-        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+        tf.config.set_logical_device_configuration(
+            cpu, [tf.config.LogicalDeviceConfiguration()] * 2
+        )
         strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
     else:
         strategy = tf.distribute.MultiWorkerMirroredStrategy()
@@ -71,7 +73,9 @@ def main(name, folder):
     for case in CASES:
         _, results[case] = train(strategy, case)
     with strategy.scope():
-        normalised = keras.Sequential([keras.layers.BatchNormalization(), keras.layers.Dropout(0.1)])
+        normalised = keras.Sequential(
+            [keras.layers.BatchNormalization(), keras.layers.Dropout(0.1)]
+        )
         model = small_vae(encoder_body=normalised, seed=None)
     callbacks = [
         keras.callbacks.ModelCheckpoint(own / "best.weights.h5", save_weights_only=True),

@@ -39,7 +39,9 @@ SAME = {
     "a title": "Sales, by day\nMarch,,,,\n\n" + CLEAN,
     "Excel's separator line": "sep=;\n" + EUROPEAN,
     "trailing separators": CLEAN.replace("\n", ",\n"),
-    "other gaps": CLEAN.replace(",,2024", ",-,2024").replace("\n,7", "\nN/A,7").replace(",,t", ",NULL,t"),
+    "other gaps": CLEAN.replace(",,2024", ",-,2024")
+    .replace("\n,7", "\nN/A,7")
+    .replace(",,t", ",NULL,t"),
     "capital booleans": CLEAN.replace("true", "TRUE").replace("false", "FALSE"),
     "a true minus": CLEAN.replace("-0.25", "\u22120.25"),
     "day first": with_dates("%d.%m.%Y"),

@@ -25,7 +25,8 @@ def shop(rows, seed):
             "price": (1e6 * np.exp(size / 10 + random.normal(0, 0.1, rows))).round().astype(int),
             "refund": np.where(random.random(rows) < 0.8, 0, random.exponential(9, rows).round(2)),
             "heavy": size > 35,
-            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(99, size=rows), "D"),
+            "day": pd.Timestamp("2024-01-01")
+            + pd.to_timedelta(random.integers(99, size=rows), "D"),
         }
     )
 

@@ -80,7 +80,8 @@ class Levels:
         if self.decimals is not None:
             scale = 10.0**self.decimals
             origin = float(round(self.values[0] * scale))
-            x = (origin + self.step * tf.round((x * scale - origin) / self.step)) / scale
+            units = origin + self.step * tf.round((x * scale - origin) / self.step)
+            x = tf.math.divide_no_nan(units, scale)  # a graph turns `/` into an inexact product
         return tf.clip_by_value(x, self.values[0], self.values[-1])
 
     def shares(self) -> np.ndarray:

@@ -83,6 +83,7 @@ def train(
             **fit,
         )
         bar.total = bar.n
+    vae.compile()  # drops the optimiser's state, which would be three quarters of a saved file
 
 
 def calibrate(vae: VAE, schema: Schema) -> None:

@@ -92,9 +92,14 @@ class ReplicaRunner:
 
     def __init__(self, model: keras.Model, step: Callable[[Any], Logs]) -> None:
         self._strategy = strategy = model.distribute_strategy
+        moving = [weight for weight in model.non_trainable_weights if "moving_" in weight.name]
 
         def run(data: Any) -> Logs:
+            before = [tf.identity(variable.value) for variable in moving]
             own = strategy.experimental_local_results(strategy.run(step, (data,)))[0]
+            # BatchNormalization's moments are NaN on a replica without rows.
+            for variable, value in zip(moving, before, strict=True):
+                variable.assign(tf.where(tf.math.is_nan(variable.value), value, variable.value))
             return {**own, **model.get_metrics_result()}
 
         self._run = (

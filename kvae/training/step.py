@@ -63,8 +63,11 @@ class Stepper(keras.Model):
 
         if tf.executing_eagerly() or not self.allows_xla or tf.distribute.has_strategy():
             apply(distribute.whole_for_clipping(self.optimizer, gradients))
-        else:  # XLA fuses the update even where the rest of the step, as with convolutions, is not
-            tf.function(apply, autograph=False, jit_compile=True)(_after_all(gradients))
+            return
+        if not self.optimizer.global_clipnorm:  # which waits for every gradient anyway
+            gradients = _after_all(gradients)
+        # XLA fuses the update even where the rest of the step, as with convolutions, is not.
+        tf.function(apply, autograph=False, jit_compile=True)(list(gradients))
 
     def log(self, data: Any, loss: tf.Tensor, terms: Mapping[str, tf.Tensor]) -> dict[str, Any]:
         """Adds a step to the running means, and returns them."""
