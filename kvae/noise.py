@@ -29,10 +29,15 @@ def fold(seed: tf.Tensor, index: Any) -> tf.Tensor:
     return tf.random.fold_in(tf.ensure_shape(seed, [2]), tf.cast(index, tf.int32), alg="philox")
 
 
+def bits(shape: Any, seed: tf.Tensor) -> tf.Tensor:
+    """Uniform noise over all of int32."""
+    return tf.random.stateless_uniform(shape, seed, None, None, tf.int32, alg="philox")
+
+
 def uniform(shape: Any, seed: tf.Tensor) -> tf.Tensor:
     """Uniform float32 noise, strictly between 0 and 1."""
-    bits = tf.random.stateless_uniform(shape, seed, None, None, tf.int32, alg="philox")
-    return (tf.cast(tf.bitwise.bitwise_and(bits, 2**_BITS - 1), tf.float32) + 0.5) / 2**_BITS
+    whole = tf.bitwise.bitwise_and(bits(shape, seed), 2**_BITS - 1)
+    return (tf.cast(whole, tf.float32) + 0.5) / 2**_BITS
 
 
 def normal(shape: Any, seed: tf.Tensor) -> tf.Tensor:

@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
+from tensorflow_probability import distributions as tfd
 
 import kvae
 from kvae import likelihoods, noise, objectives, posteriors, priors
 from kvae.evaluation import generate
+from kvae.networks.mlp import Dropout
+from kvae.priors.mixture import GaussianMixture
 from tests.helpers import COMBINATIONS, grid, small_vae
 
 FAMILIES = {
@@ -93,6 +96,32 @@ def test_a_posterior_integrates_to_one_and_matches_its_draws(name):
     z, log_q = noise.draw(q, 60_000, noise.make_seed(0))
     assert_density_matches(lambda z: q.log_prob(z[:, None]), z.numpy()[:, 0])
     assert_allclose(q.log_prob(z.numpy()), log_q, atol=1e-3)
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1.0, 1e3])
+def test_the_fast_mixture_equals_tfps_in_value_and_gradient(scale):
+    random = np.random.default_rng(0)
+    logits, loc = random.normal(size=4), 3 * random.normal(size=(4, 3))
+    z = np.stack([loc + scale * random.normal(size=loc.shape), 0 * loc, loc, 50 * loc])
+    scales = scale * random.uniform(1, 2, loc.shape)
+    inputs = [tf.constant(part, tf.float32) for part in (logits, loc, scales, z)]
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(inputs)
+        ours = GaussianMixture(*inputs[:3]).log_prob(inputs[3])
+        components = tfd.MultivariateNormalDiag(*inputs[1:3])
+        theirs = tfd.MixtureSameFamily(tfd.Categorical(inputs[0]), components).log_prob(inputs[3])
+    assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5)
+    for a, b in zip(tape.gradient(ours, inputs), tape.gradient(theirs, inputs), strict=True):
+        assert_allclose(a, b, rtol=1e-3, atol=1e-3)
+
+
+def test_dropout_drops_units_at_its_rate_and_without_a_pattern():
+    layer, ones = Dropout(0.25, seed=0), tf.ones((20_000, 8))
+    first, second = (layer(ones, training=True).numpy() for _ in range(2))
+    assert_allclose(np.unique(first), [0, 4 / 3])
+    assert_allclose(first.mean(0), 1, atol=0.02)
+    assert_allclose(np.corrcoef(np.hstack([first, second]).T), np.eye(16), atol=0.04)
+    assert_allclose(layer(ones), 1)
 
 
 def test_the_form_of_the_kl_is_settled_in_plain_sight():

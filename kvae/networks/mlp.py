@@ -6,9 +6,26 @@ import keras
 import tensorflow as tf
 from keras import layers
 
+from kvae import noise
 from kvae.arguments import real_number, whole_number
 from kvae.networks.base import flatten
 from kvae.parts import register
+
+
+class Dropout(layers.Dropout):
+    """Dropout on [B, W] from B + W random numbers. Drawing B x W takes half a step under XLA.
+
+    A uniform 32-bit integer times an odd one is uniform, so each unit's chance is exact.
+    """
+
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not training:
+            return inputs
+        width, seed = inputs.shape[1], tf.cast(self.seed_generator.next(), tf.int32)
+        bits = tf.bitcast(noise.bits([width + tf.shape(inputs)[0]], seed), tf.uint32)
+        products = bits[width:, None] * tf.bitwise.bitwise_or(bits[:width], 1)
+        kept = products >= tf.constant(int(self.rate * 2**32), tf.uint32)
+        return inputs * tf.cast(kept, inputs.dtype) / (1 - self.rate)
 
 
 @register
@@ -30,6 +47,8 @@ class MLP(keras.Model):
         self.width = whole_number("width", width)
         self.depth = whole_number("depth", depth, least=0)
         self.dropout = real_number("dropout", dropout, zero=True)
+        if self.dropout >= 1:
+            raise ValueError(f"`dropout` must be below 1. Received: dropout={dropout}")
 
     def build(self, input_shape: Any) -> None:
         policy = {"dtype": self.dtype_policy}
@@ -39,7 +58,7 @@ class MLP(keras.Model):
             change = layers.LayerNormalization(**policy)(hidden)
             change = layers.Dense(self.width, "silu", **policy)(change)
             if self.dropout:
-                change = layers.Dropout(self.dropout, **policy)(change)
+                change = Dropout(self.dropout, **policy)(change)
             change = layers.Dense(self.width, kernel_initializer="zeros", **policy)(change)
             hidden = layers.Add(**policy)([hidden, change])
         self.network = keras.Model(inputs, hidden)

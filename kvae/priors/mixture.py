@@ -1,6 +1,7 @@
 """Mixtures of diagonal Gaussians as priors: one with free components, and the VampPrior."""
 
 import abc
+import math
 from typing import Any
 
 import keras
@@ -16,6 +17,24 @@ from kvae.special import softplus
 MIN_SCALE = 1e-3
 
 
+class GaussianMixture(tfd.MixtureSameFamily):
+    """TFP's mixture, with a density that is one matrix product and forms no [..., M, J] array."""
+
+    def __init__(self, logits: tf.Tensor, loc: tf.Tensor, scale: tf.Tensor) -> None:
+        super().__init__(tfd.Categorical(logits), tfd.Independent(tfd.Normal(loc, scale), 1))
+        self.logits, self.loc, self.scale = logits, loc, scale
+
+    def log_prob(self, value: tf.Tensor, name: str = "log_prob") -> tf.Tensor:
+        # In float64, because the terms of the expanded square nearly cancel for a narrow component.
+        z, loc, scale = (tf.cast(part, tf.float64) for part in (value, self.loc, self.scale))
+        powers = tf.concat([z * z, z, tf.ones_like(z[..., :1])], -1)
+        constant = tf.reduce_sum(tf.square(loc / scale), -1, keepdims=True)
+        factors = tf.concat([1 / (scale * scale), -2 * loc / (scale * scale), constant], -1)
+        squares = tf.cast(tf.tensordot(powers, factors, [[-1], [1]]), tf.float32)
+        log_volumes = tf.reduce_sum(tf.math.log(math.sqrt(2 * math.pi) * self.scale), -1)
+        return tf.reduce_logsumexp(tf.nn.log_softmax(self.logits) - log_volumes - squares / 2, -1)
+
+
 class Mixture(Prior):
     def __init__(self, components: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -26,9 +45,7 @@ class Mixture(Prior):
         """The components' logits [M], means [M, J] and scales [M, J]."""
 
     def distribution(self, encode: Encode) -> tfd.Distribution:
-        logits, loc, scale = map(tf.convert_to_tensor, self._parameters(encode))
-        components = tfd.Independent(tfd.Normal(loc, scale), 1)
-        return tfd.MixtureSameFamily(tfd.Categorical(logits), components)
+        return GaussianMixture(*map(tf.convert_to_tensor, self._parameters(encode)))
 
     def sample(self, encode: Encode, n: Any, seed: tf.Tensor) -> tf.Tensor:
         # TFP would draw from all M components for each z.

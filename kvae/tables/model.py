@@ -76,12 +76,12 @@ class TableModel:
         vae = training.make_vae(schema, train, self.seed)
         training.train(vae, train, held, steps, verbose, checkpoint=checkpoint)
         training.calibrate(vae, schema)
-        costs = _run(vae, _cell_costs, held[:256])
+        costs = _run(vae, _cell_costs, held[:256], progress=None)
         typical = np.nansum(costs, 0) / np.maximum((~np.isnan(costs)).sum(0), 1)
         self._fitted = storage.Fitted(
             schema, vae, typical, np.empty(0), train[:EVALUATED_ROWS], held
         )
-        self._fitted.held_out_scores = self._score(held)
+        self._fitted.held_out_scores = self._score(held, progress=None)
         return self
 
     @property
@@ -116,8 +116,9 @@ class TableModel:
         """
         return pd.Series(self._score(self.schema.encode(table)), table.index, name="anomaly_score")
 
-    def _score(self, x: np.ndarray) -> np.ndarray:
-        return _run(self.vae, _row_costs, x).astype("float64") - ~np.isnan(x) @ self._state.typical
+    def _score(self, x: np.ndarray, progress: str | None = "score") -> np.ndarray:
+        costs = _run(self.vae, _row_costs, x, progress).astype("float64")
+        return costs - ~np.isnan(x) @ self._state.typical
 
     def threshold(self, false_alarm_rate: float = 0.05, table: pd.DataFrame | None = None) -> float:
         """The score that a new normal row exceeds with a chance of at most `false_alarm_rate`.
@@ -262,11 +263,11 @@ class TableModel:
         export.write(serving.endpoints(self.vae, self.schema), folder)
 
 
-def _run(vae: VAE, job: Any, x: np.ndarray) -> Any:
+def _run(vae: VAE, job: Any, x: np.ndarray, progress: str | None = "score") -> Any:
     """Runs an importance-sampling job with the same noise for every row."""
     rows = x if len(x) else np.zeros((1, x.shape[1]), "float32")
     options = {"refine": False, "shared": True}
-    found = vae.evaluator.importance(job, as_source(rows), SCORING_DRAWS, 0, "score", **options)
+    found = vae.evaluator.importance(job, as_source(rows), SCORING_DRAWS, 0, progress, **options)
     return found if len(x) else found[:0]
 
 
