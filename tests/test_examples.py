@@ -35,3 +35,23 @@ def test_the_readme(checkout):
     assert blocks
     run_python("-c", "\n".join(blocks), cwd=checkout)
     assert (checkout / "saved_models/digits/saved_model.pb").exists()
+
+
+def test_a_part_written_as_the_docs_say(tmp_path):
+    code = re.findall(r"```python\n(.*?)```", (ROOT / "docs/parts.md").read_text(), re.DOTALL)[-1]
+    code += """
+x = model.sample(3)
+x[0, 0] = np.nan
+model.save("m.keras")
+model.export("exported")
+for again in (kvae.load("m.keras"), tf.saved_model.load("exported")):
+    np.testing.assert_allclose(again.log_prob(x), model.log_prob(x), atol=0.2)
+print("agreed")
+"""
+    assert "agreed" in run_python("-c", code, cwd=tmp_path)
+
+
+def test_the_penguins_example(tmp_path):
+    printed = run_python(ROOT / "examples/penguins.py", cwd=tmp_path)
+    assert re.search(r"True +bill_length_mm", printed)
+    assert re.search(r"True +species", printed)
