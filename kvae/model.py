@@ -99,7 +99,7 @@ class VAE(Trainer):
         with tf.GradientTape() as tape:
             loss, terms = self._loss(data, training=True)
             scaled = self.optimizer.scale_loss(loss)
-        self.update_weights(tape.gradient(scaled, self.trainable_weights))
+        self.update_weights(tape.gradient(scaled, self.trainable_weights), data)
         return self.log(data, loss, terms)
 
     def test_step(self, data: Any) -> dict[str, tf.Tensor]:

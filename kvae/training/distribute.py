@@ -134,6 +134,14 @@ def total(value: Any) -> Any:
     return tf.distribute.get_replica_context().all_reduce("sum", value)
 
 
+def zero_without_rows(gradients: Sequence[tf.Tensor | None], data: Any) -> list[tf.Tensor | None]:
+    """Zeros on a replica that has no rows, where BatchNormalization's gradients are NaN."""
+    if not tf.distribute.has_strategy():
+        return list(gradients)
+    has_rows = tf.shape(keras.utils.unpack_x_y_sample_weight(data)[0])[0] > 0
+    return [None if g is None else tf.where(has_rows, g, tf.zeros_like(g)) for g in gradients]
+
+
 def whole_for_clipping(
     optimizer: keras.Optimizer, gradients: Sequence[tf.Tensor | None]
 ) -> list[tf.Tensor | None]:

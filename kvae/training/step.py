@@ -46,22 +46,22 @@ class Stepper(keras.Model):
     def mean_loss(self, losses: tf.Tensor, weight: tf.Tensor | None) -> tf.Tensor:
         """The mean of the weighted `losses` [B], plus the layers' regularisers.
 
-        Replicas sum their gradients, so each returns only its own part of that.
+        Replicas sum their gradients, so each returns only its own rows' part of that.
         """
         if weight is not None:
             losses *= tf.cast(weight, tf.float32)
         penalties = [tf.reduce_sum(tf.cast(penalty, tf.float32)) for penalty in self.losses]
-        rows = distribute.total(tf.cast(tf.size(losses), tf.float32))
-        replicas = tf.distribute.get_strategy().num_replicas_in_sync
-        return tf.reduce_sum(losses) / rows + sum(penalties) / replicas
+        own = tf.cast(tf.size(losses), tf.float32)
+        return (tf.reduce_sum(losses) + own * sum(penalties)) / distribute.total(own)
 
-    def update_weights(self, gradients: Sequence[tf.Tensor | None]) -> None:
-        """Applies the gradients of the trainable weights."""
+    def update_weights(self, gradients: Sequence[tf.Tensor | None], data: Any) -> None:
+        """Applies the gradients of the trainable weights, which were taken on `data`."""
 
         def apply(gradients: list[tf.Tensor | None]) -> None:
             self.optimizer.apply(gradients, self.trainable_weights)
 
         if tf.executing_eagerly() or not self.allows_xla or tf.distribute.has_strategy():
+            gradients = distribute.zero_without_rows(gradients, data)
             apply(distribute.whole_for_clipping(self.optimizer, gradients))
             return
         if not self.optimizer.global_clipnorm:  # which waits for every gradient anyway
