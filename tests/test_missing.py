@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import kvae
+from kvae.evaluation.importance import Sampler
+from kvae.sources import as_source
 from tests.helpers import LinearGaussian, small_vae
 
 SEEN = np.array(
@@ -31,13 +33,17 @@ def conditional(exact, row):
     return mean, c[~seen][:, ~seen] - gain @ c[seen][:, ~seen]
 
 
+def marginal(exact, seen):
+    """The log-density of what is seen in each row."""
+
+    def of(x, s):
+        return stats.multivariate_normal(exact.b[s], exact.covariance[s][:, s]).logpdf(x[s])
+
+    return np.array([of(x, s) if s.any() else 0 for x, s in zip(exact.x, seen, strict=True)])
+
+
 def test_log_prob_is_the_marginal_of_what_is_seen(exact):
-    expected = [
-        stats.multivariate_normal(exact.b[s], exact.covariance[s][:, s]).logpdf(x[s])
-        if s.any()
-        else 0
-        for x, s in zip(exact.x, SEEN, strict=True)
-    ]
+    expected = marginal(exact, SEEN)
     x = np.where(SEEN, exact.x, np.nan)
     assert_allclose(exact.model.log_prob(x, 20_000), expected, atol=0.04)
     assert exact.model.log_prob(x)[0] == pytest.approx(exact.model.log_prob(exact.x)[0], abs=1e-4)
@@ -55,6 +61,14 @@ def test_impute_gives_the_conditional_mean_and_draws(exact):
         assert_allclose(filled[row, ~SEEN[row]], mean, atol=0.03)
         assert_allclose(gaps.mean(0), mean, atol=0.06)
         assert_allclose(np.cov(gaps.T), covariance.squeeze(), atol=0.08 * covariance.max())
+
+
+def test_one_set_of_draws_gives_each_feature_given_the_rest():
+    exact = LinearGaussian(noise=0.7)
+    x = np.where(SEEN, exact.x, np.nan)
+    found = exact.model.evaluator.importance(Sampler.leave_one_out, as_source(x), 100_000, 0, None)
+    without = [marginal(exact, SEEN & (np.arange(5) != feature)) for feature in range(5)]
+    assert_allclose(found, (marginal(exact, SEEN) - without).T, atol=0.1)
 
 
 def test_a_feature_that_is_always_missing_gets_no_gradient(data):

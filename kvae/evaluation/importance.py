@@ -89,6 +89,20 @@ class Sampler:
         shapes = statistic(self.model.decoder.params(origin, self.batch.condition))
         return self._fold(update, tf.nest.map_structure(lambda t: tf.zeros_like(t[0]), shapes))[1]
 
+    def leave_one_out(self) -> tf.Tensor:
+        """log p(x_d | the rest of x) for each feature d, [B, D], or zero where it is missing.
+
+        A weight without its factor p(x_d|z) estimates p(the rest), so one set of draws serves all.
+        """
+
+        def update(log_rest: tf.Tensor, chunk: Chunk, share: tf.Tensor) -> tf.Tensor:
+            own = self.model.likelihood.log_prob(chunk.params, self.batch.x)
+            return _add_in_logs(log_rest, chunk.log_w[..., None] - tf.where(seen, own, 0.0))
+
+        seen = True if self.batch.mask is None else self.batch.mask
+        log_total, log_rest = self._fold(update, tf.math.log(tf.zeros_like(self.batch.x)))
+        return log_total[:, None] - log_rest
+
     def resample(self, count: int) -> tf.Tensor:
         """`count` draws from p(z|x), [count, B, J]: the proposal's, picked by their weights."""
 
@@ -129,5 +143,5 @@ class Sampler:
 
 
 def _add_in_logs(total: tf.Tensor, terms: tf.Tensor) -> tf.Tensor:
-    """log(exp(total) + sum of exp(terms)), for total [B] and terms [K, B]."""
+    """log(exp(total) + sum of exp(terms)), for total [B, ...] and terms [K, B, ...]."""
     return tf.reduce_logsumexp(tf.concat([total[None], terms], 0), 0)

@@ -140,7 +140,10 @@ class TableModel:
         return float(scores[rank - 1])
 
     def explain(self, table: pd.DataFrame) -> pd.DataFrame:
-        """How many nats more than usual each cell costs. The largest made its row strange."""
+        """How many nats more than usual each cell costs, given the rest of its row.
+
+        The largest made the row strange. Of two cells that contradict each other, both cost much.
+        """
         costs = _run(self.vae, _cell_costs, self.schema.encode(table)) - self._state.typical
         frame = pd.DataFrame(costs, table.index, [column.name for column in self.schema.features])
         return frame[[column.name for column in self.schema.columns]]
@@ -282,9 +285,7 @@ def _row_costs(sampler: Sampler) -> tf.Tensor:
 
 
 def _cell_costs(sampler: Sampler) -> tf.Tensor:
-    x, likelihood = sampler.batch.x, sampler.model.likelihood
-    costs = _log_widths(sampler) - sampler.average(lambda params: likelihood.log_prob(params, x))
-    return tf.where(sampler.batch.mask, costs, np.nan)
+    return tf.where(sampler.batch.mask, _log_widths(sampler) - sampler.leave_one_out(), np.nan)
 
 
 def chunk_seed(seed: int | None, start: int) -> int | None:
