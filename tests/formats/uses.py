@@ -9,7 +9,7 @@ import kvae
 ROW = np.arange(60)
 TABLE = pd.DataFrame(
     {
-        "length": pd.Series(np.sin(ROW).round(2) + 5).mask(ROW % 11 == 1),
+        "length": pd.Series((np.sin(ROW) + 5).round(2)).mask(ROW % 11 == 1),
         "count": ROW**2 % 7,
         "kind": pd.Series(["a", "b", "c"] * 20, dtype=object).mask(ROW % 13 == 2),
         "size": pd.Categorical(["S", "L"] * 30, ["S", "M", "L"], ordered=True),
