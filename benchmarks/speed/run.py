@@ -60,7 +60,8 @@ def matrix_speed() -> float:
     return 2 * 2000**3 / min(w.timed(lambda: a @ a, 10)["seconds"])
 
 
-def compare(groups: list[str], peers: str) -> None:
+def compare(groups: list[str], peers: str, rounds: int) -> None:
+    """The contenders take turns `rounds` times, so that a slow minute does not fall on one."""
     speed = matrix_speed()
     print(f"Matrix speed: {speed / 1e9:.0f} GFLOP/s\n")
     print(
@@ -70,15 +71,17 @@ def compare(groups: list[str], peers: str) -> None:
     for group in groups:
         flop, contenders = GROUPS[group]
         ours = None
-        for name, (script, job) in contenders.items():
-            result = measure(script, job, peers)
-            (first, *steady), median = result["seconds"], result["median"]
+        turns = [[measure(*each, peers) for each in contenders.values()] for _ in range(rounds)]
+        for name, *results in zip(contenders, *turns, strict=True):
+            steady = [seconds for result in results for seconds in result["seconds"][1:]]
+            first = statistics.median(result["seconds"][0] for result in results)
+            median, elbo = statistics.median(steady), results[0]["elbo"]
             ours = ours or median
             cells = [
                 f"{median:.3f}",
                 f"{min(steady):.3f} to {max(steady):.3f}",
                 f"{max(first - median, 0):.1f}",
-                f"{result['elbo']:.1f}" if result["elbo"] else "",
+                f"{elbo:.1f}" if elbo else "",
                 f"{flop / median / speed:.0%}" if flop else "",
                 f"{median / ours:.2f}",
             ]
@@ -98,7 +101,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", required=True, help="a Python with peers.txt installed")
     parser.add_argument("--only", nargs="+", choices=everything, default=everything)
+    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    compare([group for group in args.only if group in GROUPS], args.peers)
+    compare([group for group in args.only if group in GROUPS], args.peers, args.rounds)
     if "scaling" in args.only:
         scale(args.peers)
