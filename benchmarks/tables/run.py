@@ -52,7 +52,7 @@ def imputation(name: str, rate: float, seed: int) -> Scores:
     x = StandardScaler().fit_transform(x[:, x.std(0) > 0])
     removed = np.random.default_rng(seed).random(x.shape) < rate
     table = pd.DataFrame(np.where(removed, np.nan, x))
-    trees = ExtraTreesRegressor(30, random_state=0, n_jobs=-1)
+    trees = ExtraTreesRegressor(30, max_features=0.5, min_samples_leaf=3, random_state=0)
     filled = {
         "kvae": fitted(table).impute(table).to_numpy(),
         "extra trees": IterativeImputer(trees, max_iter=5, random_state=0).fit_transform(table),
