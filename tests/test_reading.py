@@ -59,6 +59,7 @@ REFUSED = {
     "line 3: 4 cells": CLEAN.replace("-0.25,,", "-0.25,"),
     "Check its quotes": CLEAN.replace("Al", '"Al'),
     "header appears again": CLEAN + CLEAN,
+    "row of totals": CLEAN + "Total,9000.5,,,\n",
     "named 'price'": CLEAN.replace("count", "price"),
     "look like values": "1.5,2\n3,4\n",
     "is empty": "\n\n",

@@ -13,6 +13,7 @@ from kvae.tables.schema import MOST_COLUMNS
 SEPARATORS = ",\t;|"
 HEAD_ROWS = 100
 CHUNK_CELLS = 2**19
+TOTALS = ("total", "totals", "grand total", "sum")
 
 Record = tuple[int, list[str]]
 
@@ -107,4 +108,15 @@ def _frame(
             raise ValueError(f"{path}, line {line}: the header appears again. Remove that line.")
     frame = pd.DataFrame(rows.values(), pd.Index(rows, name="line"), names, dtype="string")
     frame.attrs["separator"] = separator
+    _refuse_totals(path, frame.iloc[:, 0])
     return frame
+
+
+def _refuse_totals(path: Path, labels: pd.Series) -> None:
+    """A spreadsheet's closing row of sums would pass for one very strange row."""
+    totals = labels[labels.str.strip(" :").str.lower().isin(TOTALS)]
+    if len(totals) == 1 and len(labels) > 2 and totals.index[0] == labels.index[-1]:
+        raise ValueError(
+            f"{path}, line {totals.index[0]}: {totals.iloc[0]!r} looks like a row of totals. "
+            "Remove that line, or move it up if it is data."
+        )
