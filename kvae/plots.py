@@ -62,7 +62,7 @@ def image_grid(
 
     inches = min(0.6 * columns, 10)
     size = (inches + bool(row_labels), inches * sheet.shape[0] / sheet.shape[1] + 0.5)
-    figure = Figure(size, layout="constrained")
+    figure = Figure(size, layout="compressed")
     axes = figure.subplots()
     axes.imshow(sheet, cmap="gray", vmin=0, vmax=1)
     axes.set(xticks=[], yticks=[], frame_on=False)
