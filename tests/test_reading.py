@@ -2,9 +2,11 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
 from PIL import Image
+from pyarrow import parquet
 
 from kvae.cli import delimited, output
 from kvae.cli.reading import Data
@@ -108,8 +110,9 @@ def test_options_settle_what_is_ambiguous(read):
 
 
 def test_codes_and_words_that_look_like_other_things_stay_text(read):
-    table = read("zip,sauce,n\n01234,None,1\n99501,mild,2\n")
-    assert table.iloc[0].tolist() == ["01234", "None", 1]
+    first = ["01234", "None", "1688446730570940159", "10.0.0.1", "555 1234"]
+    table = read(f"zip,sauce,id,host,phone,n\n{','.join(first)},1\n99501,mild,,10.0.0.2,555 9,2\n")
+    assert table.iloc[0].tolist() == [*first, 1]
 
 
 def test_chunks_are_read_as_the_whole_file_is(read, tmp_path, monkeypatch):
@@ -132,6 +135,8 @@ def test_a_folder_of_images_and_a_pickled_array(tmp_path):
     pixels = np.random.default_rng(0).integers(256, size=(3, 4, 5), dtype="uint8")
     for index, image in enumerate(pixels):
         Image.fromarray(image).save(tmp_path / f"{index}.PNG")
+    (tmp_path / ".cache").mkdir()
+    Image.new("L", (2, 2)).save(tmp_path / ".cache/0.png")
     (tmp_path / "._0.PNG").write_text("what macOS leaves")
     np.testing.assert_array_equal(data(tmp_path).array(), pixels)
     Image.new("L", (2, 2)).save(tmp_path / "small.png")
@@ -140,3 +145,15 @@ def test_a_folder_of_images_and_a_pickled_array(tmp_path):
     np.savez(tmp_path / "objects.npz", np.array([[{}]]))
     with pytest.raises(ValueError, match="pickle"):
         data(tmp_path / "objects.npz").array()
+
+
+def test_parquet_passes_through_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "CHUNK_CELLS", 4)
+    source, copy = tmp_path / "in.parquet", tmp_path / "out.parquet"
+    day = pd.Timestamp("2024-01-01").date()
+    table = pa.table({"5": [2**60 + 1, None, 2**60 + 3], "day": [None, None, day]})
+    parquet.write_table(table, source)
+    output.write_table(data(source).table_chunks(Schema.infer(pd.DataFrame({5: [1]}), {})), copy)
+    assert parquet.read_table(copy).equals(table)
+    pd.DataFrame({"n": [1, 2]}, pd.Index(["a", "b"], name="who")).to_parquet(source)
+    assert data(source).table({}).who.tolist() == ["a", "b"]

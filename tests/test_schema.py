@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,6 +31,7 @@ REPEATED = {
     "date objects": pd.Series(DAYS.date),
     "date text": pd.Series(DAYS.astype(str)),
     "durations": pd.Series(pd.to_timedelta([1, 5, 60], "min")),
+    "arrow durations": pd.Series(pd.to_timedelta([1, 21], "h")).astype("duration[us][pyarrow]"),
     "constant": pd.Series([7.5]),
 }
 
@@ -49,6 +51,7 @@ def test_identifiers_and_free_text_are_pointed_out_and_can_be_overridden():
             "customer_id": rows**2,
             "code": [f"x{i}" for i in rows],
             "note": [f"about row {i}" for i in rows],
+            "tags": [["a"], ["b"]] * 20,
             "nothing": np.nan,
             "paid": rows**2,
             "zip": rows % 3,
@@ -58,6 +61,7 @@ def test_identifiers_and_free_text_are_pointed_out_and_can_be_overridden():
     assert schema.ignored == {
         **dict.fromkeys(["row", "customer_id", "code"], "identifier"),
         "note": "free text",
+        "tags": "nested values",
         "nothing": "empty",
     }
     assert [column.kind for column in schema.columns] == ["number", "category"]
@@ -75,6 +79,9 @@ def test_identifiers_and_free_text_are_pointed_out_and_can_be_overridden():
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), {}, "named 'a'"),
         (pd.DataFrame({"a": range(6000)}), {"a": "category"}, "limit is 5,000"),
         (pd.DataFrame(np.zeros((1, MOST_COLUMNS + 1))), {}, "limit is 5,000"),
+        (pd.DataFrame({"a": [20240101]}), {"a": "date"}, "pd.to_datetime"),
+        (pd.DataFrame({"a": DAYS.tz_localize("dateutil/Europe/Paris")}), {}, "by name"),
+        (pd.DataFrame({"a": []}), {}, "no rows"),
         (pd.DataFrame({"a": [None, None]}), {}, "No column can be modelled"),
     ],
 )
@@ -107,3 +114,28 @@ def test_the_measures_of_synthetic_rows_tell_copies_and_fakes():
     assert_allclose(quality.nearest_is_training(fresh, train, unseen, numbers), 0.5, atol=0.08)
     assert_allclose(quality.detector_auroc(unseen, fresh), 0.5, atol=0.08)
     assert quality.detector_auroc(unseen, fresh + 2) > 0.95
+
+
+def column_of(values, kind=None):
+    return Schema.infer(pd.DataFrame({"a": values}), {"a": kind} if kind else {}).columns[0]
+
+
+def test_a_given_value_takes_the_columns_dtype_or_is_refused():
+    assert column_of([True, False]).given("False").tolist() == [False]
+    assert column_of([1, 5, 9]).given(2.5) is None
+    assert column_of(REPEATED["zoned"]).given("2024-03-25")[0] == REPEATED["zoned"][0]
+    assert column_of(REPEATED["float32"]).given(0.3).dtype == "float32"
+
+
+def test_whole_categories_match_however_they_are_written():
+    for labels in ([1, 2], ["1", "2"], ["1.0", "2.0"]):
+        codes = column_of(labels, "category").encode(pd.Series(["2.0", "1", 2.0, "2.5"]))
+        assert codes.tolist() == [1, 0, 1, 2]
+
+
+def test_the_largest_integer_and_arrow_decimals_decode():
+    assert column_of([0, 2**63 - 1]).decode(np.ones(1))[0] > 2**62
+    decimals = pd.Series([1.5, 2.5], dtype="double[pyarrow]").astype(
+        pd.ArrowDtype(pa.decimal128(5, 1))
+    )
+    assert column_of(decimals).decode(np.arange(2.0)).tolist() == [1.5, 2.5]

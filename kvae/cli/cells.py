@@ -23,7 +23,8 @@ _NUMBER = {
     r"([eE][+-]?\d+)?"
     for mark, other in (".,", ",.")
 }
-_LIKE_NUMBER = rf"[(+-]*[$€£¥]? ?[.,]?\d[\d.,{_GROUPING}]*([eE][+-]?\d+)? ?[%$€£)-]?"
+_LAKHS = r"\d\d?(,\d\d)+,\d{3}([.]\d+)?"
+_LIKE_NUMBER = rf"[(+-]*[$€£¥]? ?({_NUMBER['.']}|{_NUMBER[',']}|{_LAKHS}) ?[%$€£)-]?"
 _LIKE_DATE = (
     r"(\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d|\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}"
     r"|[A-Za-z]{3,9}\.? \d\d?,? \d{4})($|[ T,])"
@@ -95,6 +96,8 @@ class Parser:
         )
         digits = text.str.replace(f"[^0-9eE+{mark}-]", "", regex=True).str.replace(mark, ".")
         numbers = digits.astype("Float64")
+        if digits.str.fullmatch(r"[+-]?\d+").all() and (numbers.abs() >= 2**53).any():
+            return digits  # such as identifiers, whose last digits a float would lose
         whole = bool((numbers % 1 == 0).all() and (numbers.abs() < 2**53).all())
         trained = self.known.get(str(cells.name))
         return (

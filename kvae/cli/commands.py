@@ -153,6 +153,7 @@ def sample(
         text = pd.DataFrame([given], [1], dtype="string")
         text.attrs["separator"] = ","
         typed = Parser({}, model.schema, ".", None, ())(text).iloc[0].to_dict() if given else {}
+        typed = {model.schema.names.get(name, name): value for name, value in typed.items()}
         return output.write_table(model.sample_chunks(n, typed, seed), out, n)
     _only_for("tables", given=given)
     output.require_suffix(out, (".npy", ".png"))

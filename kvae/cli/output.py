@@ -23,7 +23,7 @@ def require_suffix(path: Path, suffixes: tuple[str, ...]) -> None:
 
 def write_table(chunks: Iterable[pd.DataFrame], path: Path, total: int | None = None) -> None:
     require_suffix(path, TABLE_SUFFIXES)
-    counted = _with_progress(chunks, total)
+    counted = _with_progress((chunk.rename(columns=str) for chunk in chunks), total)
     first = next(counted)
     with files.replacing(path) as draft:
         if path.suffix.lower() == ".parquet":

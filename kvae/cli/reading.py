@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from PIL import Image, ImageOps
 from pyarrow import parquet
 
@@ -43,9 +44,8 @@ class Data:
     def table_chunks(self, schema: Schema) -> Iterator[pd.DataFrame]:
         """The table, read with a model's types and under its columns' names."""
         parser = self._parser({}, schema)
-        names = {str(column.name): column.name for column in schema.columns}
         for chunk in self._raw_chunks():
-            yield (chunk if self._is_parquet else parser(chunk)).rename(columns=names)
+            yield (chunk if self._is_parquet else parser(chunk)).rename(columns=schema.names)
 
     @property
     def _is_parquet(self) -> bool:
@@ -68,7 +68,7 @@ class Data:
             if not file.metadata.num_rows:
                 raise ValueError(f"{self.path} has no rows.")
             size = max(1, delimited.CHUNK_CELLS // file.metadata.num_columns)
-            yield from (batch.to_pandas() for batch in file.iter_batches(size))
+            yield from map(_parquet_frame, file.iter_batches(size))
 
     def array(self) -> np.ndarray:
         """All the examples. A `.npy` file stays on disk."""
@@ -100,8 +100,12 @@ class Data:
             for span in _spans(len(x), x[0].size):
                 yield pd.DataFrame({"row": range(len(x))[span]}), x[span]
             return
-        found = sorted(self.path.rglob("[!.]*"))
-        paths = [path for path in found if path.suffix.lower() in IMAGE_SUFFIXES]
+        paths = [
+            path
+            for path in sorted(self.path.rglob("*"))
+            if path.suffix.lower() in IMAGE_SUFFIXES
+            and not any(part.startswith(".") for part in path.relative_to(self.path).parts)
+        ]
         if not paths:
             raise ValueError(f"{self.path} holds no images.")
         mode, size = _common_form(paths)
@@ -111,6 +115,16 @@ class Data:
                 pd.DataFrame({"file": names}),
                 np.stack([_pixels(p, mode, size) for p in paths[span]]),
             )
+
+
+def _parquet_frame(batch: pa.RecordBatch) -> pd.DataFrame:
+    """A named index becomes a column. Gaps neither turn integers into floats nor erase a type."""
+    frame = batch.to_pandas(ignore_metadata=True)
+    for field, column in zip(batch.schema, batch.columns, strict=True):
+        erased = column.null_count == len(column) and frame[field.name].dtype == object
+        if column.null_count and (pa.types.is_integer(field.type) or erased):
+            frame[field.name] = pd.arrays.ArrowExtensionArray(column)
+    return frame.loc[:, ~frame.columns.str.startswith("__index_level_")]
 
 
 def _spans(count: int, values_each: int) -> Iterator[slice]:

@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import datetime
+import re
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -39,6 +40,10 @@ class Column(abc.ABC):
         """One valid value for each row of `draws` [rows, count]."""
 
     @abc.abstractmethod
+    def given(self, value: Any) -> pd.Series | None:
+        """`value` in the training dtype, or None if the column cannot hold it."""
+
+    @abc.abstractmethod
     def describe(self) -> str: ...
 
     def _refuse(self, series: pd.Series, bad: Any, expected: str) -> None:
@@ -60,6 +65,8 @@ class Number(Column):
         column = cls(series.name, str(series.dtype), None)  # type: ignore[arg-type]
         if isinstance(series.dtype, pd.CategoricalDtype):
             column.dtype = str(series.cat.categories.dtype)
+        if column.dtype.startswith("decimal"):
+            column.dtype = "float64"
         column.levels = Levels.of(column.numbers(series.dropna()))
         return column
 
@@ -71,8 +78,10 @@ class Number(Column):
         return numbers
 
     def values(self, numbers: np.ndarray) -> pd.Series:
-        if self.dtype.startswith("timedelta"):
+        if self.dtype.startswith(("timedelta", "duration")):
             return pd.Series(pd.to_timedelta(numbers, "s")).astype(self.dtype)
+        if self.dtype.lower().startswith("int"):  # as a float, the largest int64 rounds up
+            numbers = np.minimum(numbers, np.nextafter(2.0**63, 0))
         whole = self.levels.decimals == 0
         return pd.Series(numbers.astype("int64") if whole else numbers).astype(self.dtype)
 
@@ -84,6 +93,13 @@ class Number(Column):
 
     def best_guess(self, draws: np.ndarray) -> pd.Series:
         return self.values(self.levels.nearest_valid(self.levels.decode(draws).numpy().mean(1)))
+
+    def given(self, value: Any) -> pd.Series | None:
+        wanted = self.numbers(pd.Series([value]))
+        if np.isnan(wanted[0]):
+            return None
+        held = self.values(wanted)
+        return held if np.isclose(self.numbers(held), wanted, rtol=1e-6, atol=0)[0] else None
 
     def describe(self) -> str:
         low, high = self.values(np.array(self.levels.values)[[0, -1]])
@@ -107,19 +123,26 @@ class Date(Number):
     def fit(cls, series: pd.Series) -> Self:
         series = series.dropna()
         column = cls(series.name, str(series.dtype), None)  # type: ignore[arg-type]
+        if series.dtype.kind in "biuf":
+            raise ValueError(f"Column {series.name!r} holds numbers. Apply pd.to_datetime first.")
         if series.dtype.kind != "M":
             forms = {datetime.date: "date", str: "text"}
             column.form = forms.get(type(series.iloc[0]), "datetime")
             column.dtype = column.dtype.replace("category", "object")
-        if (zone := pd.to_datetime(series[:1], errors="coerce").dt.tz) is not None:
-            column.zone = str(zone)
+        column.zone = _zone(series)
+        if (column.zone or "").startswith("tz"):  # dateutil's, which have no name to save
+            raise ValueError(
+                f"Column {series.name!r} has the time zone {column.zone}. Give it one by name, "
+                "as in .dt.tz_convert('Europe/Paris')."
+            )
         column.levels = Levels.of(column.numbers(series))
         return column
 
     def numbers(self, series: pd.Series) -> np.ndarray:
-        times = pd.to_datetime(series, errors="coerce", format="ISO8601", utc=bool(self.zone))
+        convert = bool(self.zone and _zone(series))
+        times = pd.to_datetime(series, errors="coerce", format="ISO8601", utc=convert)
         self._refuse(series, series.notna() & times.isna(), "dates such as 2024-12-31")
-        if self.zone:
+        if convert:
             times = times.dt.tz_convert(self.zone)
         since = times.dt.tz_localize(None).dt.as_unit("us") - EPOCH.as_unit("us")
         return since.dt.total_seconds().to_numpy("float64", na_value=np.nan)
@@ -164,10 +187,10 @@ class Category(Column):
         return column
 
     def encode(self, series: pd.Series) -> np.ndarray:
-        known = {str(label): code for code, label in enumerate(self.labels)}
+        known = {_text(label): code for code, label in enumerate(self.labels)}
         known.update({label: code for code, label in enumerate(self.labels)})
         positions, distinct = pd.factorize(series)  # -1 where missing, which picks the last code
-        codes = [known.get(plain(v), known.get(str(v), len(self.labels))) for v in distinct]
+        codes = [known.get(plain(v), known.get(_text(v), len(self.labels))) for v in distinct]
         return np.array([*codes, np.nan])[positions]
 
     def decode(self, codes: np.ndarray) -> pd.Series:
@@ -178,9 +201,23 @@ class Category(Column):
     def best_guess(self, draws: np.ndarray) -> pd.Series:
         return self.decode(np.array([np.bincount(row).argmax() for row in draws.astype(int)]))
 
+    def given(self, value: Any) -> pd.Series | None:
+        code = self.encode(pd.Series([value]))
+        return self.decode(code) if code[0] < len(self.labels) else None
+
     def describe(self) -> str:
         shown = ", ".join(map(str, self.labels[:4]))
         return shown + (f" and {len(self.labels) - 4} more" if self.labels[4:] else "")
+
+
+def _zone(series: pd.Series) -> str | None:
+    zone = pd.to_datetime(series.dropna()[:1], errors="coerce", format="ISO8601").dt.tz
+    return None if zone is None else str(zone)
+
+
+def _text(label: Any) -> str:
+    """One spelling for 2 and for 2.0, which pandas writes when a column of integers has a gap."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", str(label))
 
 
 def plain(value: Any) -> Any:

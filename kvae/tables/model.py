@@ -191,7 +191,9 @@ class TableModel:
             whole_number("n", n, 0, MOST_SAMPLES),
             CHUNK_CELLS // 4 // len(self.schema.columns),
         )
-        pattern = self._pattern(given) if given else None
+        fixed = self._given(given or {})
+        gaps = {c.name: [None] for c in self.schema.columns if c.name not in fixed}
+        pattern = self.schema.encode(fixed.join(pd.DataFrame(gaps))) if given else None
         for start in range(0, max(n, 1), size):
             count, own_seed = min(size, n - start), chunk_seed(seed, start)
             if pattern is None or not count:
@@ -200,23 +202,21 @@ class TableModel:
             # A few completions of each copy, so that two rows seldom share their latents.
             draws = self._complete(np.repeat(pattern, -(-count // 32), 0), own_seed)
             rows = self.schema.decode(np.concatenate(draws[:32])[:count])
-            for name, value in (given or {}).items():
-                rows[name] = pd.Series([value] * count).astype(rows[name].dtype)
+            for name, value in fixed.items():
+                rows[name] = value.repeat(count).reset_index(drop=True)
             yield rows
 
-    def _pattern(self, given: Mapping[Any, Any]) -> np.ndarray:
-        """One encoded row that has the `given` values, and gaps everywhere else."""
-        columns = {column.name: column for column in self.schema.columns}
+    def _given(self, given: Mapping[Any, Any]) -> pd.DataFrame:
+        """One row of the `given` values, in their columns' dtypes."""
+        columns, row = {column.name: column for column in self.schema.columns}, {}
         for name, value in given.items():
             if name not in columns:
                 raise ValueError(f"There is no modelled column {name!r}. They are: {list(columns)}")
-            column = columns[name]
-            code = column.encode(pd.Series([value]))[0]
-            if np.isnan(code) or (isinstance(column, Category) and code == len(column.labels)):
-                raise ValueError(
-                    f"Column {name!r} never held {value!r}. It has: {column.describe()}"
-                )
-        return self.schema.encode(pd.DataFrame({name: [given.get(name)] for name in columns}))
+            row[name] = columns[name].given(value)
+            if row[name] is None:
+                known = columns[name].describe()
+                raise ValueError(f"Column {name!r} cannot hold {value!r}. It has: {known}")
+        return pd.DataFrame(row)
 
     def encode(self, table: pd.DataFrame) -> pd.DataFrame:
         """An embedding of each row: the mean of its latents."""

@@ -30,6 +30,8 @@ class Schema:
     @classmethod
     def infer(cls, table: pd.DataFrame, types: Mapping[Any, str]) -> Self:
         check_frame(table)
+        if not len(table):
+            raise ValueError("The table has no rows.")
         if table.shape[1] > MOST_COLUMNS:
             raise ValueError(
                 f"The table has {table.shape[1]:,} columns; the limit is {MOST_COLUMNS:,}."
@@ -52,6 +54,11 @@ class Schema:
         if not schema.columns:
             raise ValueError(f"No column can be modelled. Left out: {schema.ignored}")
         return schema
+
+    @property
+    def names(self) -> dict[str, Any]:
+        """Each column's name, by the text that stands for it in a file."""
+        return {str(column.name): column.name for column in self.columns}
 
     @property
     def numbers(self) -> list[Number]:
@@ -126,6 +133,8 @@ def _guess(seen: pd.Series) -> str:
         counter = seen.is_unique and int(seen.max()) - int(seen.min()) == len(seen) - 1
         named = _ID_NAME.search(str(seen.name)) and seen.nunique() > len(seen) / 2
         return "identifier" if len(seen) >= FEW_ROWS and (counter or named) else "number"
+    if not seen.map(pd.api.types.is_hashable).all():
+        return "nested values"
     text = seen.astype(str)
     if text.str.match(r"\d{4}-\d\d-\d\d($|[ T]\d)").all():
         return "date"
