@@ -20,12 +20,15 @@ class Condition(Part, abc.ABC):
     value_shape: tuple[int, ...]  # of y for one row
     value_dtype: str
 
+    def needs_data(self) -> bool:
+        return not self.size
+
     def rows(self, y: Any, count: int) -> np.ndarray:
         """Checks `y`, one value or one for each of `count` rows, and returns the latter."""
         if y is None or np.asarray(y).dtype.kind not in "biuf":
             raise ValueError(
-                "A conditional model needs numbers to condition on: give `fit` data as (x, y), "
-                f"and other methods `condition=`. Received: {y!r:.60}"
+                "A conditional model needs numbers to condition on: give `fit`, `evaluate` and "
+                f"`predict` data as (x, y), and other methods `condition=`. Received: {y!r:.60}"
             )
         y = np.asarray(y)
         if not np.isfinite(y).all():
@@ -67,7 +70,10 @@ class Label(Condition):
         if y.shape not in ((), (count,), (count, 1)):
             raise ValueError(f"Expected one label, or {count} of them. Received: shape {y.shape}")
         if (bad := (y < 0) | (y > top) | (y % 1 != 0)).any():
-            raise ValueError(f"Labels are whole numbers from 0 to {top}. Received: {y[bad][0]}")
+            raise ValueError(
+                f"Labels are whole numbers from 0 to {top}. Received: {y[bad][0]}. If the training "
+                "rows lack the last class, make the model with Label(num_classes=...)."
+            )
         return np.broadcast_to(y.ravel(), count).astype("int32")
 
     def features(self, y: tf.Tensor) -> tf.Tensor:

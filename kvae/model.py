@@ -4,6 +4,7 @@ import contextlib
 import math
 import random
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any, Self
 
 import keras
@@ -24,6 +25,8 @@ from kvae.summary import Summary
 from kvae.training.trainer import Trainer
 
 FORMAT_VERSION = 1
+# Layers whose `trainable` a saved model keeps. Setting one sets all inside it, so outer ones lead.
+_FREEZABLE = ("encoder", "decoder", "prior", "encoder.body", "decoder.body", "encoder.posterior")
 
 
 @register
@@ -159,7 +162,7 @@ class VAE(Trainer):
         return self.evaluator.sample(n, seed, condition, mean=True)
 
     def encode(self, x: Any, *, condition: Any = None) -> np.ndarray:
-        """The means of q(z|x), [N, latent_dim]."""
+        """The means of q(z|x), [N, latent_dim]. A flow gives the image of its Gaussian's mean."""
         return self.evaluator.encode(self.evaluator.source(x, condition))
 
     def decode(self, z: Any, *, condition: Any = None) -> np.ndarray:
@@ -253,6 +256,12 @@ class VAE(Trainer):
     def build(self, input_shape: Any) -> None:
         if self.built:
             return
+        for part in (self.likelihood, self.condition):
+            if part is not None and part.needs_data():
+                raise ValueError(
+                    f"{type(part).__name__} takes a size from the data. Call `fit` or `adapt` "
+                    "first, or give it `num_classes=` or `size=`."
+                )
         shape = tuple(input_shape[1:])
         with _seeded(self.seed):
             self.likelihood.build((None, *shape), self.data_dtype)
@@ -265,6 +274,11 @@ class VAE(Trainer):
 
     def _learn(self, summary: Summary) -> None:
         data, rest = summary.split(self.encoder.data_shape)
+        if data.dtype == "float64" != self.data_dtype:
+            raise ValueError(
+                "This data needs float64, and the model was built for float32 before it saw it. "
+                "Make a new model, and call `fit` or `adapt` on it first."
+            )
         self.likelihood.adapt(data)
         if self.condition is not None:
             self.condition.adapt(rest)
@@ -300,13 +314,23 @@ class VAE(Trainer):
         return cls(**keras.saving.deserialize_keras_object(config))
 
     def get_build_config(self) -> dict[str, Any] | None:
-        return (
-            {"data_shape": self.data_shape, "data_dtype": self.data_dtype} if self.built else None
-        )
+        if not self.built:
+            return None
+        trainable = {name: attrgetter(name)(self).trainable for name in _FREEZABLE}
+        return {
+            "data_shape": self.data_shape,
+            "data_dtype": self.data_dtype,
+            "trainable": trainable,
+        }
 
     def build_from_config(self, config: dict[str, Any]) -> None:
         self.data_dtype = config["data_dtype"]
         self.build((None, *config["data_shape"]))
+        for name, trainable in config.get("trainable", {}).items():
+            layer = attrgetter(name)(self)
+            if not (layer.trainable and trainable):
+                layer.trainable = not trainable  # only a change reaches the layers built since
+                layer.trainable = trainable
 
 
 @contextlib.contextmanager

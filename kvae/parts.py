@@ -18,6 +18,10 @@ class Part(keras.layers.Layer):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{"dtype": "float32", "autocast": False, **kwargs})
 
+    def needs_data(self) -> bool:
+        """Whether a size that `build` needs is still to be read off the data."""
+        return False
+
     def get_build_config(self) -> None:
         """The model builds its parts itself when it is loaded."""
 

@@ -1,5 +1,6 @@
 """Every use of a private part of Keras or TensorFlow. `tests/test_private.py` watches each."""
 
+import keras
 import tensorflow as tf
 
 
@@ -17,6 +18,12 @@ def is_unbatched(dataset: tf.data.Dataset) -> bool:
             return False
         dataset = inputs[0]
     return any(word in type(dataset).__name__ for word in ("TensorSlice", "TFRecord"))
+
+
+def take_restored_epoch(model: keras.Model) -> int | None:
+    """The epoch that `BackupAndRestore` has just restored, if any. It counts for one `fit`."""
+    epoch, model._initial_epoch = model._initial_epoch, None
+    return epoch
 
 
 # The attribute in which `SwapEMAWeights` notes that the averages are in the model.

@@ -159,3 +159,17 @@ def test_a_failed_write_leaves_the_last_good_files(error, folder, finished, monk
         with pytest.raises(type(error)):
             write()
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_time_limit_is_a_pause_and_the_log_goes_on(finished, tmp_path):
+    log, model = tmp_path / "log.csv", small_vae(eager=True)
+    limit = keras.callbacks.LambdaCallback(lambda *_: setattr(model, "stop_training", True))
+    run(tmp_path, model=model, callbacks=[limit, keras.callbacks.CSVLogger(log)])
+    assert_same_weights(run(tmp_path, callbacks=[keras.callbacks.CSVLogger(log)]), finished[1])
+    assert [line[0] for line in log.read_text().splitlines()[1:]] == ["0", "1", "2"]
+
+
+def test_a_callback_that_watches_something_else_is_refused(tmp_path):
+    run(tmp_path, epochs=1, callbacks=[keras.callbacks.ReduceLROnPlateau("loss")])
+    with pytest.raises(ValueError, match="callback_settings"):
+        run(tmp_path, callbacks=[keras.callbacks.ReduceLROnPlateau("kl")])

@@ -143,3 +143,57 @@ def test_scores_repeat_and_samples_are_fresh(fitted, data):
     assert not np.array_equal(fitted.sample(3), fitted.sample(3))
     assert fitted.sample(0).shape == (0, 4, 3)
     assert len(np.unique(fitted.sample(3000, 0), axis=0)) == 3000
+
+
+def test_single_steps_equal_a_fit_under_an_average_of_weights(data):
+    stepped, whole = (
+        small_vae(eager=True, optimizer=keras.optimizers.Adam(0.1, use_ema=True)) for _ in "ab"
+    )
+    losses = [stepped.train_on_batch(data)[0] for _ in range(3)]
+    history = whole.fit(data, batch_size=70, epochs=3, shuffle=False, verbose=0).history
+    assert_allclose(losses, history["loss"], rtol=1e-6)
+
+
+def test_a_frozen_encoder_stays_frozen_in_a_file(data, tmp_path):
+    model = small_vae(eager=True)
+    model.adapt(data)
+    model.encoder.trainable = False
+    model.fit(data, batch_size=70, verbose=0)
+    model.save(tmp_path / "m.keras")
+    loaded = kvae.load(tmp_path / "m.keras")
+    for each in (model, loaded):
+        each.fit(data, batch_size=70, verbose=0)
+    assert not loaded.encoder.trainable
+    assert_same_weights(model, loaded)
+
+
+def test_metrics_pass_over_gaps_and_validation_takes_keras_forms(data):
+    model, x = small_vae(), np.where(data > 104, np.nan, data)
+    model.compile(metrics=["mse"], run_eagerly=True)
+    options = {"validation_data": [x, np.zeros(70)], "validation_freq": np.int64(1)}
+    logs = model.fit(x, batch_size=70, verbose=0, **options).history
+    error = np.nan_to_num(x - model.reconstruct(x))
+    assert_allclose(logs["val_mse"], np.mean(error**2), rtol=1e-4)
+
+
+@pytest.mark.parametrize("parts", [{"condition": "label"}, {"likelihood": "categorical"}])
+def test_building_waits_for_sizes_that_the_data_decides(parts):
+    model, x = small_vae(**parts), np.arange(12).reshape(6, 2) % 3
+    with pytest.raises(ValueError, match="size from the data"):
+        model.build((None, 2))
+    model.adapt(x, x[:, 0])
+    assert model.encoder(x, condition=1).batch_shape == [6]
+
+
+def test_a_model_built_in_float32_refuses_data_that_needs_more(data):
+    model = small_vae()
+    model.build((None, 4, 3))
+    with pytest.raises(ValueError, match="needs float64"):
+        model.fit(data.astype("float64") + 1e10, verbose=0)
+
+
+def test_adapting_twice_changes_nothing(data):
+    once, twice = (small_vae(prior=kvae.priors.VampPrior(3)) for _ in "ab")
+    for model in (once, twice, twice):
+        model.adapt(data)
+    assert_same_weights(once, twice)

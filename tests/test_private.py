@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from kvae import private
 from kvae.training.checkpoints import CALLBACK_STATE
-from tests.helpers import ROOT
+from tests.helpers import ROOT, small_vae
 
 IMAGES = tf.zeros((6, 2, 2))
 
@@ -56,3 +56,15 @@ def test_no_attribute_of_ours_shadows_a_private_one_of_keras():
     theirs = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
     theirs.compile(loss="mse")
     assert not ours & set(dir(theirs))
+
+
+def test_keras_own_backup_resumes_at_its_epoch(data, tmp_path):
+    def attempt(*others):
+        callbacks = [keras.callbacks.BackupAndRestore(tmp_path / "backup"), *others]
+        return model.fit(data, batch_size=70, epochs=3, callbacks=callbacks, verbose=0).epoch
+
+    model = small_vae(eager=True)
+    with pytest.raises(ZeroDivisionError):
+        attempt(keras.callbacks.LambdaCallback(on_epoch_begin=lambda epoch, _: 1 / (epoch - 2)))
+    assert attempt() == [2]
+    assert attempt() == [0, 1, 2]

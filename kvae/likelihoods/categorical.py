@@ -36,6 +36,9 @@ class Categorical(Likelihood):
     def support(self) -> str:  # type: ignore[override]
         return f"whole numbers from 0 to {(self.classes or MOST_CLASSES) - 1}"
 
+    def needs_data(self) -> bool:
+        return not self.classes
+
     def plan(self, summary: Summary) -> None:
         self.classes = self.classes or int(summary.high.max()) + 1
 

@@ -45,6 +45,9 @@ class Columns(Likelihood):
         for index, (part, span) in enumerate(self._spans()):
             yield part, span, {head: params[f"{head}_{index}"] for head in part.heads()}
 
+    def needs_data(self) -> bool:
+        return any(part.needs_data() for part in self.parts)
+
     def plan(self, summary: Summary) -> None:
         for part, span in self._spans():
             part.plan(summary.select(span))
@@ -88,6 +91,9 @@ class Columns(Likelihood):
 
     def on_floor(self, params: Params) -> tf.Tensor:
         return tf.concat([part.on_floor(own) for part, _, own in self.split(params)], -1)
+
+    def floor_is_deliberate(self) -> bool:
+        return any(part.floor_is_deliberate() for part in self.parts)
 
     def observe(self, x: tf.Tensor, seed: tf.Tensor, training: bool = False) -> tf.Tensor:
         parts = enumerate(self._spans())

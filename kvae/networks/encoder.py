@@ -96,7 +96,9 @@ class Encoder(Network):
     def body_inputs(self, batch: Batch) -> tf.Tensor:
         """[B, input_size]: the data, standardised, and then the condition."""
         inputs = self.likelihood.inputs(batch.x, batch.mask)
-        return inputs if batch.condition is None else tf.concat([inputs, batch.condition], -1)
+        if batch.condition is None:
+            return inputs
+        return tf.concat([inputs, batch.condition + tf.zeros_like(inputs[:, :1])], -1)
 
     def gaussian(self, inputs: tf.Tensor, training: bool = False) -> tfd.MultivariateNormalDiag:
         """Runs the body and the two heads on `body_inputs`."""

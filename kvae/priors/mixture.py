@@ -95,10 +95,11 @@ class VampPrior(Mixture):
         super().build(latent_dim, input_shape)
         shape, jitter = (self.components, input_shape[-1]), keras.initializers.RandomNormal(0, 0.05)
         self.pseudo_inputs = self.add_weight(shape, jitter, name="pseudo_inputs")
+        self._jitter = self.pseudo_inputs.numpy()  # sets copies of one example apart
 
     def adapt(self, inputs: tf.Tensor) -> None:
         examples = tf.gather(inputs, tf.range(self.components) % len(inputs))
-        self.pseudo_inputs.assign(self.pseudo_inputs + examples)
+        self.pseudo_inputs.assign(examples + self._jitter)
 
     def _parameters(self, encode: Encode) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         gaussians = encode(tf.convert_to_tensor(self.pseudo_inputs))

@@ -28,6 +28,7 @@ CALLBACK_STATE = (
     "cooldown_counter",
     private.EMA_SWAPPED,
 )
+CALLBACK_SETTINGS = ("monitor", "min_delta", "patience", "factor", "cooldown", "min_lr")
 
 
 class Checkpoints:
@@ -48,7 +49,11 @@ class Checkpoints:
         self.callbacks = stateful
         names = [type(callback).__name__ for callback in stateful]
         self.settings = fingerprint.of_settings(
-            model, callbacks=names, validates=len(feeds) > 1, **fit_arguments
+            model,
+            callbacks=names,
+            callback_settings=[_attributes(c, CALLBACK_SETTINGS) for c in stateful],
+            validates=len(feeds) > 1,
+            **fit_arguments,
         )
         self.data = [fingerprint.of_data(model, feed) for feed in feeds]
         self._chief = distribute.is_chief(model.distribute_strategy)
@@ -62,6 +67,9 @@ class Checkpoints:
             )
         if self._found:
             self._require_same_run(self._found[0])
+            for callback in callbacks.callbacks:
+                if isinstance(callback, keras.callbacks.CSVLogger):
+                    callback.append = True
 
     @property
     def _variables(self) -> list[keras.Variable]:
@@ -132,14 +140,13 @@ class Checkpoints:
         header = {
             "format_version": FORMAT_VERSION,
             "epoch": epoch,
-            "stopped": bool(self.model.stop_training),
+            # Early stopping is final. Any other stop, such as a time limit, is a pause.
+            "stopped": any(getattr(c, "stopped_epoch", 0) for c in self.callbacks),
             "settings": self.settings,
             "data": self.data,
             "epochs": self.model.history.epoch,
             "history": self.model.history.history,
-            "callbacks": [
-                {k: v for k, v in vars(c).items() if k in CALLBACK_STATE} for c in self.callbacks
-            ],
+            "callbacks": [_attributes(callback, CALLBACK_STATE) for callback in self.callbacks],
         }
         path = self.folder / f"epoch-{epoch:08}.npz"
         with files.replacing(path) as draft:
@@ -149,6 +156,10 @@ class Checkpoints:
             old.unlink()
         for abandoned in self.folder.glob(".epoch-*.draft"):
             shutil.rmtree(abandoned)
+
+
+def _attributes(callback: keras.callbacks.Callback, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name, value in vars(callback).items() if name in names}
 
 
 def _agrees(saved: Any, now: Any) -> bool:

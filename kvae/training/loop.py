@@ -15,6 +15,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from kvae import private
 from kvae.batch import Rows
 from kvae.sources import ArraySource, Feed, Source
 from kvae.training.blocks import BLOCK_STEPS, Logs
@@ -33,6 +34,7 @@ def fit(
 ) -> None:
     model.stop_training = False
     callbacks.on_train_begin()
+    epochs = range(private.take_restored_epoch(model) or epochs.start, epochs.stop)
     if checkpoints is not None:
         checkpoints.restore()
         epochs = range(max(epochs.start, checkpoints.epoch), epochs.stop)
@@ -62,6 +64,17 @@ def fit(
             checkpoints.save(epoch + 1)
     model.optimizer.finalize_variable_values(model.trainable_weights)
     callbacks.on_train_end(logs)
+
+
+def train_once(model: keras.Model, feed: Feed) -> Logs:
+    """One step on the only batch of `feed`. Unlike `fit`, it leaves an average of weights aside."""
+    model.reset_metrics()
+    with _undone_if_not_finite(model, 0) as check:
+        (logs,) = _run(
+            model, "train", feed.source, feed.source.batches(), keras.callbacks.CallbackList()
+        )
+        check(logs)
+    return logs
 
 
 def evaluate(model: keras.Model, feed: Feed, callbacks: keras.callbacks.CallbackList) -> Logs:

@@ -78,7 +78,10 @@ class Stepper(keras.Model):
             elif metric.name in terms:
                 metric.update_state(terms[metric.name], weight)
         if self._has_metrics:
-            return self.compute_metrics(x, x, self.predict_step(data), weight)
+            predicted = self.predict_step(data)
+            x = tf.cast(x, predicted.dtype)
+            known = tf.where(tf.math.is_nan(x), predicted, x)
+            return self.compute_metrics(x, known, predicted, weight)
         return self.get_metrics_result()
 
     @property

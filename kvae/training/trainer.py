@@ -127,6 +127,7 @@ class Trainer(Stepper):
             steps_per_execution: The most steps in one block. See docs/speed.md for "auto".
             jit_compile: Whether to use XLA. "auto" uses it wherever it is the faster way.
             **kwargs: `run_eagerly`, and `metrics`, which compare x with its reconstruction.
+                To them, a missing value is reconstructed without error.
         """
         if kwargs.get("loss") is not None:
             raise ValueError(
@@ -233,6 +234,8 @@ class Trainer(Stepper):
             self._adapt(train)
         validation = None
         if validation_data is not None:
+            if isinstance(validation_data, list) and len(validation_data) <= 3:  # as in Keras
+                validation_data = tuple(validation_data)
             source = as_source(validation_data, batch_size=validation_batch_size or batch_size)
             validation = self._feed(source, validation_steps, "validation_steps")
         self._get_ready()
@@ -240,14 +243,13 @@ class Trainer(Stepper):
         checkpoints, every = None, validation_freq
         if checkpoint is not None:
             feeds = [train] if validation is None else [train, validation]
-            checkpoints = Checkpoints(
-                checkpoint, self, callbacks, feeds, steps_per_epoch=steps_per_epoch, **order
-            )
+            pace = {"steps_per_epoch": steps_per_epoch, "validation_freq": every}
+            checkpoints = Checkpoints(checkpoint, self, callbacks, feeds, **pace, **order)
         loop.fit(
             self,
             train,
             validation,
-            lambda epoch: epoch % every == 0 if isinstance(every, int) else epoch in every,
+            lambda epoch: epoch in every if isinstance(every, Container) else epoch % every == 0,
             range(initial_epoch, whole_number("epochs", epochs, least=0)),
             shuffle,
             callbacks,
@@ -278,8 +280,11 @@ class Trainer(Stepper):
     ) -> Any:
         """Takes one training step."""
         rows = Rows.of(x, y, sample_weight)
-        history = self.fit(rows.pack(), batch_size=len(rows.x), shuffle=False, verbose=0).history
-        return self._ordered({name: values[0] for name, values in history.items()}, return_dict)
+        feed = self._feed(ArraySource(rows, len(rows.x)), None, "steps")
+        if not self.fitted:
+            self._adapt(feed)
+        self._get_ready()
+        return self._ordered(loop.train_once(self, feed), return_dict)
 
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
