@@ -27,7 +27,9 @@ def fixed_noise(shape, seed):
 
 
 def regularised():
-    return keras.Sequential([keras.layers.Dense(4, "tanh", kernel_regularizer="l2")])
+    same_in_each_process = keras.initializers.GlorotUniform(0)
+    options = {"kernel_initializer": same_in_each_process, "kernel_regularizer": "l2"}
+    return keras.Sequential([keras.layers.Dense(4, "tanh", **options)])
 
 
 CASES = {

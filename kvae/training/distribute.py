@@ -94,12 +94,17 @@ class ReplicaRunner:
         self._strategy = strategy = model.distribute_strategy
         moving = [weight for weight in model.non_trainable_weights if "moving_" in weight.name]
 
-        def run(data: Any) -> Logs:
+        def step_together(data: Any) -> Logs:
+            """Averages BatchNormalization's moments by rows. Without rows, a replica's are NaN."""
             before = [tf.identity(variable.value) for variable in moving]
-            own = strategy.experimental_local_results(strategy.run(step, (data,)))[0]
-            # BatchNormalization's moments are NaN on a replica without rows.
+            logs, rows = step(data), _row_count(data)
             for variable, value in zip(moving, before, strict=True):
-                variable.assign(tf.where(tf.math.is_nan(variable.value), value, variable.value))
+                change = tf.math.multiply_no_nan(variable.value - value, rows)
+                variable.assign(value + total(change) / total(rows))
+            return logs
+
+        def run(data: Any) -> Logs:
+            own = strategy.experimental_local_results(strategy.run(step_together, (data,)))[0]
             return {**own, **model.get_metrics_result()}
 
         self._run = (
@@ -134,11 +139,15 @@ def total(value: Any) -> Any:
     return tf.distribute.get_replica_context().all_reduce("sum", value)
 
 
+def _row_count(data: Any) -> tf.Tensor:
+    return tf.cast(tf.shape(keras.utils.unpack_x_y_sample_weight(data)[0])[0], tf.float32)
+
+
 def zero_without_rows(gradients: Sequence[tf.Tensor | None], data: Any) -> list[tf.Tensor | None]:
     """Zeros on a replica that has no rows, where BatchNormalization's gradients are NaN."""
     if not tf.distribute.has_strategy():
         return list(gradients)
-    has_rows = tf.shape(keras.utils.unpack_x_y_sample_weight(data)[0])[0] > 0
+    has_rows = _row_count(data) > 0
     return [None if g is None else tf.where(has_rows, g, tf.zeros_like(g)) for g in gradients]
 
 
