@@ -156,7 +156,7 @@ def test_a_newer_file_is_refused(tmp_path):
         (lambda model: model.anomaly_score(NEW.drop(columns="size")), r"lacks the columns \['size"),
         (lambda model: model.impute(NEW.assign(size="big")), "'size' holds finite numbers"),
         (lambda model: model.sample(3, given={"colour": "red"}), "no modelled column 'colour'"),
-        (lambda model: model.sample(3, given={"kind": "huge"}), "never held 'huge'"),
+        (lambda model: model.sample(3, given={"kind": "huge"}), "cannot hold 'huge'"),
         (lambda model: model.sample(-1), "`n`"),
         (lambda model: model.sample(10**12), "`n`"),
         (lambda model: TableModel().fit(NEW[:3]), "at least 10 rows"),
