@@ -137,9 +137,10 @@ def latent_space(model: "VAE", x: Any, labels: Any = None) -> Figure:
         z[:, 0], z[:, 1], c=index, cmap=colours, vmin=0, vmax=int(colours[3:]), **style
     )
     handles = points.legend_elements(num=list(range(len(classes))))[0]
-    legend = figure.legend(handles, [str(name) for name in classes], loc="outside right center")
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    # The names come afterwards, since Matplotlib 3.9 drops any that starts with an underscore.
+    legend = figure.legend(handles, ["class"] * len(classes), loc="outside right center")
+    for text, name in zip(legend.get_texts(), classes, strict=True):
+        text.set(text=str(name), parse_math=False)
     return figure
 
 

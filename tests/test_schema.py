@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from dateutil import tz
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -80,7 +81,7 @@ def test_identifiers_and_free_text_are_pointed_out_and_can_be_overridden():
         (pd.DataFrame({"a": range(6000)}), {"a": "category"}, "limit is 5,000"),
         (pd.DataFrame(np.zeros((1, MOST_COLUMNS + 1))), {}, "limit is 5,000"),
         (pd.DataFrame({"a": [20240101]}), {"a": "date"}, "pd.to_datetime"),
-        (pd.DataFrame({"a": DAYS.tz_localize("dateutil/Europe/Paris")}), {}, "by name"),
+        (pd.DataFrame({"a": DAYS.tz_localize(tz.tzoffset(None, 3600))}), {}, "by name"),
         (pd.DataFrame({"a": []}), {}, "no rows"),
         (pd.DataFrame({"a": [None, None]}), {}, "No column can be modelled"),
     ],
