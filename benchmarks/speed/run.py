@@ -88,12 +88,20 @@ def compare(groups: list[str], peers: str, rounds: int) -> None:
             print("|", " | ".join([group, name, *cells]), "|", flush=True)
 
 
-def scale(peers: str) -> None:
-    print("\n| Ten times the work | Time | Peak memory |\n|---|---|---|")
+def scale(peers: str, rounds: int) -> None:
+    print("\n| Ten times the work | Time | Range | Peak memory |\n|---|---|---|---|")
     for job in SCALING:
-        small, large = (measure("keras", name, peers) for name in (job, f"{job}_10x"))
-        time, memory = (large[key] / small[key] for key in ("median", "memory"))
-        print(f"| {job} | {time:.1f}x | {memory:.2f}x |", flush=True)
+        names = (job, f"{job}_10x")
+        turns = [[measure("keras", name, peers) for name in names] for _ in range(rounds)]
+        times, memories = (
+            [large[key] / small[key] for small, large in turns] for key in ("median", "memory")
+        )
+        cells = [
+            f"{statistics.median(times):.1f}x",
+            f"{min(times):.1f} to {max(times):.1f}",
+            f"{statistics.median(memories):.2f}x",
+        ]
+        print("|", " | ".join([job, *cells]), "|", flush=True)
 
 
 if __name__ == "__main__":
@@ -105,4 +113,4 @@ if __name__ == "__main__":
     args = parser.parse_args()
     compare([group for group in args.only if group in GROUPS], args.peers, args.rounds)
     if "scaling" in args.only:
-        scale(args.peers)
+        scale(args.peers, args.rounds)
