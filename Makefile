@@ -4,13 +4,16 @@ BIN := .venv/bin
 PYTHONS ?= 3.11 3.13
 PYTEST := -m pytest -n 2 --dist loadfile
 
-.PHONY: mnist test lint benchmark test-installs test-oldest
+.PHONY: mnist test lint benchmark test-slow test-installs test-oldest
 
 mnist: .venv/.installed  ## Train on MNIST, export, and draw pictures
 	$(BIN)/python examples/train_mnist.py
 
 test: .venv/.installed-test
-	$(BIN)/python $(PYTEST)
+	$(BIN)/python $(PYTEST) -m "not slow"
+
+test-slow: .venv/.installed-test  ## Run the worker processes and the longer examples
+	$(BIN)/python $(PYTEST) -m slow
 
 test-installs: .venv/.installed-release  ## Use the wheel and a git URL, outside the checkout
 	UV=$(abspath $(BIN)/uv) tests/installs.sh $(PYTHONS)

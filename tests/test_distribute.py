@@ -63,7 +63,9 @@ def finish(process):
     return printed
 
 
-@pytest.fixture(scope="module", params=["mirrored", "workers"])
+@pytest.fixture(
+    scope="module", params=["mirrored", pytest.param("workers", marks=pytest.mark.slow)]
+)
 def folder(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     arguments = ["-m", "tests.replicas", request.param, str(folder)]
@@ -110,6 +112,7 @@ def test_the_chief_alone_writes(folder):
     assert_allclose(exported.sample(3, 1), model.sample(3, 1), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_example_resumes_after_a_worker_is_killed(isolated, tmp_path):
     digits = np.load(ROOT / "examples/data/mnist.npz")["x_train"][:1001]
     np.savez(tmp_path / "few.npz", x_train=digits)

@@ -37,6 +37,7 @@ def test_the_readme(checkout):
     assert (checkout / "saved_models/digits/saved_model.pb").exists()
 
 
+@pytest.mark.slow
 def test_a_part_written_as_the_docs_say(tmp_path):
     code = re.findall(r"```python\n(.*?)```", (ROOT / "docs/parts.md").read_text(), re.DOTALL)[-1]
     code += """
@@ -51,6 +52,7 @@ print("agreed")
     assert "agreed" in run_python("-c", code, cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_the_penguins_example(tmp_path):
     printed = run_python(ROOT / "examples/penguins.py", cwd=tmp_path)
     assert re.search(r"True +bill_length_mm", printed)
