@@ -98,9 +98,10 @@ class ReplicaRunner:
             """Averages BatchNormalization's moments by rows. Without rows, a replica's are NaN."""
             before = [tf.identity(variable.value) for variable in moving]
             logs, rows = step(data), _row_count(data)
+            all_rows = total(rows) if moving else rows
             for variable, value in zip(moving, before, strict=True):
                 change = tf.math.multiply_no_nan(variable.value - value, rows)
-                variable.assign(value + total(change) / total(rows))
+                variable.assign(value + total(change) / all_rows)
             return logs
 
         def run(data: Any) -> Logs:
