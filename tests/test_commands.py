@@ -110,8 +110,7 @@ def test_a_mistake_gives_one_line_and_leaves_the_output_alone(line, cause, capsy
 
 def test_the_installed_command_makes_no_noise():
     command = [Path(sys.executable).with_name("kvae"), "sample", "birds.kvae", "-n2", "-o", "2.csv"]
-    done = subprocess.run(command, capture_output=True, text=True, env={})
-    # A slow machine shows a progress bar, which is no noise.
-    noise = [line for line in done.stderr.splitlines() if line and "%|" not in line]
-    assert (done.returncode, done.stdout, noise) == (0, "", [])
+    no_bar = {"TQDM_DISABLE": "1"}  # a slow machine would show one
+    done = subprocess.run(command, capture_output=True, text=True, env=no_bar)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert len(pd.read_csv("2.csv")) == 2
