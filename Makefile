@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+PORT ?= 8000
 PYTHONS ?= 3.11 3.13
 PYTEST := -m pytest -n 2 --dist loadfile
 QUICK := tests/core/test_mathematics.py tests/likelihoods tests/test_model.py tests/test_interface.py \
@@ -12,7 +13,7 @@ mnist: .venv/.installed  ## Train on MNIST, export, and draw pictures
 	$(BIN)/python examples/train_mnist.py
 
 browser: .venv/.installed-litert  ## Serve the page that runs the MNIST model
-	$(BIN)/python examples/browser/serve.py
+	$(BIN)/python examples/browser/serve.py --port $(PORT)
 
 docs: .venv/.installed-docs  ## Build the site in build/site. A broken link is an error
 	rm -rf build/pages && mkdir -p build/pages

@@ -1,9 +1,11 @@
 """The variational autoencoder. docs/mathematics.md has the formulas."""
 
+import contextlib
+import dataclasses
 import functools
 import random
 from collections import UserDict
-from collections.abc import Container, Hashable
+from collections.abc import Container, Hashable, Iterator
 from typing import Any, Self
 
 import keras
@@ -20,6 +22,7 @@ from kvae.core.inference import Inference
 from kvae.data.door import Door, Feed, as_source, split
 from kvae.data.sources import ArraySource, Source
 from kvae.evaluation.classes import class_probabilities
+from kvae.evaluation.codes import fit_to_codes
 from kvae.evaluation.diagnosis import diagnose
 from kvae.evaluation.evaluator import Evaluator
 from kvae.evaluation.report import Report
@@ -29,6 +32,7 @@ from kvae.latents import NAMED as LAYOUTS
 from kvae.latents import Ladder, Latents
 from kvae.networks.classifier import Classifier
 from kvae.objectives.base import Terms
+from kvae.priors.fitted import FittedPrior
 from kvae.training import distribute, fingerprint, names, survey
 from kvae.training.callbacks import listed
 from kvae.training.checkpoints import Checkpoints, batch_size_in
@@ -50,7 +54,7 @@ class VAE(keras.Model):
         latent_dim: J, the size of z. For a ladder, the size of each group at its top.
         latents: "single", "ladder" or an instance from `kvae.latents`.
         likelihood: p(x|z): a name or an instance from `kvae.likelihoods`.
-        prior: p(z): a name or an instance from `kvae.priors`.
+        prior: p(z) in training: a name or an instance from `kvae.priors`. See also `fit_prior`.
         posterior: The family of q(z|x): a name or an instance from `kvae.posteriors`.
         objective: What training minimises: a name or an instance from `kvae.objectives`.
         condition: "label", "vector" or an instance from `kvae.conditions`, for a model of
@@ -131,15 +135,18 @@ class VAE(keras.Model):
         """
         x, y, weight = keras.utils.unpack_x_y_sample_weight(data)
         seed, step = self._engine.progress.advance(training)
-        batch = self._inference.observe(x, y, seed, training)
-        joint, q, _ = self._inference.infer(batch, training)
-        terms = self.objective(q, joint.prior, joint.log_likelihood, seed, step)
+        inference, objective = self._as_built, self.objective
+        if not training and self._noted.get("prior"):
+            inference, objective = self._inference, objective.with_sampled_kl()
+        batch = inference.observe(x, y, seed, training)
+        joint, q, _ = inference.infer(batch, training)
+        terms = objective(q, joint.prior, joint.log_likelihood, seed, step)
         if training:
             self.encoder.note(q, batch, terms)
         if batch.classes is not None:  # the terms are for each class that a row may have
             terms = batch.classes.bound(terms)
             teacher = self._teacher if training else None
-            terms["loss"] += label_loss(self._inference, batch.classes, teacher, seed)
+            terms["loss"] += label_loss(inference, batch.classes, teacher, seed)
         terms["bits_per_dim"] = self.likelihood.bits_per_dim(terms["elbo"])
         return self._engine.stepper.mean_loss(terms["loss"], weight), terms
 
@@ -169,7 +176,7 @@ class VAE(keras.Model):
         return self.likelihood.data_dtype
 
     def prior_distribution(self) -> tfd.Distribution:
-        """p(z), with event shape [latent_dim]."""
+        """p(z), with event shape [latent_dim]. After `fit_prior` it is the fitted mixture."""
         return self._inference.prior_distribution()
 
     # Using a fitted model
@@ -333,6 +340,7 @@ class VAE(keras.Model):
     def adapt(self, x: Any, y: Any = None) -> None:
         """Builds the model and learns the data's location and scale, as the first `fit` does."""
         self._adapt(self._feed(as_source(x, y)))
+        self._set_fitted_prior(None)
 
     def fit(
         self,
@@ -388,15 +396,27 @@ class VAE(keras.Model):
                 validation_data = tuple(validation_data)
             held = as_source(validation_data, batch_size=validation_batch_size or batch_size)
             validation = self._feed(held, validation_steps, "validation_steps")
-        warn = functools.partial(survey.warn_of_other_units, likelihood=self.likelihood)
         span = range(initial_epoch, whole_number("epochs", epochs, least=0))
-        trained = self._engine.progress.steps
-        plan = Plan(train, validation, span, shuffle, validation_freq, warn if trained else None)
+        plan = Plan(train, validation, span, shuffle, validation_freq, self._see_first_batch)
         pace = {"epochs": epochs, "steps": train.length, "validation_freq": validation_freq}
         callbacks = listed(self, callbacks, verbose, True, **pace)
         saved = None if checkpoint is None else self._checkpoints(checkpoint, plan, callbacks)
-        self._engine.fit(plan, callbacks, saved)
+        with self._changing_codes():
+            self._engine.fit(plan, callbacks, saved)
         return self.history
+
+    def fit_prior(self, x: Any, y: Any = None) -> None:
+        """Fits p(z) to the codes of the training data, so that samples look like that data.
+
+        The new prior is a mixture of Gaussians, whose size is chosen on held-out codes. Every
+        method and export uses it until the next `fit`, which goes back to `self.prior`. It reads
+        a random sample of at most 50,000 rows. See docs/samples.md.
+
+        Raises:
+            ValueError: For a ladder, or too few rows. The model then stays as it was.
+        """
+        found = fit_to_codes(self._evaluator, as_source(x, y), self.seed)
+        self._set_fitted_prior(FittedPrior.of(found.gaussians))
 
     def evaluate(
         self,
@@ -420,8 +440,10 @@ class VAE(keras.Model):
     ) -> Any:
         """Takes one training step."""
         self._meet(feed := self._feed(as_source(x, y, sample_weight, WHOLE)))
+        survey.admit(next(feed.epoch()).x, self.likelihood, self.distribute_strategy)
         self.reset_metrics()
-        logs = self._engine.train(feed.epoch(), 1, listed(self, None, 0))
+        with self._changing_codes():
+            logs = self._engine.train(feed.epoch(), 1, listed(self, None, 0))
         return self._engine.in_keras_order(logs, return_dict)
 
     def test_on_batch(
@@ -460,9 +482,14 @@ class VAE(keras.Model):
     # What the layers below are handed
 
     @property
-    def _inference(self) -> Inference:
+    def _as_built(self) -> Inference:
+        """The model that training sees, which never has a fitted prior."""
         sampled_kl = getattr(self.objective, "kl", None) == "monte_carlo"
         return Inference(self.encoder, self.decoder, self.prior, sampled_kl, self._classifier)
+
+    @property
+    def _inference(self) -> Inference:
+        return dataclasses.replace(self._as_built, prior=self._noted.get("prior") or self.prior)
 
     @property
     def _door(self) -> Door:
@@ -487,7 +514,24 @@ class VAE(keras.Model):
 
     def _constants(self) -> Hashable:
         objective = id(self.objective), *self.objective.constants().items()
-        return *objective, self.likelihood.unseen, self._teacher
+        return *objective, self.likelihood.constants(), self._teacher, self._noted.get("prior")
+
+    def _set_fitted_prior(self, prior: FittedPrior | None) -> None:
+        if prior is not self._noted.get("prior"):
+            self._noted["prior"] = prior
+            self._traces.clear()
+
+    @contextlib.contextmanager
+    def _changing_codes(self) -> Iterator[None]:
+        """Drops a fitted prior. It comes back if an error leaves the model as it was."""
+        fitted, steps = self._noted.get("prior"), self._engine.steps_taken
+        self._set_fitted_prior(None)
+        try:
+            yield
+        except BaseException:
+            if self._engine.steps_taken == steps:
+                self._set_fitted_prior(fitted)
+            raise
 
     def _feed(self, source: Source, steps: int | None = None, argument: str | None = None) -> Feed:
         return distribute.share(self.distribute_strategy, self._door.feed(source, steps, argument))
@@ -501,13 +545,18 @@ class VAE(keras.Model):
             self._adapt(feed)
         self._engine.get_ready(self.likelihood.data_shape)
 
+    def _see_first_batch(self, x: np.ndarray) -> None:
+        if self._engine.progress.steps:
+            survey.warn_of_other_units(x, self.likelihood)
+        survey.admit(x, self.likelihood, self.distribute_strategy)
+
     def _adapt(self, feed: Feed) -> None:
         data, given = survey.summarise(feed, self.condition, self.distribute_strategy)
         with distribute.scope(self.distribute_strategy):
             if not self.built:
                 assembly.plan(self._inference, data, given)
                 self.build((None, *data.shape))
-            assembly.adapt(self._inference, data, given)
+            assembly.adapt(self._as_built, data, given)
             self._engine.progress.note_data()
 
     def _checkpoints(self, folder: files.PathLike, plan: Plan, callbacks: Any) -> Checkpoints:
@@ -546,6 +595,15 @@ class VAE(keras.Model):
         with files.replacing(filepath, keep=self._is_chief, overwrite=overwrite) as draft:
             super().save_weights(draft, **kwargs)
 
+    def save_own_variables(self, store: keras_file.Store) -> None:
+        super().save_own_variables(store)
+        keras_file.write_prior(store, self._noted.get("prior"))
+
+    def load_own_variables(self, store: keras_file.Store) -> None:
+        variables, prior = keras_file.read_prior(store)
+        super().load_own_variables(variables)
+        self._set_fitted_prior(prior)
+
     def _parts(self) -> dict[str, object]:
         bodies = {"encoder_body": self.encoder.body, "decoder_body": self.decoder.body}
         return {
@@ -575,7 +633,7 @@ class VAE(keras.Model):
 
     def get_build_config(self) -> dict[str, Any] | None:
         own = {"least_batch_size": self._engine.least_batch_size}
-        return keras_file.state_of(self._inference) | own if self.built else None
+        return keras_file.state_of(self._as_built) | own if self.built else None
 
     def build_from_config(self, config: dict[str, Any]) -> None:
         self.likelihood.data_dtype = config["data_dtype"]

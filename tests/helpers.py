@@ -78,7 +78,8 @@ class LinearGaussian:
         bodies = {name: keras.layers.Identity() for name in ("encoder_body", "decoder_body")}
         model = kvae.VAE(2, seed=0, **bodies, **kwargs)
         model.adapt(self.x)
-        model.likelihood.set_weights([np.zeros(5), np.ones(5), np.zeros(5)])
+        for name, value in {"location": 0, "unit": 1, "floor": 0}.items():
+            getattr(model.likelihood, name).assign(np.full(5, value))
         loc, scale = model.decoder.heads
         loc.set_weights([self.w, self.b])
         scale.set_weights([np.zeros((2, 5)), np.log(np.expm1(self.noise))])

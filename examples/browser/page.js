@@ -1,4 +1,5 @@
-const SIDE = 28;
+import { SIDE, asMnist, trace } from "./ink.js";
+
 const REACH = 3; // deviations of the prior, to either side
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const $ = (id) => document.getElementById(id);
@@ -15,13 +16,18 @@ function mark(pad, [x, y]) {
   Object.assign(pad.querySelector(".dot").style, { left: `${100 * x}%`, top: `${100 * y}%` });
 }
 
+// Follows the first finger on the pad until it lifts, and no other.
 function onDrag(pad, move) {
+  let finger = null;
   pad.onpointerdown = pad.onpointermove = (event) => {
-    const begins = event.type === "pointerdown";
-    if (begins) pad.setPointerCapture(event.pointerId);
-    if (!pad.hasPointerCapture(event.pointerId)) return;
+    const begins = event.type === "pointerdown" && finger === null && event.button === 0;
+    if (begins) pad.setPointerCapture((finger = event.pointerId));
+    if (event.pointerId !== finger) return;
     const box = pad.getBoundingClientRect();
     move([(event.clientX - box.x) / box.width, (event.clientY - box.y) / box.height].map(clamp), begins);
+  };
+  pad.onpointerup = pad.onpointercancel = (event) => {
+    if (event.pointerId === finger) finger = null;
   };
 }
 
@@ -39,9 +45,9 @@ async function samples(model) {
 async function latentSpace(model) {
   const sliders = Array.from({ length: model.latents }, (_, j) => {
     const slider = document.createElement("input");
-    Object.assign(slider, { type: "range", min: -REACH, max: REACH, step: 0.1, value: 0 });
+    Object.assign(slider, { type: "range", min: -REACH, max: REACH, step: 0.05, ariaLabel: `Latent ${j + 1}` });
     const label = document.createElement("label");
-    label.append(`Latent ${j}`, slider);
+    label.append(j + 1, slider);
     $("sliders").append(label);
     return slider;
   });
@@ -55,45 +61,66 @@ async function latentSpace(model) {
     [sliders[0].value, sliders[1].value] = [REACH * (2 * x - 1), REACH * (1 - 2 * y)];
     show();
   });
-  await show();
+  $("another").onclick = async () => {
+    (await model.encode(await model.sample())).forEach((value, j) => (sliders[j].value = value));
+    await show();
+  };
+  await $("another").onclick();
 }
 
-function ownDigit(model) {
-  const ink = $("drawing").getContext("2d", { willReadFrequently: true });
-  Object.assign(ink, { strokeStyle: "#fff", lineWidth: 2.4, lineCap: "round" });
+// `scores` are the anomaly scores of real digits.
+function ownDigit(model, scores) {
+  let strokes = [];
   let pen = [0.5, 0.25];
+  let lifted = true;
+  let latest = 0;
 
-  async function move(to, draws) {
-    const from = pen;
-    mark($("sheet"), (pen = to));
-    if (!draws) return;
-    ink.beginPath();
-    for (const [x, y] of [from, to]) ink.lineTo(SIDE * x, SIDE * y);
-    ink.stroke();
-    const { data } = ink.getImageData(0, 0, SIDE, SIDE);
-    const x = Array.from({ length: SIDE * SIDE }, (_, i) => data[4 * i + 3] / 255);
-    paint($("reconstruction"), await model.decode(await model.encode(x)));
-    $("score").value = (await model.score(x)).toFixed(0);
+  async function show() {
+    const turn = ++latest;
+    trace($("drawing"), strokes, 0.05);
+    if (!strokes.length) {
+      for (const id of ["centred", "reconstruction"]) paint($(id), []);
+      $("score").value = "Nothing is drawn yet.";
+      return;
+    }
+    await new Promise(requestAnimationFrame); // a pen reports more often than a screen draws
+    if (turn !== latest) return;
+    const x = asMnist(strokes);
+    const [redrawn, score] = [await model.decode(await model.encode(x)), await model.score(x)];
+    if (turn !== latest) return;
+    paint($("centred"), x);
+    paint($("reconstruction"), redrawn);
+    const percent = Math.floor((100 * scores.filter((real) => real < score).length) / scores.length);
+    $("score").value = `Your drawing is stranger than ${percent}% of real digits.`;
   }
 
-  onDrag($("sheet"), (to, begins) => move(to, !begins));
+  onDrag($("sheet"), (to, begins) => {
+    if (begins || !strokes.length) strokes.push([]);
+    strokes.at(-1).push(to);
+    mark($("sheet"), (pen = to));
+    show();
+  });
   $("sheet").onkeydown = (event) => {
     if (!ARROWS[event.key]) return;
     event.preventDefault();
-    move(pen.map((at, axis) => clamp(at + ARROWS[event.key][axis] / 14)), event.shiftKey);
+    if (event.shiftKey && (lifted || !strokes.length)) strokes.push([pen]);
+    mark($("sheet"), (pen = pen.map((at, axis) => clamp(at + ARROWS[event.key][axis] / 14))));
+    if ((lifted = !event.shiftKey)) return;
+    strokes.at(-1).push(pen);
+    show();
   };
   $("clear").onclick = () => {
-    for (const id of ["drawing", "reconstruction"]) $(id).getContext("2d").clearRect(0, 0, SIDE, SIDE);
-    $("score").value = "none yet";
+    strokes = [];
+    show();
   };
-  move(pen, false);
+  mark($("sheet"), pen);
 }
 
 try {
   const model = await (await import("./model.js")).load("mnist.tflite");
   await samples(model);
   await latentSpace(model);
-  ownDigit(model);
+  ownDigit(model, await (await fetch("scores.json")).json());
   Object.assign($("controls"), { disabled: false, inert: false });
   $("status").textContent = "The model runs on your own machine. Nothing is sent anywhere.";
 } catch (error) {

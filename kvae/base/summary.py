@@ -91,6 +91,22 @@ class Summary:
         return np.where(self.low == self.high, 1, np.clip((share - 0.1) / 0.2, 0, 1))
 
     @functools.cached_property
+    def limits(self) -> np.ndarray:
+        """[2, D]: the ends of a piled feature's range that look like hard limits, or infinity.
+
+        Those are both ends of a range that the features share, and otherwise an end with a pile.
+        """
+        ends, varies = np.stack([self.low, self.high]), self.high > self.low
+        if shared_range(self.low, self.high):
+            shared = np.array([[self.low[varies].min()], [self.high[varies].max()]])
+            within = (self.low >= shared[0]) & (self.high <= shared[1]) & ~self.unseen
+            ends, hard = shared, (self.pile > 0) & within
+        else:
+            piled = np.stack([(self.sample == end).sum(0) - 1 for end in ends]) / self._seen > 0.1
+            hard = piled & varies
+        return np.where(hard, ends, [[-np.inf], [np.inf]])
+
+    @functools.cached_property
     def extent(self) -> np.ndarray:
         """The range that each feature may be expected to span, always above zero.
 

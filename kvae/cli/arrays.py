@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,16 +15,21 @@ from kvae import plots
 from kvae.base import files
 from kvae.base.noise import chunk_seed
 from kvae.base.text import composed
+from kvae.cli.console import show
 from kvae.conditions import Label
 from kvae.data import writers
 from kvae.data.readers import Data
 from kvae.data.readers.arrays import CHUNK_VALUES
+from kvae.evaluation import sample_quality
+from kvae.evaluation.codes import NoPriorError
+from kvae.evaluation.quality import NEIGHBOURS
 from kvae.latents import Ladder
 from kvae.model import VAE, load
 from kvae.plots.maps import overlays
 
 EPOCHS = 20
 LADDER_STEPS, MOST_LADDER_EPOCHS = 2000, 100
+MOST_COMPARED = 2000  # rows, for the quality of samples
 
 
 def fit(data: Data, progress: Path, seed: int | None, options: dict[str, Any]) -> VAE:
@@ -50,6 +56,11 @@ def fit(data: Data, progress: Path, seed: int | None, options: dict[str, Any]) -
     if batch := model.latents.batch_size(x.shape[1:]):
         epochs = min(max(LADDER_STEPS // math.ceil(len(x) / batch), EPOCHS), MOST_LADDER_EPOCHS)
     model.fit(x, y, epochs=options["epochs"] or epochs, checkpoint=progress)
+    if not is_ladder:
+        try:
+            model.fit_prior(x, y)
+        except NoPriorError as error:
+            warnings.warn(f"The prior stays N(0, I). {error}", stacklevel=1)
     return model
 
 
@@ -100,6 +111,19 @@ def score(model: VAE, data: Data, out: Path, maps: Path | None) -> None:
             return rows.assign(anomaly_score=-model.log_prob(x, verbose=False))
 
         writers.write_table((scored(*piece) for piece in pieces), out, count)
+
+
+def evaluate(model: VAE, data: Data) -> None:
+    x = sized(data, model).array(model.data_shape)
+    show(model.diagnose(x))
+    count = min(len(x), MOST_COMPARED, CHUNK_VALUES // model.likelihood.size)
+    if count > NEIGHBOURS:
+        real = x[np.sort(np.random.default_rng(0).choice(len(x), count, replace=False))]
+        drawn = model.sample(count, seed=0)
+        # Both sets get the same gaps, filled with the same values, so that gaps favour neither.
+        gaps, filling = np.isnan(real) | np.isnan(drawn), np.nan_to_num(drawn.mean(0))
+        quality = sample_quality(np.where(gaps, filling, real), np.where(gaps, filling, drawn))
+        show(f"Samples: {count:,} draws beside as many of these rows\n{quality}")
 
 
 def _classes(model: VAE) -> np.ndarray:

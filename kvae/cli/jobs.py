@@ -207,7 +207,7 @@ def evaluate(path: Path, data: Data, target: str | None, plot: Path | None) -> N
             with files.replacing(plot) as draft:
                 plots.columns(table, synthetic).savefig(draft)
     else:
-        show(model.diagnose(arrays.sized(data, model).array(model.data_shape)))
+        arrays.evaluate(model, data)
 
 
 def export(path: Path, out: Path, format: str) -> None:

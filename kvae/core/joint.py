@@ -26,8 +26,10 @@ class Joint(NamedTuple):
         return self.decoder.params(z, self.batch.condition, self.training)
 
     def log_likelihood_of(self, params: Params) -> tf.Tensor:
-        each = self.decoder.likelihood.log_prob_of_seen(params, self.batch.x, self.batch.mask)
-        return tf.reduce_sum(each, -1)
+        likelihood, mask = self.decoder.likelihood, self.batch.mask
+        if self.training:
+            params = likelihood.for_training(params, mask)
+        return tf.reduce_sum(likelihood.log_prob_of_seen(params, self.batch.x, mask), -1)
 
     def log_likelihood(self, z: tf.Tensor) -> tf.Tensor:
         return self.log_likelihood_of(self.params(z))

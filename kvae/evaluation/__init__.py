@@ -1,6 +1,14 @@
-"""Estimates of the likelihood, and what they say about a model."""
+"""Estimates of the likelihood, what they say about a model, and the quality of its samples."""
 
 from kvae.evaluation.annealing import Bounds, annealed_bounds, annealed_log_prob
+from kvae.evaluation.quality import SampleQuality, sample_quality
 from kvae.evaluation.report import Report
 
-__all__ = ["Bounds", "Report", "annealed_bounds", "annealed_log_prob"]
+__all__ = [
+    "Bounds",
+    "Report",
+    "SampleQuality",
+    "annealed_bounds",
+    "annealed_log_prob",
+    "sample_quality",
+]

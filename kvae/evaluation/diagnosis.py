@@ -1,5 +1,6 @@
 """What limits a model, in figures and in words."""
 
+import contextlib
 import math
 from typing import Any
 
@@ -11,6 +12,7 @@ from kvae.base import noise
 from kvae.base.stepwise import kl_of_each
 from kvae.core.inference import Inference
 from kvae.data.sources import Source
+from kvae.evaluation.codes import NoPriorError, fit_to_codes
 from kvae.evaluation.evaluator import Evaluator
 from kvae.evaluation.report import Report
 from kvae.likelihoods import Likelihood
@@ -19,6 +21,7 @@ ACTIVE_VARIANCE = 0.01  # of a latent's mean over the data, as in Burda et al. (
 COLLAPSED_RATE = 0.1  # nats
 FEW_EFFECTIVE_DRAWS = 3
 MOMENT_DRAWS = 256
+NOTABLE_GAIN = 0.25  # nats, of a fitted prior over the present one
 
 
 def diagnose(run: Evaluator, source: Source, num_samples: int, seed: int | None) -> Report:
@@ -46,6 +49,8 @@ def diagnose(run: Evaluator, source: Source, num_samples: int, seed: int | None)
         kl_per_group=np.add.reduceat(kl.mean(0), np.cumsum([0, *sizes[:-1]])),
     )
     _explain(report, likelihood)
+    with contextlib.suppress(NoPriorError):
+        _explain_prior(report, *fit_to_codes(run, source, seed).gain(run))
     return report
 
 
@@ -101,4 +106,13 @@ def _explain(report: Report, likelihood: Likelihood) -> None:
             "The log-likelihood should not be trusted: a draw or two carry all the weight, so "
             "the true value may be well above it. Try more `num_samples`, "
             "kvae.evaluation.annealed_log_prob, posterior='flow' or objective='iwae'."
+        )
+
+
+def _explain_prior(report: Report, gain: float, error: float) -> None:
+    if gain > max(NOTABLE_GAIN, 2 * error):
+        report.warnings.append(
+            "The codes do not fill the prior, so many samples come from where the decoder has "
+            f"seen no data. A prior fitted to these rows gains {gain:.1f} nats on others. Call "
+            "`fit_prior` on the training data."
         )

@@ -1,6 +1,7 @@
 """The `.keras` file: its version, and what it holds beside Keras's own configs and weights."""
 
 import json
+from collections.abc import MutableMapping
 from operator import attrgetter
 from typing import Any
 
@@ -10,11 +11,15 @@ from kvae.base import files
 from kvae.base.parts import restore_trainable
 from kvae.conditions import Label
 from kvae.core.inference import Inference
+from kvae.priors.fitted import FittedPrior
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # which added the fitted prior, and the bounds of a Gaussian's means
 # Layers whose `trainable` a file keeps. Setting one sets all inside it, so outer ones lead.
 _FREEZABLE = ("encoder", "decoder", "prior", "likelihood")
 _INNER = ("encoder.body", "decoder.body", "encoder.posterior")
+_PRIOR_KEYS = {name: f"fitted_prior_{name}" for name in FittedPrior.ARRAYS}
+
+Store = MutableMapping[str, np.ndarray]  # a layer's own arrays in the file of weights
 
 
 def state_of(inference: Inference) -> dict[str, Any]:
@@ -35,6 +40,19 @@ def restore(inference: Inference, state: dict[str, Any]) -> None:
     saved.setdefault("likelihood", saved.get("encoder", True) and saved.get("decoder", True))
     for name, trainable in saved.items():
         restore_trainable(attrgetter(name)(inference), trainable)
+
+
+def write_prior(store: Store, prior: FittedPrior | None) -> None:
+    """Puts a fitted prior beside the model's own variables, so that files of weights hold it too."""
+    for name, array in ({} if prior is None else prior.arrays).items():
+        store[_PRIOR_KEYS[name]] = array
+
+
+def read_prior(store: Store) -> tuple[Store, FittedPrior | None]:
+    """The rest of `store`, and the fitted prior if it holds one."""
+    rest = {key: np.array(store[key]) for key in list(store.keys())}
+    arrays = {name: rest.pop(key) for name, key in _PRIOR_KEYS.items() if key in rest}
+    return rest, FittedPrior(**arrays) if arrays else None
 
 
 def check(path: files.PathLike) -> None:

@@ -2,7 +2,7 @@
 
 import abc
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,14 @@ class Likelihood(Part, abc.ABC):
         each = self.log_prob(params, x)
         return each if mask is None else tf.where(mask, each, 0.0)
 
+    def for_training(self, params: Params, mask: tf.Tensor | None) -> Params:
+        """Parameters of the same distribution, with whatever gradient trains them best."""
+        return params
+
+    def constants(self) -> Hashable:
+        """What a trace of a training step freezes."""
+        return self.unseen
+
     def mean(self, params: Params) -> tf.Tensor:
         """The mean of each feature, [..., D]."""
         return tf.cast(self.features(params).mean(), self.data_dtype)
@@ -92,7 +100,7 @@ class Likelihood(Part, abc.ABC):
         return tf.zeros_like(self.mean(params), tf.bool)
 
     def floor_is_deliberate(self) -> bool:
-        """Whether that floor was raised because most features pile up on one value."""
+        """Whether that floor is there because most features pile up on one value."""
         return False
 
     def observe(self, x: tf.Tensor, seed: tf.Tensor, training: bool = False) -> tf.Tensor:
@@ -130,3 +138,6 @@ class Likelihood(Part, abc.ABC):
         """Learns the data's location and scale."""
         self.location.assign(summary.mean)
         self.unit.assign(summary.unit)
+
+    def admit(self, low: np.ndarray, high: np.ndarray) -> None:
+        """Makes room for later data, in which each feature runs from `low` to `high`."""

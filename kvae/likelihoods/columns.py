@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Self
 
 import keras
@@ -63,6 +63,10 @@ class Columns(Likelihood):
         for part, span in self._spans():
             part.adapt(summary.select(span))
 
+    def admit(self, low: np.ndarray, high: np.ndarray) -> None:
+        for part, span in self._spans():
+            part.admit(low[span], high[span])
+
     def heads(self) -> dict[str, int]:
         parts = enumerate(self.parts)
         return {f"{head}_{i}": size for i, part in parts for head, size in part.heads().items()}
@@ -76,6 +80,16 @@ class Columns(Likelihood):
 
     def log_prob(self, params: Params, x: tf.Tensor) -> tf.Tensor:
         return tf.concat([p.log_prob(own, x[..., span]) for p, span, own in self.split(params)], -1)
+
+    def for_training(self, params: Params, mask: tf.Tensor | None) -> Params:
+        changed = dict(params)
+        for index, (part, span, own) in enumerate(self.split(params)):
+            own = part.for_training(own, None if mask is None else mask[:, span])
+            changed |= {f"{head}_{index}": value for head, value in own.items()}
+        return changed
+
+    def constants(self) -> Hashable:
+        return super().constants(), *(part.constants() for part in self.parts)
 
     def mean(self, params: Params) -> tf.Tensor:
         return self._joined([part.mean(own) for part, _, own in self.split(params)])

@@ -1,7 +1,7 @@
-"""The Gaussian likelihood, and the floor under its scale."""
+"""The Gaussian likelihood, and how it learns data that piles up on one value."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,20 +15,28 @@ from kvae.base.special import softplus
 from kvae.base.summary import Summary
 from kvae.likelihoods.base import Likelihood, Params
 
-PILED_FLOOR = 0.1  # of a feature's extent
-SMOOTH_FLOOR = 0.002  # of a feature's unit
+SMOOTH_FLOOR, PILED_FLOOR = 0.002, 0.03  # of a feature's unit
+FEW_FEATURES = 64  # docs/samples.md has the ablation
+MEAN_BOUNDS = "mean_bounds"  # the name of a weight that files before format 3 lack
+
+
+def no_bounds(shape: Sequence[int], dtype: str) -> np.ndarray:
+    """[2, D]: the lowest and the highest number."""
+    return np.outer([-1, 1], np.full(shape[1], np.finfo(dtype).max)).astype(dtype)
 
 
 @register
 class Gaussian(Likelihood):
     """A diagonal Gaussian in the units of the data.
 
-    Where many rows share one exact value, such as the black of an image, an unbounded scale
-    head wins any likelihood it likes there and neglects everything else. So the scale has a
-    floor: high for features that pile up on one value, and very low for smooth ones.
+    Where many rows share one exact value, such as the black of an image, a scale can shrink
+    without limit, and the gradient there drowns the rest. So scales have a floor. The means of
+    such features learn as if they shared one scale, and stop at the ends of the data's range.
+    docs/mathematics.md has the formulas.
 
     Args:
-        min_scale: The floor, in the units of the data. By default it is read off the data.
+        min_scale: A floor of your own, in the units of the data. With it, no feature is treated
+            as piled: the means are free, and follow the ELBO's own gradient.
     """
 
     def __init__(self, min_scale: float | None = None, **kwargs: Any) -> None:
@@ -39,11 +47,33 @@ class Gaussian(Likelihood):
         super().build(input_shape, data_dtype)
         # In standardised units, like the heads.
         self.floor = self._statistic("floor", self.size, self.min_scale or SMOOTH_FLOOR)
+        self.mean_bounds = self.add_weight(
+            name=MEAN_BOUNDS,
+            shape=(2, self.size),
+            initializer=no_bounds,
+            dtype=data_dtype,
+            trainable=False,
+            autocast=False,
+        )
 
     def adapt(self, summary: Summary) -> None:
         super().adapt(summary)
-        floor = np.maximum(PILED_FLOOR * summary.pile * summary.extent, SMOOTH_FLOOR * summary.unit)
-        self.floor.assign((self.min_scale or floor) / summary.unit)
+        bounds = no_bounds(self.mean_bounds.shape, self.data_dtype)
+        if self.min_scale is None:
+            self.floor.assign(SMOOTH_FLOOR + summary.pile * (PILED_FLOOR - SMOOTH_FLOOR))
+            bounds = np.where(np.isfinite(summary.limits), summary.limits, bounds)
+        else:
+            self.floor.assign(self.min_scale / summary.unit)
+        self.mean_bounds.assign(bounds)
+
+    def admit(self, low: np.ndarray, high: np.ndarray) -> None:
+        """Bounds that were equal, as those of pixels are, move together."""
+        bounds = self.mean_bounds.numpy()
+        for own, seen, outermost in zip(bounds, (low, high), (np.minimum, np.maximum), strict=True):
+            values, group = np.unique(own, return_inverse=True)
+            outermost.at(values, group, seen.astype(own.dtype))
+            own[:] = values[group]
+        self.mean_bounds.assign(bounds)
 
     def set_min_scale(self, min_scale: float) -> None:
         """Moves the floor of a model that has seen its data."""
@@ -62,7 +92,7 @@ class Gaussian(Likelihood):
     def log_prob(self, params: Params, x: tf.Tensor) -> tf.Tensor:
         # Standardising first keeps float32 accurate whatever the data's offset.
         scale = self._standard_scale(params)
-        error = (self.standardise(x) - params["loc"]) / scale
+        error = (self.standardise(x) - self._standard_loc(params)) / scale
         log_unit = tf.cast(tf.math.log(self.unit), tf.float32)
         return self._standard_log_prob(error) - tf.math.log(scale) - log_unit
 
@@ -70,7 +100,8 @@ class Gaussian(Likelihood):
         return -0.5 * tf.square(error) - 0.5 * math.log(2 * math.pi)
 
     def mean(self, params: Params) -> tf.Tensor:
-        return self._in_units(params["loc"]) + self.location
+        low, high = tf.unstack(self.mean_bounds.value)
+        return tf.clip_by_value(self._in_units(params["loc"]) + self.location, low, high)
 
     def sample(self, params: Params, seed: tf.Tensor) -> tf.Tensor:
         return self._at(params, noise.normal(tf.shape(params["loc"]), seed))
@@ -79,13 +110,44 @@ class Gaussian(Likelihood):
         return self._at(params, noise.box_muller(*u))
 
     def _at(self, params: Params, eps: tf.Tensor) -> tf.Tensor:
-        return self.mean({"loc": params["loc"] + self._standard_scale(params) * eps})
+        return self.mean(params) + self._in_units(self._standard_scale(params) * eps)
+
+    def for_training(self, params: Params, mask: tf.Tensor | None) -> Params:
+        """Beta-NLL with beta = 1 (Seitzer et al. 2022), for the features that pile up.
+
+        A weight of variance / shared variance turns the mean's gradient, error / variance, into
+        error / shared variance. The best scale for a given mean stays where it was.
+        """
+        if self.min_scale is not None:
+            return params
+        pile = tf.clip_by_value((self.floor - SMOOTH_FLOOR) / (PILED_FLOOR - SMOOTH_FLOOR), 0, 1)
+        if mask is not None:
+            pile = tf.where(mask, pile, 0.0)
+        variance = pile * tf.square(self._standard_scale(params))
+        count, summed = (tf.reduce_sum(each, -1, keepdims=True) for each in (pile, variance))
+        # Many features, as pixels are, err together, and so tell less than their number suggests.
+        inflation = tf.maximum(tf.math.log(count / FEW_FEATURES), 1.0)
+        weight = 1 - pile + variance * tf.math.divide_no_nan(count, inflation * summed)
+
+        def weighted(value: tf.Tensor, head: tf.Tensor) -> tf.Tensor:
+            still = tf.stop_gradient
+            return still(value) + still(weight) * (head - still(head))
+
+        # The gradient passes the bounds, so that a mean which is stuck at one can come back.
+        loc = weighted(self._standard_loc(params), params["loc"])
+        return params | {"loc": loc, "scale": weighted(params["scale"], params["scale"])}
+
+    def constants(self) -> Hashable:
+        return super().constants(), self.min_scale is None
 
     def on_floor(self, params: Params) -> tf.Tensor:
         return self._standard_scale(params) < 1.2 * self.floor
 
     def floor_is_deliberate(self) -> bool:
         return self.min_scale is None and bool(np.median(self.floor) > 2 * SMOOTH_FLOOR)
+
+    def _standard_loc(self, params: Params) -> tf.Tensor:
+        return tf.clip_by_value(params["loc"], *tf.unstack(self.standardise(self.mean_bounds)))
 
     def _standard_scale(self, params: Params) -> tf.Tensor:
         return softplus(params["scale"]) + self.floor
@@ -95,6 +157,13 @@ class Gaussian(Likelihood):
 
     def _in_units(self, value: tf.Tensor) -> tf.Tensor:
         return tf.cast(value, self.data_dtype) * self.unit
+
+    def load_own_variables(self, store: Mapping[str, np.ndarray]) -> None:
+        arrays = [store[str(number)] for number in range(len(store.keys()))]
+        place, shape = list(map(id, self.variables)).index(id(self.mean_bounds)), (2, self.size)
+        if place == len(arrays) or arrays[place].shape != shape:
+            arrays.insert(place, no_bounds(shape, self.data_dtype))
+        super().load_own_variables({str(number): array for number, array in enumerate(arrays)})
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "min_scale": self.min_scale}

@@ -18,9 +18,10 @@ import numpy as np
 
 from kvae.base import files, private
 from kvae.data.door import Feed
+from kvae.likelihoods.gaussian import MEAN_BOUNDS, no_bounds
 from kvae.training import distribute, fingerprint
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 KEPT = 2
 _NAMES = "epoch-" + "[0-9]" * 8 + ".npz"
 # What Keras's callbacks remember between epochs. Your own callbacks can use the same names.
@@ -122,6 +123,8 @@ class Checkpoints:
             files.check_version(header["format_version"], FORMAT_VERSION)
             if header["format_version"] == 1:
                 self._from_format_1(header, arrays)
+            if header["format_version"] <= 2:
+                self._from_format_2(arrays)
             return header, arrays
         if paths:
             raise ValueError(
@@ -132,12 +135,21 @@ class Checkpoints:
     def _from_format_1(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         """Format 1 numbered the variables, in the order that Keras lists them."""
         header["settings"] = fingerprint.comparable(header["settings"])
-        renamed = {f"variable_{i}": name for i, name in enumerate(self.variables)}
-        for number, (i, name) in itertools.product(
-            range(len(self.callbacks)), enumerate(self._weights)
-        ):
+        variables, weights = (
+            [name for name in names if not _is_bounds(name)]
+            for names in (self.variables, self._weights)
+        )
+        renamed = {f"variable_{i}": name for i, name in enumerate(variables)}
+        for number, (i, name) in itertools.product(range(len(self.callbacks)), enumerate(weights)):
             renamed[f"best_{number}_{i}"] = f"best_{number}/{name}"
         arrays.update({new: arrays[old] for old, new in renamed.items() if old in arrays})
+
+    def _from_format_2(self, arrays: dict[str, np.ndarray]) -> None:
+        """Up to format 2, a Gaussian's means had no bounds."""
+        holders = {"", *(name.split("/")[0] + "/" for name in arrays if name.startswith("best_"))}
+        for holder, name in itertools.product(holders, filter(_is_bounds, self.variables)):
+            variable = self.variables[name]
+            arrays[holder + name] = no_bounds(variable.shape, variable.dtype)
 
     def _require_same_run(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         for feed, now, saved in zip(self.feeds, self.data, header["data"], strict=False):
@@ -192,6 +204,10 @@ class Checkpoints:
             old.unlink()
         for abandoned in self.folder.glob(".epoch-*.draft"):
             shutil.rmtree(abandoned)
+
+
+def _is_bounds(name: str) -> bool:
+    return name.startswith(f"likelihood/{MEAN_BOUNDS}#")
 
 
 def _paths(folder: Path) -> list[Path]:

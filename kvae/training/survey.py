@@ -61,6 +61,14 @@ def still_unseen(
     return tuple(itertools.compress(features, everywhere == 0))
 
 
+def admit(x: np.ndarray, likelihood: Likelihood, strategy: distribute.Strategy) -> None:
+    """Makes room in `likelihood` for a batch `x` of later data, and for the other workers'."""
+    x = x.reshape(len(x), likelihood.size).astype("float64")
+    ends = np.fmin.reduce(x, initial=np.inf), np.fmax.reduce(x, initial=-np.inf)
+    low, high = (distribute.gather(strategy, end[None]) for end in ends)
+    likelihood.admit(low.min(0), high.max(0))
+
+
 def warn_of_other_units(x: np.ndarray, likelihood: Likelihood) -> None:
     """Warns if the batch `x` lies far outside what `likelihood` learned, or in a speck of it."""
     location, unit = likelihood.location.numpy(), likelihood.unit.numpy()

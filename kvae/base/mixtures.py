@@ -1,0 +1,155 @@
+"""Fitting a mixture of Gaussians with full covariances, by expectation-maximisation (EM).
+
+A Gaussian's log-density is linear in a point's monomials (1, u_i, u_i u_j), and their sums are its
+sufficient statistics. So each half of an EM step is one matrix product, which is some ten times as
+fast as scikit-learn's loop over the components.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+MOST_COMPONENTS, MOST_COVARIANCE_VALUES = 128, 2**18
+MOST_MIXED_AXES = 32  # along the other axes, all components share one Gaussian
+LEAST_ROWS_EACH = 10  # for a component
+MOST_STEPS, LEAST_GAIN = 40, 0.005  # of EM; the gain is in nats for one point
+LEAST_VARIANCE = 1e-4  # of the points' own, below which float32 monomials resolve nothing
+
+
+class Gaussians(NamedTuple):
+    """M weighted Gaussians in J dimensions."""
+
+    log_weights: np.ndarray  # [M]
+    means: np.ndarray  # [M, J]
+    covariances: np.ndarray  # [M, J, J]
+
+
+def fit_mixture(
+    points: np.ndarray, weights: np.ndarray, held: np.ndarray, random: np.random.Generator
+) -> tuple[Gaussians, np.ndarray]:
+    """Doubles the number of components while the `held` points gain, and then refits on all.
+
+    Args:
+        points: [N, J], on a scale near one, with the axes that have the most structure first.
+        weights: [N], the number of rows that each point counts as.
+        held: [N], true for the points that choose the size.
+
+    Returns:
+        The mixture, and the log-density of the held points before they were fitted too.
+    """
+    size, mixed = points.shape[1], min(points.shape[1], MOST_MIXED_AXES)
+    mean, factor = _one_gaussian(points[~held], weights[~held])
+    white = linalg.solve_triangular(factor, (points - mean).T, lower=True).T
+    terms = _monomials(white[:, :mixed])
+    train, train_weights, test = terms[~held], weights[~held], terms[held]
+    most = min(MOST_COMPONENTS, MOST_COVARIANCE_VALUES / size**2)
+    most = min(most, train_weights.sum() / LEAST_ROWS_EACH)
+
+    best = Gaussians(np.zeros(1), np.zeros((1, mixed)), np.eye(mixed)[None])
+    best_scores = _expect(best, test)[1]
+    for count in 2 ** np.arange(1, int(math.log2(max(most, 1))) + 1):
+        nearest = _nearest_seed(train[:, 1 : 1 + mixed], count, random)
+        candidate = _em(nearest, train, train_weights, mixed)
+        scores = _expect(candidate, test)[1]
+        gain, error = mean_and_error(scores - best_scores, weights[held])
+        if gain > error:
+            best, best_scores = candidate, scores
+        elif gain < -2 * error:
+            break
+
+    if len(best.means) == 1:
+        whole_mean, whole_factor = _one_gaussian(points, weights)
+        found = Gaussians(np.zeros(1), whole_mean[None], (whole_factor @ whole_factor.T)[None])
+    else:
+        best = _em(_expect(best, terms)[0], terms, weights, mixed)
+        inside, outside = np.split(factor, [mixed], 1)
+        covariances = inside @ best.covariances @ inside.T + outside @ outside.T
+        found = Gaussians(best.log_weights, mean + best.means @ inside.T, covariances)
+    unmixed = -0.5 * (np.square(white[held, mixed:]) + math.log(2 * math.pi)).sum(1)
+    return found, best_scores + unmixed - np.log(np.diag(factor)).sum()
+
+
+def mean_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The weighted mean of `values`, and its standard error over the rows that they count as."""
+    mean = np.average(values, weights=weights)
+    variance = np.average(np.square(values - mean), weights=weights)
+    return float(mean), math.sqrt(variance / weights.sum())
+
+
+def _one_gaussian(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the Cholesky factor, as if J more rows had come from a Gaussian without tilt."""
+    size, count = points.shape[1], weights.sum()
+    mean = np.average(points, 0, weights)
+    scatter = (weights[:, None] * (points - mean)).T @ (points - mean)
+    untilted = np.diag(np.diag(scatter) + 1) / (count + 1)
+    return mean, np.linalg.cholesky((scatter + size * untilted) / (count + size))
+
+
+def _monomials(points: np.ndarray) -> np.ndarray:
+    """[N, F]: the upper triangle of the outer product of (1, u) with itself, row by row."""
+    padded = np.column_stack([np.ones(len(points)), points]).astype("float32")
+    return np.hstack([padded[:, i, None] * padded[:, i:] for i in range(padded.shape[1])])
+
+
+def _nearest_seed(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """[N, count]: one where a point is nearest to that one of the seeds of k-means++."""
+    squares = np.square(points).sum(1)
+    nearest, least = np.zeros(len(points), int), np.full(len(points), np.inf)
+    chosen = random.integers(len(points))
+    for number in range(count):
+        distances = np.maximum(squares - 2 * points @ points[chosen] + squares[chosen], 0)
+        nearest[distances < least], least = number, np.minimum(least, distances)
+        chosen = np.searchsorted(np.cumsum(least), random.random() * least.sum())
+    return np.eye(count, dtype="float32")[nearest]
+
+
+def _em(shares: np.ndarray, terms: np.ndarray, weights: np.ndarray, size: int) -> Gaussians:
+    """Goes on from each point's `shares` [N, M] in the components."""
+    weights, last = weights.astype("float32"), -np.inf
+    for _ in range(MOST_STEPS):
+        shares *= weights[:, None]
+        gaussians = _maximise(shares.T @ terms, size)
+        shares, scores = _expect(gaussians, terms)
+        if (score := np.average(scores, weights=weights)) < last + LEAST_GAIN:
+            break
+        last = score
+    return gaussians
+
+
+def _maximise(sums: np.ndarray, size: int) -> Gaussians:
+    """From each component's weighted `sums` [M, F] of the monomials.
+
+    Each covariance is shrunk to the pooled one, as if by J more rows (Friedman 1989), so that a
+    component with few points stays well formed.
+    """
+    moments = np.zeros((len(sums), size + 1, size + 1))
+    rows, columns = np.triu_indices(size + 1)
+    moments[:, rows, columns] = moments[:, columns, rows] = sums
+    counts = moments[:, :1, :1] + 1e-6
+    means = moments[:, :1, 1:] / counts
+    scatters = moments[:, 1:, 1:] - counts * means.mT * means
+    covariances = (scatters + size * scatters.sum(0) / counts.sum()) / (counts + size)
+    variances, axes = np.linalg.eigh(covariances)
+    covariances = axes * np.maximum(variances, LEAST_VARIANCE)[:, None] @ axes.mT
+    return Gaussians(np.log(counts.ravel() / counts.sum()), means[:, 0], covariances)
+
+
+def _expect(gaussians: Gaussians, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's shares in the components [N, M], and its log-density [N]."""
+    log_weights, means, covariances = gaussians
+    count, size = means.shape
+    # u - mean is `shift` times (1, u), so the exponent is a quadratic form in (1, u).
+    shift = np.concatenate([-means[..., None], np.tile(np.eye(size), (count, 1, 1))], 2)
+    form = -0.5 * shift.mT @ np.linalg.solve(covariances, shift)
+    form[:, 0, 0] += log_weights - 0.5 * np.linalg.slogdet(2 * math.pi * covariances)[1]
+    rows, columns = np.triu_indices(size + 1)
+    coefficients = form[:, rows, columns] * np.where(rows == columns, 1, 2)
+    shares = terms @ coefficients.T.astype("float32")
+    top = shares.max(1, keepdims=True)
+    shares -= top
+    np.exp(np.maximum(shares, -40, out=shares), out=shares)  # denormal numbers are slow
+    total = shares.sum(1, keepdims=True)
+    shares /= total
+    return shares, (top + np.log(total))[:, 0]

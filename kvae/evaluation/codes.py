@@ -1,0 +1,93 @@
+"""The data's codes z ~ q(z|x), and the prior that follows them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from kvae.base import noise
+from kvae.base.mixtures import Gaussians, fit_mixture, mean_and_error
+from kvae.core.inference import Inference
+from kvae.data.rows import Rows
+from kvae.data.sampling import RandomRows
+from kvae.data.sources import ArraySource, Source
+from kvae.evaluation.evaluator import Evaluator
+
+MOST_ROWS, MOST_CODE_VALUES = 50_000, 2**23  # in the sample
+LEAST_ROWS, MOST_LATENTS = 20, 2048
+WANTED_DRAWS, MOST_DRAWS_EACH = 20_000, 4  # few rows give several codes each
+HELD_OUT = 5  # one row in so many
+
+
+class NoPriorError(ValueError):
+    """The model, or the number of rows, allows no prior to be fitted."""
+
+
+class PriorFit(NamedTuple):
+    """A mixture, with the held-out codes, their weights, and their log-density before the refit."""
+
+    gaussians: Gaussians
+    held_codes: np.ndarray
+    held_weights: np.ndarray
+    held_log_prob: np.ndarray
+
+    def gain(self, run: Evaluator) -> tuple[float, float]:
+        """The nats by which it beats the model's present prior, and their standard error."""
+        codes = ArraySource(Rows(self.held_codes), 1024)
+        present = run.over_rows(_log_prior, codes)
+        return mean_and_error(self.held_log_prob - present, self.held_weights)
+
+
+def fit_to_codes(run: Evaluator, source: Source, seed: int | None) -> PriorFit:
+    """Maximises the mean of log p(z) over the codes, which is all of the ELBO that p(z) moves."""
+    latents, random = run.inference.latent_dim, np.random.default_rng(seed)
+    if run.inference.levels:
+        raise NoPriorError(
+            "`fit_prior` needs one vector of latents. A ladder learns its prior in `fit`; for more "
+            "typical draws from it, use sample(n, temperature=0.8)."
+        )
+    if latents > MOST_LATENTS:
+        raise NoPriorError(
+            f"`fit_prior` takes at most {MOST_LATENTS:,} latents. The model has {latents:,}."
+        )
+    sample = RandomRows(source, run.door, min(MOST_ROWS, MOST_CODE_VALUES // latents), random)
+    centres, draws = run.over_rows(_codes, sample, noise.make_seed(seed))
+    kept, weights = sample.kept()
+    if len(kept) < (least := max(LEAST_ROWS, 2 * latents)):
+        raise NoPriorError(
+            f"`fit_prior` needs at least {least} rows for {latents} latents. Received: "
+            f"{len(kept)} rows. Pass the training data."
+        )
+    each = min(MOST_DRAWS_EACH, max(1, WANTED_DRAWS // len(kept)))
+    centres, codes = centres[kept], draws[kept, :each].reshape(-1, latents)
+    if not np.isfinite(codes).all():
+        raise ValueError("Some rows' codes are not finite. Look for extreme values in the data.")
+    held = _held_out(centres, random).repeat(each)
+    weights = (weights / weights.mean() / each).repeat(each)
+    # The principal axes of the centres put the latents that are in use first.
+    axes = np.linalg.eigh(np.atleast_2d(np.cov(centres.T)))[1][:, ::-1]
+    (log_weights, means, covariances), scores = fit_mixture(codes @ axes, weights, held, random)
+    gaussians = Gaussians(log_weights, means @ axes.T, axes @ covariances @ axes.T)
+    return PriorFit(gaussians, codes[held], weights[held], scores)
+
+
+def _codes(
+    inference: Inference, x: tf.Tensor, y: tf.Tensor | None, seed: tf.Tensor, index: int
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The centre [B, J] and some draws [B, K, J] of q(z|x), under each row's likeliest label."""
+    seed, y, encoder = noise.fold(seed, index), inference.likeliest(x, y), inference.encoder
+    gaussian = encoder.gaussian_for(inference.given_labels.observe(x, y, seed))
+    z, _ = noise.draw(encoder.posterior.distribution(gaussian), MOST_DRAWS_EACH, seed)
+    return encoder.posterior.centre(gaussian), tf.transpose(z, [1, 0, 2])
+
+
+def _held_out(centres: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A random share of the rows. Copies of a row stay together, unless there is little else."""
+    distinct, group = np.unique(centres, axis=0, return_inverse=True)
+    if len(distinct) < LEAST_ROWS:
+        group = np.arange(len(centres))
+    return random.permutation(group.max() + 1)[group] % HELD_OUT == 0
+
+
+def _log_prior(inference: Inference, z: tf.Tensor, y: None) -> tf.Tensor:
+    return inference.prior_distribution().log_prob(z)
