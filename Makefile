@@ -18,7 +18,7 @@ browser: .venv/.installed-litert  ## Serve the page that runs the MNIST model
 docs: .venv/.installed-docs  ## Build the site in build/site. A broken link is an error
 	rm -rf build/pages && mkdir -p build/pages
 	tar -cf - --exclude='*.npz' --exclude=node_modules --exclude=__pycache__ \
-		README.md LICENSE benchmarks docs examples kvae stubs tests | tar -xf - -C build/pages
+		README.md CHANGELOG.md LICENSE benchmarks docs examples kvae stubs tests | tar -xf - -C build/pages
 	$(BIN)/mkdocs build
 
 test: .venv/.installed-test

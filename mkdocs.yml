@@ -31,6 +31,7 @@ nav:
       - docs/coming-from.md
   - Manual:
       - docs/mathematics.md
+      - docs/samples.md
       - docs/parts.md
       - docs/gaps-and-conditions.md
       - docs/few-labels.md
@@ -45,3 +46,4 @@ nav:
       - docs/api.md
       - docs/reference.md
       - docs/contributing.md
+      - CHANGELOG.md

@@ -2,6 +2,7 @@
 
 import re
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
@@ -24,10 +25,10 @@ def checkout(tmp_path):
 def test_the_mnist_example(checkout):
     options = ["--epochs", 1, "--data", "examples/data/mnist.npz", "--out", "out"]
     printed = run_python(ROOT / "examples/train_mnist.py", *options, cwd=checkout)
-    elbo, log_prob = map(float, re.findall(r"Test .*?(-?[\d.]+) nats", printed))
-    assert elbo < log_prob
+    standard, fitted = map(float, re.findall(r"Test .*?(-?[\d.]+) nats", printed))
+    assert standard < fitted
     assert "(16, 28, 28)" in printed
-    assert len(list(checkout.glob("out_pictures/*.png"))) == 4
+    assert len(list(checkout.glob("out_pictures/*.png"))) == 5
 
 
 def test_the_readme(checkout):
@@ -35,6 +36,8 @@ def test_the_readme(checkout):
     assert blocks
     run_python("-c", "\n".join(blocks), cwd=checkout)
     assert (checkout / "saved_models/digits/saved_model.pb").exists()
+    drawn, shown = (plt.imread(path / "samples.png") for path in (checkout, ROOT / "docs"))
+    assert np.abs(drawn - shown).mean() < 0.01
 
 
 @pytest.mark.slow

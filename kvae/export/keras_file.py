@@ -43,7 +43,7 @@ def restore(inference: Inference, state: dict[str, Any]) -> None:
 
 
 def write_prior(store: Store, prior: FittedPrior | None) -> None:
-    """Puts a fitted prior beside the model's own variables, so that files of weights hold it too."""
+    """Puts a fitted prior beside the model's variables, so that a file of weights has it too."""
     for name, array in ({} if prior is None else prior.arrays).items():
         store[_PRIOR_KEYS[name]] = array
 

@@ -15,7 +15,7 @@ from kvae.base.special import softplus
 from kvae.base.summary import Summary
 from kvae.likelihoods.base import Likelihood, Params
 
-SMOOTH_FLOOR, PILED_FLOOR = 0.002, 0.03  # of a feature's unit
+SMOOTH_FLOOR, PILED_FLOOR = 0.002, 0.02  # of a feature's unit
 FEW_FEATURES = 64  # docs/samples.md has the ablation
 MEAN_BOUNDS = "mean_bounds"  # the name of a weight that files before format 3 lack
 

@@ -64,7 +64,9 @@ class FittedPrior(Prior):
         eps = self._times(self.inverse_tril, tf.reshape(z, [-1, self.latent_dim])) - offsets
         each = log_density(eps, tf.linalg.diag_part(self.scale_tril.value))
         total = tf.reduce_logsumexp(tf.nn.log_softmax(self.logits.value) + each, -1)
-        return tf.ensure_shape(tf.reshape(total, tf.shape(z)[:-1]), z.shape[:-1])
+        total = tf.reshape(total, tf.shape(z)[:-1])
+        total.set_shape(z.shape[:-1])
+        return total
 
     def _times(self, matrices: keras.Variable, vectors: tf.Tensor) -> tf.Tensor:
         """Each of `matrices` [M, J, J] times each of `vectors` [N, J], as [N, M, J]."""

@@ -9,7 +9,10 @@ from kvae.base.mixtures import MOST_MIXED_AXES, Gaussians, fit_mixture
 
 
 def log_density(gaussians, points):
-    each = [w + stats.multivariate_normal(m, c).logpdf(points) for w, m, c in zip(*gaussians, strict=True)]
+    each = [
+        w + stats.multivariate_normal(m, c).logpdf(points)
+        for w, m, c in zip(*gaussians, strict=True)
+    ]
     return special.logsumexp(each, 0)
 
 

@@ -5,7 +5,7 @@ import { createRequire } from "node:module";
 const { chromium } = createRequire(new URL("../../examples/browser/", import.meta.url))("playwright-core");
 const [url, executablePath, folder] = process.argv.slice(2);
 const browser = await chromium.launch({ executablePath, args: ["--disable-background-networking"] });
-const page = await browser.newPage({ viewport: { width: 360, height: 740 } });
+const page = await browser.newPage({ viewport: { width: 360, height: 740 }, hasTouch: true });
 const seen = { elsewhere: [], errors: [] };
 page.on("request", (request) => request.url().startsWith(url) || seen.elsewhere.push(request.url()));
 page.on("pageerror", (error) => seen.errors.push(error.message));
@@ -27,16 +27,56 @@ if (!seen.status.startsWith("The model runs")) throw new Error(seen.status);
 seen.samples = [await pixels("#samples canvas")];
 await press("Tab", "Enter");
 seen.samples.push(await pixels("#samples canvas"));
-await page.locator("#plane").click({ position: { x: 20, y: 30 } });
-await page.locator("#sliders input").last().focus();
-await press("ArrowRight");
-seen.z = await page.$$eval("#sliders input", (all) => all.map((slider) => slider.valueAsNumber));
-seen.decoded = await pixels("#decoded");
+const drawn = async () => {
+  await press();
+  const [centred, redrawn] = [await pixels("#centred"), await pixels("#reconstruction")];
+  return { centred, redrawn, text: await page.textContent("#score") };
+};
 await press("Tab", ...Array(7).fill("Shift+ArrowDown"));
-[seen.drawing, seen.reconstruction] = [await pixels("#drawing", 3), await pixels("#reconstruction")];
-seen.score = Number(await page.textContent("#score"));
+seen.byKeyboard = await drawn();
+
+const onPad = async (points) => {
+  await page.click("#clear");
+  await page.locator("#sheet").scrollIntoViewIfNeeded();
+  const box = await page.locator("#sheet").boundingBox();
+  return points.map(([x, y]) => ({ x: box.x + x * box.width, y: box.y + y * box.height }));
+};
+const strokes = JSON.parse(readFileSync(`${folder}/strokes.json`));
+seen.drawings = {};
+for (const [name, stroke] of Object.entries(strokes)) {
+  const [first, ...rest] = await onPad(stroke);
+  await page.mouse.move(first.x, first.y);
+  await page.mouse.down();
+  for (const { x, y } of rest) await page.mouse.move(x, y);
+  await page.mouse.up();
+  seen.drawings[name] = await drawn();
+}
+
+// A second finger comes down in a corner, a third of the way through the stroke.
+const screen = await page.context().newCDPSession(page);
+const touch = (type, ...points) =>
+  screen.send("Input.dispatchTouchEvent", { type, touchPoints: points.map((point, id) => ({ ...point, id })) });
+const [corner, ...path] = await onPad([[0.05, 0.95], ...strokes["3 large"]]);
+for (const [i, point] of path.entries()) {
+  const second = i < path.length / 3 ? [] : [{ x: corner.x + i, y: corner.y }];
+  await touch(i === 0 || i === Math.ceil(path.length / 3) ? "touchStart" : "touchMove", point, ...second);
+}
+await touch("touchEnd");
+seen.twoFingers = await drawn();
+
+await page.locator("#plane").click({ position: { x: 20, y: 30 } });
+const sliders = page.locator("#sliders input");
+await sliders.last().fill("0");
+await press("ArrowRight");
+seen.z = await sliders.evaluateAll((all) => all.map((slider) => slider.valueAsNumber));
+seen.sliderHeight = (await sliders.last().boundingBox()).height;
+seen.decoded = await pixels("#decoded");
 seen.width = await page.evaluate(() => document.documentElement.scrollWidth);
-await page.screenshot({ path: `${folder}/page.png`, fullPage: true });
+await page.evaluate(() => scrollTo(0, 0));
+for (const colorScheme of ["dark", "light"]) {
+  await page.emulateMedia({ colorScheme });
+  await page.screenshot({ path: `${folder}/${colorScheme}.png`, fullPage: true });
+}
 
 await page.route("**/mnist.tflite", (route) => route.fulfill({ status: 404 }), { times: 1 });
 await page.reload();

@@ -1,57 +1,110 @@
 """The example page in a real Chromium, against Python."""
 
 import json
+import re
 import runpy
 import shutil
+import socket
 import subprocess
 import threading
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import ndimage
+from sklearn.neighbors import KNeighborsClassifier
 
 import kvae
 from tests.helpers import ROOT
 
+EXAMPLE = runpy.run_path(ROOT / "examples/browser/serve.py")
+MNIST = np.load(ROOT / "examples/data/mnist.npz")
+DIGIT = MNIST["x_test"][:1] / 255
+ARC = np.linspace(-2.4, np.pi / 2, 12)
+BOW = np.column_stack([0.45 + 0.3 * np.cos(ARC), 0.24 + 0.24 * np.sin(ARC)])
+SHAPES = {
+    3: np.concatenate([BOW, BOW[::-1] * [1, -1.08] + [0, 1]]),
+    7: np.array([[0.1, 0.03], [0.85, 0], [0.4, 1]]),
+    1: np.array([[0.58, 0], [0.42, 1]]),
+}
+PLACES = {"large": (0.92, 0.04), "small": (0.3, [0.05, 0.65]), "aside": (0.55, [0.42, 0.03])}
+STROKES = {
+    f"{digit} {place}": size * shape + corner
+    for digit, shape in SHAPES.items()
+    for place, (size, corner) in PLACES.items()
+} | {"scribble": np.random.default_rng(0).uniform(0.1, 0.9, (12, 2)), "dot": np.full((1, 2), 0.3)}
 
-@pytest.mark.slow
-def test_the_page_works_by_keyboard_on_a_phone_and_agrees_with_python(tmp_path):
+
+@pytest.fixture(scope="module")
+def seen(tmp_path_factory):
     if not (shutil.which("chromium") and shutil.which("npm")):
         pytest.skip("needs chromium and npm, which .ci/run installs")
-    example = runpy.run_path(ROOT / "examples/browser/serve.py")
-    example["build"](tmp_path / "site")
-    digit = np.load(ROOT / "examples/data/mnist.npz")["x_test"][:1] / 255
-    (tmp_path / "digit.json").write_text(json.dumps(digit.ravel().tolist()))
-    with example["server"](tmp_path / "site", 0) as server:
+    folder = tmp_path_factory.mktemp("page")
+    EXAMPLE["build"](folder / "site")
+    (folder / "digit.json").write_text(json.dumps(DIGIT.ravel().tolist()))
+    (folder / "strokes.json").write_text(json.dumps(STROKES, default=np.ndarray.tolist))
+    with EXAMPLE["server"](folder / "site", 0) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/"
-        command = [
-            "node",
-            ROOT / "tests/browser/drive.mjs",
-            url,
-            shutil.which("chromium"),
-            tmp_path,
-        ]
+        command = ["node", ROOT / "tests/browser/drive.mjs", url, shutil.which("chromium"), folder]
         done = subprocess.run(command, capture_output=True, text=True, timeout=300)
         server.shutdown()
     assert done.returncode == 0, done.stderr
-    seen, model = json.loads(done.stdout), kvae.load(example["MODEL"])
+    return json.loads(done.stdout)
+
+
+def percentile(drawing):
+    return int(re.search(r"(\d+)% of real digits", drawing["text"])[1])
+
+
+@pytest.mark.slow
+def test_the_page_works_by_keyboard_on_a_phone_and_agrees_with_python(seen):
+    model = kvae.load(EXAMPLE["MODEL"])
     assert seen["status"].startswith("The model runs")
     assert (seen["elsewhere"], seen["errors"], seen["width"]) == ([], [], 360)
+    assert seen["sliderHeight"] >= 44
     assert "did not load: mnist.tflite gave status 404" in seen["failure"]
     assert seen["samples"][0] != seen["samples"][1]
 
-    assert_allclose(seen["numbers"]["z"], model.encode(digit)[0], atol=1e-3)
-    assert_allclose(seen["numbers"]["x"], model.reconstruct(digit).ravel(), atol=1e-3)
-    assert_allclose(seen["numbers"]["score"], model.anomaly_score(digit), rtol=1e-3)
+    assert_allclose(seen["numbers"]["z"], model.encode(DIGIT)[0], atol=1e-3)
+    assert_allclose(seen["numbers"]["x"], model.reconstruct(DIGIT).ravel(), atol=1e-3)
+    assert_allclose(seen["numbers"]["score"], model.anomaly_score(DIGIT), rtol=1e-3)
 
     assert seen["z"][0] < -1 < 0 < seen["z"][-1] < 1 < seen["z"][1]
-    drawn = np.reshape(seen["drawing"], (1, 28, 28)) / 255
+    drawn = np.reshape(seen["byKeyboard"]["centred"], (1, 28, 28)) / 255
     assert drawn.sum() > 20
-    shown = {
-        "decoded": model.decode(np.array([seen["z"]])),
-        "reconstruction": model.reconstruct(drawn),
-    }
-    for name, expected in shown.items():
-        assert_allclose(seen[name], 255 * expected.clip(0, 1).ravel(), atol=1)
-    assert seen["score"] == pytest.approx(model.anomaly_score(drawn)[0], abs=1, rel=1e-3)
+    assert_allclose(seen["decoded"], 255 * model.decode(np.array([seen["z"]])).ravel(), atol=1)
+    assert_allclose(seen["byKeyboard"]["redrawn"], 255 * model.reconstruct(drawn).ravel(), atol=1)
+    real = model.anomaly_score(MNIST["x_test"][::5] / 255)
+    expected = 100 * np.mean(real < model.anomaly_score(drawn))
+    assert percentile(seen["byKeyboard"]) == pytest.approx(expected, abs=1.5)
+
+
+@pytest.mark.slow
+def test_a_digit_of_any_size_and_place_comes_back_as_itself(seen):
+    judge = KNeighborsClassifier().fit(MNIST["x_train"].reshape(-1, 784), MNIST["y_train"])
+    for name in (f"{digit} {place}" for digit in SHAPES for place in PLACES):
+        drawing = seen["drawings"][name]
+        centred = np.reshape(drawing["centred"], (28, 28))
+        assert_allclose(ndimage.center_of_mass(centred), 14, atol=0.3)
+        assert 19 <= (centred.max(1) > 64).sum() <= 21
+        assert judge.predict([drawing["redrawn"]]) == int(name[0]), name
+        assert percentile(drawing) < 60 < 95 < percentile(seen["drawings"]["scribble"]), name
+
+
+@pytest.mark.slow
+def test_a_click_makes_a_dot_and_a_second_finger_changes_nothing(seen):
+    assert 3 < sum(seen["drawings"]["dot"]["centred"]) / 255 < 9
+    assert_allclose(seen["twoFingers"]["centred"], seen["drawings"]["3 large"]["centred"], atol=40)
+
+
+def test_it_says_why_it_cannot_start(tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(SystemExit, match="PORT="):
+        EXAMPLE["server"](tmp_path, taken.getsockname()[1])
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SystemExit, match="needs npm"):
+        EXAMPLE["build"](tmp_path)
+    (tmp_path / "npm").write_text("#!/bin/sh\necho no network >&2\nexit 1\n")
+    (tmp_path / "npm").chmod(0o755)
+    with pytest.raises(SystemExit, match="no network"):
+        EXAMPLE["build"](tmp_path)

@@ -13,6 +13,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
+import kvae
 from kvae import cli
 from kvae.tables import TableModel
 from tests.helpers import ROOT
@@ -92,7 +93,19 @@ def test_the_commands_on_an_array(capsys):
     np.testing.assert_array_equal(filled[~gaps], x[~gaps])
     assert ((filled[gaps] > 0) & (filled[gaps] < 1)).all()
     run("evaluate x.keras x.npy")
-    assert "active units" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert all(part in printed for part in ("active units", "40 draws", "Frechet", "recall"))
+
+
+def test_fit_fits_the_prior_and_too_few_rows_for_that_lose_nothing(capsys):
+    assert hasattr(kvae.load("x.keras").prior_distribution(), "mixture_distribution")
+    x = np.load("x.npy")[:9]
+    x[::2, 1] = np.nan
+    np.save("few.npy", x)
+    run("fit few.npy -o few.keras --epochs 1 --latent-dim 2")
+    assert "The prior stays N(0, I)" in capsys.readouterr().err
+    run("evaluate few.keras few.npy")
+    assert "9 draws" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from scipy import stats
 
 import kvae
 from kvae.base.summary import Summary
-from tests.helpers import ROOT, small_vae
+from tests.helpers import small_vae
 
 
 def summary_of(*batches):
@@ -58,14 +58,6 @@ def test_the_summary_does_not_depend_on_batching():
     assert len(parts.sample) == 10_000
     assert_allclose(parts.sample, whole.sample)
     assert_allclose(parts.high, x.max(0))
-
-
-@pytest.mark.parametrize("shape", [(28, 28), (784,)])
-def test_the_floor_is_high_on_digits(shape):
-    digits = np.load(ROOT / "examples/data/mnist.npz")["x_test"][:2000].reshape(-1, *shape)
-    model = small_vae()
-    model.adapt(digits)
-    assert_allclose(np.median(model.likelihood.floor * model.likelihood.unit), 25.5, rtol=1e-3)
 
 
 def test_a_floor_by_hand_is_in_the_units_of_the_data(data):

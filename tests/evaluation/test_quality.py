@@ -16,7 +16,9 @@ def test_the_distance_is_the_formulas(size):
     first = RANDOM.normal(size=(200, size)) @ RANDOM.normal(size=(size, size))
     second = RANDOM.normal(size=(150, size)) @ RANDOM.normal(size=(size, size)) + 1
     a, b = (np.atleast_2d(np.cov(x.T)) for x in (first, second))
-    exact = np.square(first.mean(0) - second.mean(0)).sum() + np.trace(a + b - 2 * linalg.sqrtm(a @ b))
+    exact = np.square(first.mean(0) - second.mean(0)).sum() + np.trace(
+        a + b - 2 * linalg.sqrtm(a @ b)
+    )
     assert_allclose(sample_quality(first, second).frechet, exact, rtol=1e-8)
 
 

@@ -15,18 +15,21 @@ from kvae.export import keras_file
 from kvae.series import SeriesModel
 from kvae.tables import TableModel, storage
 from kvae.training import checkpoints
-from tests.formats import own, uses
+from tests.formats import own, piled, uses
 from tests.helpers import COMBINATIONS, ROOT
 
 VERSIONS = sorted((ROOT / "tests/formats").glob("v*"))
-MODELS = [path for folder in VERSIONS for path in sorted(folder.rglob("*.keras"))]
+MODELS = sorted((ROOT / "tests/formats").rglob("*.keras"))
 LOADERS = {"gaussian.keras": kvae.load, "table.kvae": TableModel.load}
 each_version = pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
 
 
 def assert_matches(found, expected):
     for name, value in found.items():
-        assert_allclose(value, expected[name], rtol=1e-4, atol=1e-4, err_msg=name)
+        wanted = expected[name]
+        if name == "weights":  # without the open bounds of a Gaussian, which came with format 3
+            value, wanted = (w[abs(w) < np.finfo("float32").max] for w in (value, wanted))
+        assert_allclose(value, wanted, rtol=1e-4, atol=1e-4, err_msg=name)
 
 
 def test_every_version_and_every_part_has_a_file():
@@ -77,6 +80,16 @@ def test_a_file_of_weights(folder, name):
     model.adapt(own.X, own.Y)
     model.optimizer.build(model.trainable_weights)
     model.load_weights(folder / f"own/{name}.weights.h5")
+    assert_matches(uses.of_model(model, expected), expected)
+
+
+def test_a_model_of_piled_data_from_before_the_bounds_gets_none(tmp_path):
+    expected = np.load(piled.FOLDER / "piled.npz")
+    copy = shutil.copytree(piled.FOLDER / "checkpoints", tmp_path / "copy")
+    assert_matches(uses.of_model(piled.train(copy), expected), expected)
+    assert len(piled.train(copy, 3).history.epoch) == 3
+    model = piled.train(None, 1)
+    model.load_weights(piled.FOLDER / "piled.weights.h5")
     assert_matches(uses.of_model(model, expected), expected)
 
 

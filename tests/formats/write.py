@@ -1,4 +1,4 @@
-"""Writes the files of a new format version: `python -m tests.formats.write tests/formats/v2`.
+"""Writes the files of a new format version: `python -m tests.formats.write tests/formats/vN`.
 
 The folders beside this file stand for what users have saved, so none is ever written again.
 """
@@ -85,6 +85,14 @@ def write_few_labels(folder):
     np.savez(folder / "few_labels.npz", **given, **results)
 
 
+def write_fitted_prior(folder):
+    model, x = small_vae(3, eager=True), COMBINATIONS["gaussian"]()[1].clip(0.4)
+    model.fit(x, verbose=0)
+    model.fit_prior(x)
+    model.save(folder / "fitted_prior.keras")
+    np.savez(folder / "fitted_prior.npz", x=x[:4], **uses.of_model(model, {"x": x[:4]}))
+
+
 def write_series(folder):
     model = SeriesModel(0).fit(uses.LOG, max_steps=20, verbose=False)
     model.save(folder / "series.kvae")
@@ -101,6 +109,7 @@ if __name__ == "__main__":
         write_table,
         write_ladder,
         write_few_labels,
+        write_fitted_prior,
         write_series,
     ):
         write(target)
