@@ -135,14 +135,15 @@ class VAE(keras.Model):
         """
         x, y, weight = keras.utils.unpack_x_y_sample_weight(data)
         seed, step = self._engine.progress.advance(training)
-        inference, objective = self._as_built, self.objective
-        if not training and self._noted.get("prior"):
-            inference, objective = self._inference, objective.with_sampled_kl()
+        inference = self._as_built
         batch = inference.observe(x, y, seed, training)
         joint, q, _ = inference.infer(batch, training)
-        terms = objective(q, joint.prior, joint.log_likelihood, seed, step)
+        terms = self.objective(q, joint.prior, joint.log_likelihood, seed, step)
         if training:
             self.encoder.note(q, batch, terms)
+        elif self._fitted_prior is not None:
+            gain = self._fitted_prior.gain_over(joint.prior, q, seed)
+            terms |= {"elbo": terms["elbo"] + gain} | {k: terms[k] - gain for k in ("kl", "loss")}
         if batch.classes is not None:  # the terms are for each class that a row may have
             terms = batch.classes.bound(terms)
             teacher = self._teacher if training else None
@@ -396,12 +397,14 @@ class VAE(keras.Model):
                 validation_data = tuple(validation_data)
             held = as_source(validation_data, batch_size=validation_batch_size or batch_size)
             validation = self._feed(held, validation_steps, "validation_steps")
+        warn = functools.partial(survey.warn_of_other_units, likelihood=self.likelihood)
         span = range(initial_epoch, whole_number("epochs", epochs, least=0))
-        plan = Plan(train, validation, span, shuffle, validation_freq, self._see_first_batch)
+        trained = self._engine.progress.steps
+        plan = Plan(train, validation, span, shuffle, validation_freq, warn if trained else None)
         pace = {"epochs": epochs, "steps": train.length, "validation_freq": validation_freq}
         callbacks = listed(self, callbacks, verbose, True, **pace)
         saved = None if checkpoint is None else self._checkpoints(checkpoint, plan, callbacks)
-        with self._changing_codes():
+        with self._dropping_fitted_prior():
             self._engine.fit(plan, callbacks, saved)
         return self.history
 
@@ -409,8 +412,8 @@ class VAE(keras.Model):
         """Fits p(z) to the codes of the training data, so that samples look like that data.
 
         The new prior is a mixture of Gaussians, whose size is chosen on held-out codes. Every
-        method and export uses it until the next `fit`, which goes back to `self.prior`. It reads
-        a random sample of at most 50,000 rows. See docs/samples.md.
+        method and export uses it until the next `fit`, which goes back to `self.prior`. It encodes
+        a sample of at most 50,000 rows. See docs/samples.md.
 
         Raises:
             ValueError: For a ladder, or too few rows. The model then stays as it was.
@@ -440,9 +443,8 @@ class VAE(keras.Model):
     ) -> Any:
         """Takes one training step."""
         self._meet(feed := self._feed(as_source(x, y, sample_weight, WHOLE)))
-        survey.admit(next(feed.epoch()).x, self.likelihood, self.distribute_strategy)
         self.reset_metrics()
-        with self._changing_codes():
+        with self._dropping_fitted_prior():
             logs = self._engine.train(feed.epoch(), 1, listed(self, None, 0))
         return self._engine.in_keras_order(logs, return_dict)
 
@@ -489,7 +491,11 @@ class VAE(keras.Model):
 
     @property
     def _inference(self) -> Inference:
-        return dataclasses.replace(self._as_built, prior=self._noted.get("prior") or self.prior)
+        return dataclasses.replace(self._as_built, prior=self._fitted_prior or self.prior)
+
+    @property
+    def _fitted_prior(self) -> FittedPrior | None:
+        return self._noted.get(FittedPrior)
 
     @property
     def _door(self) -> Door:
@@ -514,17 +520,17 @@ class VAE(keras.Model):
 
     def _constants(self) -> Hashable:
         objective = id(self.objective), *self.objective.constants().items()
-        return *objective, self.likelihood.constants(), self._teacher, self._noted.get("prior")
+        return *objective, self.likelihood.constants(), self._teacher, self._fitted_prior
 
     def _set_fitted_prior(self, prior: FittedPrior | None) -> None:
-        if prior is not self._noted.get("prior"):
-            self._noted["prior"] = prior
+        if prior is not self._fitted_prior:
+            self._noted[FittedPrior] = prior
             self._traces.clear()
 
     @contextlib.contextmanager
-    def _changing_codes(self) -> Iterator[None]:
-        """Drops a fitted prior. It comes back if an error leaves the model as it was."""
-        fitted, steps = self._noted.get("prior"), self._engine.steps_taken
+    def _dropping_fitted_prior(self) -> Iterator[None]:
+        """For training. The prior comes back if an error leaves the model as it was."""
+        fitted, steps = self._fitted_prior, self._engine.steps_taken
         self._set_fitted_prior(None)
         try:
             yield
@@ -541,14 +547,11 @@ class VAE(keras.Model):
         if self.built and self._engine.progress.has_seen_data:
             unseen, strategy = self.likelihood.unseen, self.distribute_strategy
             self.likelihood.unseen = survey.still_unseen(feed, unseen, strategy)
+            if self.likelihood.has_bounds():
+                self.likelihood.widen_bounds(*survey.ranges(feed, self.likelihood.size, strategy))
         else:
             self._adapt(feed)
         self._engine.get_ready(self.likelihood.data_shape)
-
-    def _see_first_batch(self, x: np.ndarray) -> None:
-        if self._engine.progress.steps:
-            survey.warn_of_other_units(x, self.likelihood)
-        survey.admit(x, self.likelihood, self.distribute_strategy)
 
     def _adapt(self, feed: Feed) -> None:
         data, given = survey.summarise(feed, self.condition, self.distribute_strategy)
@@ -597,7 +600,7 @@ class VAE(keras.Model):
 
     def save_own_variables(self, store: keras_file.Store) -> None:
         super().save_own_variables(store)
-        keras_file.write_prior(store, self._noted.get("prior"))
+        keras_file.write_prior(store, self._fitted_prior)
 
     def load_own_variables(self, store: keras_file.Store) -> None:
         variables, prior = keras_file.read_prior(store)

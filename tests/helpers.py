@@ -54,6 +54,12 @@ def grid(latent_dim, limit=8.0, points=301):
     return z.astype("float32"), latent_dim * np.log(axis[1] - axis[0])
 
 
+def without_units(model):
+    """Makes the heads of a Gaussian its means and scales, as they are."""
+    for name, value in {"location": 0, "unit": 1, "floor": 0}.items():
+        getattr(model.likelihood, name).assign(np.full(model.likelihood.size, value))
+
+
 class LinearGaussian:
     """x = z W + b + noise, whose evidence and posterior are known in closed form.
 
@@ -78,8 +84,7 @@ class LinearGaussian:
         bodies = {name: keras.layers.Identity() for name in ("encoder_body", "decoder_body")}
         model = kvae.VAE(2, seed=0, **bodies, **kwargs)
         model.adapt(self.x)
-        for name, value in {"location": 0, "unit": 1, "floor": 0}.items():
-            getattr(model.likelihood, name).assign(np.full(5, value))
+        without_units(model)
         loc, scale = model.decoder.heads
         loc.set_weights([self.w, self.b])
         scale.set_weights([np.zeros((2, 5)), np.log(np.expm1(self.noise))])

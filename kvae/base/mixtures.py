@@ -1,8 +1,8 @@
 """Fitting a mixture of Gaussians with full covariances, by expectation-maximisation (EM).
 
 A Gaussian's log-density is linear in a point's monomials (1, u_i, u_i u_j), and their sums are its
-sufficient statistics. So each half of an EM step is one matrix product, which is some ten times as
-fast as scikit-learn's loop over the components.
+sufficient statistics. So each half of an EM step is one matrix product, where scikit-learn loops
+over the components. docs/samples.md has the times.
 """
 
 import math
@@ -49,7 +49,7 @@ def fit_mixture(
 
     best = Gaussians(np.zeros(1), np.zeros((1, mixed)), np.eye(mixed)[None])
     best_scores = _expect(best, test)[1]
-    for count in 2 ** np.arange(1, int(math.log2(max(most, 1))) + 1):
+    for count in (2**power for power in range(1, int(math.log2(max(most, 1))) + 1)):
         nearest = _nearest_seed(train[:, 1 : 1 + mixed], count, random)
         candidate = _em(nearest, train, train_weights, mixed)
         scores = _expect(candidate, test)[1]

@@ -116,7 +116,7 @@ def score(model: VAE, data: Data, out: Path, maps: Path | None) -> None:
 def evaluate(model: VAE, data: Data) -> None:
     x = sized(data, model).array(model.data_shape)
     show(model.diagnose(x))
-    count = min(len(x), MOST_COMPARED, CHUNK_VALUES // model.likelihood.size)
+    count = min(len(x), MOST_COMPARED, max(8, CHUNK_VALUES // model.likelihood.size))
     if count > NEIGHBOURS:
         real = x[np.sort(np.random.default_rng(0).choice(len(x), count, replace=False))]
         drawn = model.sample(count, seed=0)

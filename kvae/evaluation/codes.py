@@ -17,6 +17,7 @@ MOST_ROWS, MOST_CODE_VALUES = 50_000, 2**23  # in the sample
 LEAST_ROWS, MOST_LATENTS = 20, 2048
 WANTED_DRAWS, MOST_DRAWS_EACH = 20_000, 4  # few rows give several codes each
 HELD_OUT = 5  # one row in so many
+WILD = 5  # times the reach of nine codes in ten: one such code would widen every component
 
 
 class NoPriorError(ValueError):
@@ -56,12 +57,15 @@ def fit_to_codes(run: Evaluator, source: Source, seed: int | None) -> PriorFit:
     if len(kept) < (least := max(LEAST_ROWS, 2 * latents)):
         raise NoPriorError(
             f"`fit_prior` needs at least {least} rows for {latents} latents. Received: "
-            f"{len(kept)} rows. Pass the training data."
+            f"{len(kept)} rows. Give it more rows, or the model fewer latents."
         )
+    if not np.isfinite(draws[kept]).all():
+        raise ValueError("Some rows' codes are not finite. Look for extreme values in the data.")
+    distances = np.linalg.norm(draws[kept] - np.median(centres[kept], 0), axis=-1).max(1)
+    usual = distances <= WILD * np.quantile(distances, 0.9)
+    kept, weights = kept[usual], weights[usual]
     each = min(MOST_DRAWS_EACH, max(1, WANTED_DRAWS // len(kept)))
     centres, codes = centres[kept], draws[kept, :each].reshape(-1, latents)
-    if not np.isfinite(codes).all():
-        raise ValueError("Some rows' codes are not finite. Look for extreme values in the data.")
     held = _held_out(centres, random).repeat(each)
     weights = (weights / weights.mean() / each).repeat(each)
     # The principal axes of the centres put the latents that are in use first.

@@ -48,6 +48,11 @@ def sample_quality(
         features: Maps a batch of examples to the numbers to compare, as a classifier's hidden
             layer does. By default the examples' own values are compared.
     """
+    names = [list(x.columns) for x in (real, drawn) if hasattr(x, "columns")]
+    if names and names[0] != names[-1]:
+        raise ValueError(
+            f"`real` and `drawn` must have the same columns in order. Received: {names}"
+        )
     real, drawn = Rows.of(real).x, Rows.of(drawn).x
     if real.shape[1:] != drawn.shape[1:]:
         raise ValueError(
@@ -92,10 +97,10 @@ def _frechet(first: np.ndarray, second: np.ndarray) -> float:
     With C = R'R, the trace of that root is the sum of the singular values of R1 R2'. That needs no
     root of a singular matrix, and no array of features by features where the rows are fewer.
     """
-    roots = []
+    roots: list[np.ndarray] = []
     for x in (first, second):
         root = (x - x.mean(0)) / np.sqrt(len(x) - 1)
-        roots.append(np.linalg.qr(root, "r") if len(x) > x.shape[1] else root)
+        roots.append(np.asarray(np.linalg.qr(root, "r")) if len(x) > x.shape[1] else root)
     spread = sum(np.square(root).sum() for root in roots)
     overlap = linalg.svdvals(roots[0] @ roots[1].T).sum()
     return max(float(np.square(first.mean(0) - second.mean(0)).sum() + spread - 2 * overlap), 0.0)

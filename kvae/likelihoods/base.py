@@ -139,5 +139,9 @@ class Likelihood(Part, abc.ABC):
         self.location.assign(summary.mean)
         self.unit.assign(summary.unit)
 
-    def admit(self, low: np.ndarray, high: np.ndarray) -> None:
+    def has_bounds(self) -> bool:
+        """Whether some means are held within the range of the data so far."""
+        return False
+
+    def widen_bounds(self, low: np.ndarray, high: np.ndarray) -> None:
         """Makes room for later data, in which each feature runs from `low` to `high`."""

@@ -63,9 +63,12 @@ class Columns(Likelihood):
         for part, span in self._spans():
             part.adapt(summary.select(span))
 
-    def admit(self, low: np.ndarray, high: np.ndarray) -> None:
+    def has_bounds(self) -> bool:
+        return any(part.has_bounds() for part in self.parts)
+
+    def widen_bounds(self, low: np.ndarray, high: np.ndarray) -> None:
         for part, span in self._spans():
-            part.admit(low[span], high[span])
+            part.widen_bounds(low[span], high[span])
 
     def heads(self) -> dict[str, int]:
         parts = enumerate(self.parts)

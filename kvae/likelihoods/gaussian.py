@@ -25,6 +25,18 @@ def no_bounds(shape: Sequence[int], dtype: str) -> np.ndarray:
     return np.outer([-1, 1], np.full(shape[1], np.finfo(dtype).max)).astype(dtype)
 
 
+def _raised(bounds: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Upper `bounds` that cover `values`. Equal ones, as those of pixels are, stay equal."""
+    distinct, group = np.unique(bounds, return_inverse=True)
+    np.maximum.at(distinct, group, values.astype(bounds.dtype))
+    return distinct[group]
+
+
+def _straight_through(value: tf.Tensor, head: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+    """`value`, whose gradient goes to `head`, times `weight`."""
+    return tf.stop_gradient(value) + tf.stop_gradient(weight) * (head - tf.stop_gradient(head))
+
+
 @register
 class Gaussian(Likelihood):
     """A diagonal Gaussian in the units of the data.
@@ -66,17 +78,15 @@ class Gaussian(Likelihood):
             self.floor.assign(self.min_scale / summary.unit)
         self.mean_bounds.assign(bounds)
 
-    def admit(self, low: np.ndarray, high: np.ndarray) -> None:
-        """Bounds that were equal, as those of pixels are, move together."""
-        bounds = self.mean_bounds.numpy()
-        for own, seen, outermost in zip(bounds, (low, high), (np.minimum, np.maximum), strict=True):
-            values, group = np.unique(own, return_inverse=True)
-            outermost.at(values, group, seen.astype(own.dtype))
-            own[:] = values[group]
-        self.mean_bounds.assign(bounds)
+    def has_bounds(self) -> bool:
+        return bool((abs(self.mean_bounds.numpy()) < np.finfo(self.data_dtype).max).any())
+
+    def widen_bounds(self, low: np.ndarray, high: np.ndarray) -> None:
+        lower, upper = self.mean_bounds.numpy()
+        self.mean_bounds.assign(np.stack([-_raised(-lower, -low), _raised(upper, high)]))
 
     def set_min_scale(self, min_scale: float) -> None:
-        """Moves the floor of a model that has seen its data."""
+        """Moves the floor of a model that has seen its data. The means stay as they are."""
         self.min_scale = real_number("min_scale", min_scale)
         self.floor.assign(self.min_scale / self.unit.numpy())
 
@@ -120,6 +130,7 @@ class Gaussian(Likelihood):
         """
         if self.min_scale is not None:
             return params
+        # The floor rises with the pile, and so records it.
         pile = tf.clip_by_value((self.floor - SMOOTH_FLOOR) / (PILED_FLOOR - SMOOTH_FLOOR), 0, 1)
         if mask is not None:
             pile = tf.where(mask, pile, 0.0)
@@ -129,13 +140,10 @@ class Gaussian(Likelihood):
         inflation = tf.maximum(tf.math.log(count / FEW_FEATURES), 1.0)
         weight = 1 - pile + variance * tf.math.divide_no_nan(count, inflation * summed)
 
-        def weighted(value: tf.Tensor, head: tf.Tensor) -> tf.Tensor:
-            still = tf.stop_gradient
-            return still(value) + still(weight) * (head - still(head))
-
         # The gradient passes the bounds, so that a mean which is stuck at one can come back.
-        loc = weighted(self._standard_loc(params), params["loc"])
-        return params | {"loc": loc, "scale": weighted(params["scale"], params["scale"])}
+        loc = _straight_through(self._standard_loc(params), params["loc"], weight)
+        scale = _straight_through(params["scale"], params["scale"], weight)
+        return params | {"loc": loc, "scale": scale}
 
     def constants(self) -> Hashable:
         return super().constants(), self.min_scale is None

@@ -41,10 +41,6 @@ class Objective(abc.ABC):
         """Returns the objective for a model whose KL has a closed form or not, or refuses it."""
         return self
 
-    def with_sampled_kl(self) -> Self:
-        """The objective for `evaluate` under a fitted prior, to which no KL has a closed form."""
-        return self
-
     def constants(self) -> dict[str, object]:
         """The settings that tracing freezes. A change to one of them makes the model trace anew."""
         return {k: v for k, v in vars(self).items() if isinstance(v, numbers.Real | str | None)}

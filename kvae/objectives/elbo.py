@@ -114,11 +114,6 @@ class ELBO(Objective):
         settled._live_beta = tf.Variable(float(self.beta), trainable=False)
         return settled
 
-    def with_sampled_kl(self) -> Self:
-        sampled = copy.copy(self)
-        sampled.kl = "monte_carlo"
-        return sampled
-
     def constants(self) -> dict[str, object]:
         constants = super().constants()
         if type(self) is ELBO:  # a subclass may read `beta` as a number

@@ -44,7 +44,15 @@ class FittedPrior(Prior):
         return keras.Variable(value, dtype="float32", trainable=False, autocast=False)
 
     def distribution(self, encode: Encode) -> tfd.Distribution:
-        return _Mixture(self)
+        components = tfd.MultivariateNormalTriL(self.loc.value, self.scale_tril.value)
+        mixture = _Mixture(tfd.Categorical(self.logits.value), components)
+        mixture.prior = self
+        return mixture
+
+    def gain_over(self, prior: tfd.Distribution, q: tfd.Distribution, seed: tf.Tensor) -> tf.Tensor:
+        """What it adds to each row's ELBO in place of `prior`, from one draw of q."""
+        z, _ = noise.draw(q, 1, seed)
+        return (self.plain_log_prob(None, z) - prior.log_prob(z))[0]
 
     def sample(self, encode: Encode, n: Any, seed: tf.Tensor) -> tf.Tensor:
         return self.tempered(encode, n, seed, 1.0)
@@ -78,10 +86,9 @@ class FittedPrior(Prior):
 class _Mixture(tfd.MixtureSameFamily):
     """TFP's mixture, with one matrix product in place of a triangular solve for each z."""
 
-    def __init__(self, prior: FittedPrior) -> None:
-        components = tfd.MultivariateNormalTriL(prior.loc.value, prior.scale_tril.value)
-        super().__init__(tfd.Categorical(prior.logits.value), components)
-        self._density = prior.plain_log_prob
+    prior: FittedPrior | None = None  # which a copy by TFP lacks
 
     def log_prob(self, value: tf.Tensor, name: str = "log_prob") -> tf.Tensor:
-        return self._density(None, tf.cast(value, tf.float32))
+        if self.prior is None:
+            return super().log_prob(value, name)
+        return self.prior.plain_log_prob(None, tf.cast(value, tf.float32))

@@ -44,7 +44,7 @@ class Plan(NamedTuple):
     epochs: range
     shuffle: bool
     validation_freq: int | Container[int]
-    inspect: Callable[[np.ndarray], None]  # sees the first batch
+    inspect: Callable[[np.ndarray], None] | None  # sees the first batch
 
     @property
     def feeds(self) -> list[Feed]:
@@ -154,7 +154,8 @@ class Engine:
         first = next(batches)
         if len(first.x) * distribute.num_workers(self._model.distribute_strategy) >= LARGE_BATCH:
             self.least_batch_size = LARGE_BATCH
-        plan.inspect(first.x)
+        if plan.inspect is not None:
+            plan.inspect(first.x)
         yield first
         yield from batches
 

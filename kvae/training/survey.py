@@ -61,12 +61,15 @@ def still_unseen(
     return tuple(itertools.compress(features, everywhere == 0))
 
 
-def admit(x: np.ndarray, likelihood: Likelihood, strategy: distribute.Strategy) -> None:
-    """Makes room in `likelihood` for a batch `x` of later data, and for the other workers'."""
-    x = x.reshape(len(x), likelihood.size).astype("float64")
-    ends = np.fmin.reduce(x, initial=np.inf), np.fmax.reduce(x, initial=-np.inf)
-    low, high = (distribute.gather(strategy, end[None]) for end in ends)
-    likelihood.admit(low.min(0), high.max(0))
+def ranges(feed: Feed, size: int, strategy: distribute.Strategy) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest value of each of `size` features, over all workers."""
+    low, high = np.full(size, np.inf), np.full(size, -np.inf)
+    for rows in feed.survey():
+        x = (rows.x if rows.weight is None else rows.x[rows.weight > 0]).reshape(-1, size)
+        if len(x):
+            low, high = np.fmin(low, np.fmin.reduce(x)), np.fmax(high, np.fmax.reduce(x))
+    lows, highs = (distribute.gather(strategy, end[None]) for end in (low, high))
+    return lows.min(0), highs.max(0)
 
 
 def warn_of_other_units(x: np.ndarray, likelihood: Likelihood) -> None:

@@ -32,7 +32,7 @@ class Mixture:
         bodies["encoder_body"] = kvae.networks.MLP(64, 0)
         self.model = model = kvae.VAE(2, condition=Label(classes, infer=True), **bodies, **kwargs)
         model.adapt(self.x)
-        model.likelihood.set_weights([np.zeros(5), np.ones(5), np.zeros(5)])
+        without_units(model)
         loc, scale = model.decoder.heads
         means = self.means / INFERRED_STRENGTH
         loc.set_weights([np.vstack([self.w, means]), np.zeros(5)])

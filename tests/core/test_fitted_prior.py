@@ -195,6 +195,22 @@ def test_a_conditional_model(data, condition, y):
     assert model.sample(3, condition=y[0]).shape == (3, 4, 3)
 
 
+def test_a_wild_cell_does_not_widen_it(clustered):
+    model, x = LinearGaussian().model, clustered.train.copy()
+    x[0, 0] = -9999
+    model.fit_prior(x)
+    expected = clustered.model.prior_distribution().stddev()
+    assert_allclose(model.prior_distribution().stddev(), expected, rtol=0.03)
+
+
+def test_it_is_an_ordinary_tfp_distribution(clustered, caplog):
+    prior = clustered.model.prior_distribution()
+    z = prior.sample(5, seed=[0, 0])
+    assert_allclose(prior.copy().log_prob(z), prior.log_prob(z), atol=1e-4)
+    assert_allclose(tf.function(lambda p: p.log_prob(z))(prior), prior.log_prob(z), atol=1e-4)
+    assert "_parameter_properties" not in caplog.text
+
+
 def test_one_latent_and_rows_that_are_all_alike():
     model, x = small_vae(1, eager=True), np.ones((40, 1))
     model.fit(x, verbose=0)

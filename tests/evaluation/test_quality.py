@@ -1,6 +1,7 @@
 """`sample_quality` against closed forms."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg
@@ -52,6 +53,13 @@ def test_features_decide_what_is_compared():
     assert_allclose(sample_quality(X, other, lambda x: x[:, 0]), (0, 1, 1), atol=1e-9)
     pixels = RANDOM.integers(256, size=(2, 50, 3)).astype("uint8")
     assert sample_quality(*pixels) == sample_quality(*pixels.astype("float64"))
+
+
+def test_tables_must_have_their_columns_in_one_order():
+    table = pd.DataFrame(X[:, 0], columns=list("abc"))
+    assert sample_quality(table, table).precision == 1
+    with pytest.raises(ValueError, match="same columns"):
+        sample_quality(table, table[list("cba")])
 
 
 @pytest.mark.parametrize(

@@ -57,8 +57,9 @@ def test_other_features_are_bounded_only_at_an_end_with_a_pile():
 def test_later_data_moves_the_bounds(train):
     model = small_vae(eager=True)
     model.fit(DIGITS[:200] // 2, verbose=0)
-    getattr(model, train)(DIGITS[:32])
-    assert np.median(reach(model)[1]) == 255
+    x = np.concatenate([DIGITS[:200] // 2, DIGITS[:1], np.full((1, 28, 28), -999)])
+    getattr(model, train)(x, sample_weight=np.arange(202) < 201)
+    assert np.median(reach(model), 1).tolist() == [0, 255]
 
 
 def test_the_density_is_that_of_the_decoders_distribution_and_training_logs_it():
