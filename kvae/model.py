@@ -14,7 +14,7 @@ import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
 from kvae import conditions, likelihoods, objectives, posteriors, priors
-from kvae.base import files
+from kvae.base import files, noise
 from kvae.base.arguments import whole_number
 from kvae.base.parts import register, resolve
 from kvae.core import assembly
@@ -142,7 +142,8 @@ class VAE(keras.Model):
         if training:
             self.encoder.note(q, batch, terms)
         elif self._fitted_prior is not None:
-            gain = self._fitted_prior.gain_over(joint.prior, q, seed)
+            fitted, (z, _) = self._fitted_prior.given(batch.condition), noise.draw(q, 1, seed)
+            gain = (fitted.plain_log_prob(None, z) - joint.prior.log_prob(z))[0]
             terms |= {"elbo": terms["elbo"] + gain} | {k: terms[k] - gain for k in ("kl", "loss")}
         if batch.classes is not None:  # the terms are for each class that a row may have
             terms = batch.classes.bound(terms)
@@ -176,9 +177,15 @@ class VAE(keras.Model):
     def data_dtype(self) -> str:
         return self.likelihood.data_dtype
 
-    def prior_distribution(self) -> tfd.Distribution:
-        """p(z), with event shape [latent_dim]. After `fit_prior` it is the fitted mixture."""
-        return self._inference.prior_distribution()
+    def prior_distribution(self, *, condition: Any = None) -> tfd.Distribution:
+        """p(z), with event shape [latent_dim]. After `fit_prior` it is the fitted mixture.
+
+        Given one known `condition`, it is p(z|y), which differs from p(z) after `fit_prior`.
+        """
+        if condition is None:
+            return self._inference.prior_distribution()
+        source = self._door.source(np.zeros((1, self.latent_dim)), condition, self.latent_dim)
+        return self._inference.prior_distribution(next(source.batches()).y)
 
     # Using a fitted model
 
@@ -419,7 +426,7 @@ class VAE(keras.Model):
             ValueError: For a ladder, or too few rows. The model then stays as it was.
         """
         found = fit_to_codes(self._evaluator, as_source(x, y), self.seed)
-        self._set_fitted_prior(FittedPrior.of(found.gaussians))
+        self._set_fitted_prior(FittedPrior.of(found.gaussians, found.slopes))
 
     def evaluate(
         self,

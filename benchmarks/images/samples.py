@@ -75,7 +75,7 @@ def without_a_network(train: np.ndarray) -> None:
     codes = pca.transform(flat(train)).astype("float64")
     theirs = GaussianMixture(30, random_state=0).fit(codes)
     show("PCA and scikit-learn's mixture", pca.inverse_transform(theirs.sample(DRAWS)[0]))
-    ours, _ = fit_mixture(codes, np.ones(len(codes)), np.arange(len(codes)) % 5 == 0, random)
+    ours, *_ = fit_mixture(codes, np.ones(len(codes)), np.arange(len(codes)) % 5 == 0, random)
     counts = np.bincount(random.choice(len(ours.means), DRAWS, p=np.exp(ours.log_weights)))
     parts = zip(ours.means, ours.covariances, counts, strict=False)
     drawn = np.concatenate([random.multivariate_normal(*part) for part in parts])

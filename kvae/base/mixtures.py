@@ -28,7 +28,7 @@ class Gaussians(NamedTuple):
 
 def fit_mixture(
     points: np.ndarray, weights: np.ndarray, held: np.ndarray, random: np.random.Generator
-) -> tuple[Gaussians, np.ndarray]:
+) -> tuple[Gaussians, np.ndarray, np.ndarray]:
     """Doubles the number of components while the `held` points gain, and then refits on all.
 
     Args:
@@ -37,7 +37,8 @@ def fit_mixture(
         held: [N], true for the points that choose the size.
 
     Returns:
-        The mixture, and the log-density of the held points before they were fitted too.
+        The mixture, the log-density of the held points before they were fitted too, and each
+        point's shares in the components [N, M].
     """
     size, mixed = points.shape[1], min(points.shape[1], MOST_MIXED_AXES)
     mean, factor = _one_gaussian(points[~held], weights[~held])
@@ -68,7 +69,7 @@ def fit_mixture(
         covariances = inside @ best.covariances @ inside.T + outside @ outside.T
         found = Gaussians(best.log_weights, mean + best.means @ inside.T, covariances)
     unmixed = -0.5 * (np.square(white[held, mixed:]) + math.log(2 * math.pi)).sum(1)
-    return found, best_scores + unmixed - np.log(np.diag(factor)).sum()
+    return found, best_scores + unmixed - np.log(np.diag(factor)).sum(), _expect(best, terms)[0]
 
 
 def mean_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:

@@ -18,7 +18,7 @@ from kvae.latents.networks import LadderEncoder
 from kvae.likelihoods import Likelihood
 from kvae.networks import Decoder, Encoder
 from kvae.networks.classifier import Classifier
-from kvae.priors import Prior
+from kvae.priors.base import Conditioned, Prior
 
 CHUNK_VALUES = 2**24  # the most in one array
 MOST_CANDIDATES, CANDIDATE_VALUES = 32, 2**16  # classes in one row's sum, and values over them
@@ -65,8 +65,11 @@ class Inference:
         layers = filter(None, (self.prior, self.encoder, self.decoder, self.classifier))
         return list({id(v): v for layer in layers for v in layer.variables}.values())
 
-    def prior_distribution(self) -> tfd.Distribution:
-        return self.prior.distribution(self.encoder.gaussian)
+    def prior_given(self, y: tf.Tensor | None) -> Conditioned:
+        return self.prior.given(y, self.decoder.condition_features)
+
+    def prior_distribution(self, y: tf.Tensor | None = None) -> tfd.Distribution:
+        return self.prior_given(y).distribution(self.encoder.gaussian)
 
     def observe(
         self,
@@ -100,7 +103,8 @@ class Inference:
         return map_arrays(classes.tiled, batch)._replace(condition=features, classes=classes)
 
     def infer(self, batch: Batch, training: bool = False) -> Inferred:
-        prior, gaussian = self.prior_distribution(), self.encoder.gaussian_for(batch, training)
+        prior = self.prior.given(batch.condition).distribution(self.encoder.gaussian)
+        gaussian = self.encoder.gaussian_for(batch, training)
         q = self.encoder.posterior.distribution(gaussian)
         return Inferred(Joint(prior, self.decoder, batch, training, q), q, gaussian)
 
@@ -114,13 +118,17 @@ class Inference:
         return self._over_classes(lambda x, y: self.decode(self.encoder.means(x, y), y), x, y)
 
     def latents(
-        self, n: int | tf.Tensor, seed: tf.Tensor, temperature: tf.Tensor | None = None
+        self,
+        n: int | tf.Tensor,
+        seed: tf.Tensor,
+        temperature: tf.Tensor | None = None,
+        y: tf.Tensor | None = None,
     ) -> tf.Tensor:
-        """Draws z [n, J] from the prior."""
+        """Draws z [n, J] from the prior, given n known conditions or none."""
         given = self.encoder.gaussian, n, noise.fold(seed, -1)
         if temperature is None:
-            return self.prior.sample(*given)
-        return self.prior.tempered(*given, temperature)
+            return self.prior_given(y).sample(*given)
+        return self.prior_given(y).tempered(*given, temperature)
 
     def sample(
         self,
@@ -131,14 +139,19 @@ class Inference:
         mean: bool = False,
     ) -> tf.Tensor:
         """Draws z from the prior, then x from p(x|z) or, with `mean`, takes its mean."""
-        return self.generate(self.latents(n, seed, temperature), y, seed, mean)
+        y = self.drawn_labels(n, y, seed)
+        return self.generate(self.latents(n, seed, temperature, y), y, seed, mean)
+
+    def drawn_labels(
+        self, n: int | tf.Tensor, y: tf.Tensor | None, seed: tf.Tensor
+    ) -> tf.Tensor | None:
+        """`y`, with a draw for each unknown label."""
+        if self.classifier is None:
+            return y
+        shares, y = self.classifier.log_shares()[None], _labels(y, n)
+        return tf.where(y == UNKNOWN, noise.categorical(shares, n, noise.fold(seed, -4))[0], y)
 
     def generate(self, z: tf.Tensor, y: tf.Tensor | None, seed: tf.Tensor, mean: bool) -> tf.Tensor:
-        if self.classifier is not None:
-            shares, rows = self.classifier.log_shares()[None], tf.shape(z)[0]
-            y = _labels(y, rows)
-            y = tf.where(y == UNKNOWN, noise.categorical(shares, rows, noise.fold(seed, -4))[0], y)
-
         def chunk(index: tf.Tensor, span: slice) -> tf.Tensor:
             params = spans.padded(self.decoder.params_for, z[span], None if y is None else y[span])
             if mean:

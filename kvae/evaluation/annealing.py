@@ -99,7 +99,7 @@ def _forward(
 def _both_ways(
     inference: Inference, rows: tf.Tensor, y: tf.Tensor, seed: tf.Tensor, steps: int, chains: int
 ) -> Bounds:
-    z, decoder = inference.latents(tf.shape(rows)[0], seed), inference.decoder
+    z, decoder = inference.latents(tf.shape(rows)[0], seed, y=y), inference.decoder
     x = decoder.shaped(decoder.likelihood.sample(decoder.params_for(z, y), noise.fold(seed, -2)))
     path = _Path(inference.infer(inference.encoder.batch(x, y)), chains, seed)
     return Bounds(x, path.forward(steps), path.reverse(steps, z))

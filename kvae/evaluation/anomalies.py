@@ -48,7 +48,8 @@ def score(inference: Inference, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
     if by_levels(inference):
         own = profile(joint.q.drawn, inference.levels, log_likelihood[0], joint.batch.mask)
         return cast(LadderEncoder, inference.encoder).typicality.distance(own)
-    log_prior = inference.prior.plain_log_prob(inference.encoder.gaussian, z)
+    prior = inference.prior.given(joint.batch.condition)
+    log_prior = prior.plain_log_prob(inference.encoder.gaussian, z)
     total, classes = tf.reduce_logsumexp(log_likelihood + log_prior - log_q, 0), joint.batch.classes
     return math.log(DRAWS) - (total if classes is None else classes.marginal(total))
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from kvae.base import noise
+from kvae.base import gating, noise
 from kvae.base.mixtures import Gaussians, fit_mixture, mean_and_error
+from kvae.conditions import Condition, Label
 from kvae.core.inference import Inference
 from kvae.data.rows import Rows
 from kvae.data.sampling import RandomRows
@@ -28,6 +29,7 @@ class PriorFit(NamedTuple):
     """A mixture, with the held-out codes, their weights, and their log-density before the refit."""
 
     gaussians: Gaussians
+    slopes: np.ndarray  # of its log-weights on the condition's features
     held_codes: np.ndarray
     held_weights: np.ndarray
     held_log_prob: np.ndarray
@@ -52,7 +54,7 @@ def fit_to_codes(run: Evaluator, source: Source, seed: int | None) -> PriorFit:
             f"`fit_prior` takes at most {MOST_LATENTS:,} latents. The model has {latents:,}."
         )
     sample = RandomRows(source, run.door, min(MOST_ROWS, MOST_CODE_VALUES // latents), random)
-    centres, draws = run.over_rows(_codes, sample, noise.make_seed(seed))
+    centres, draws, y = run.over_rows(_codes, sample, noise.make_seed(seed))
     kept, weights = sample.kept()
     if len(kept) < (least := max(LEAST_ROWS, 2 * latents)):
         raise NoPriorError(
@@ -70,19 +72,35 @@ def fit_to_codes(run: Evaluator, source: Source, seed: int | None) -> PriorFit:
     weights = (weights / weights.mean() / each).repeat(each)
     # The principal axes of the centres put the latents that are in use first.
     axes = np.linalg.eigh(np.atleast_2d(np.cov(centres.T)))[1][:, ::-1]
-    (log_weights, means, covariances), scores = fit_mixture(codes @ axes, weights, held, random)
+    (log_weights, means, covariances), scores, shares = fit_mixture(
+        codes @ axes, weights, held, random
+    )
     gaussians = Gaussians(log_weights, means @ axes.T, axes @ covariances @ axes.T)
-    return PriorFit(gaussians, codes[held], weights[held], scores)
+    slopes = _slopes(run.door.condition, y[kept].repeat(each, 0), weights[:, None] * shares, held)
+    return PriorFit(gaussians, slopes, codes[held], weights[held], scores)
+
+
+def _slopes(
+    condition: Condition | None, y: np.ndarray, shares: np.ndarray, held: np.ndarray
+) -> np.ndarray:
+    """z often holds some of y, and then a draw for y must come from the codes of such rows."""
+    if condition is None:
+        return np.zeros((1, shares.shape[1]))
+    if isinstance(condition, Label):
+        one_hot_value = np.max(condition.features(tf.constant([0])))
+        return gating.for_labels(shares, y, condition.size, held) / one_hot_value
+    return gating.for_vectors(shares, np.asarray(condition.features(y)), held)
 
 
 def _codes(
     inference: Inference, x: tf.Tensor, y: tf.Tensor | None, seed: tf.Tensor, index: int
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """The centre [B, J] and some draws [B, K, J] of q(z|x), under each row's likeliest label."""
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """The centre [B, J] and some draws [B, K, J] of q(z|x, y), and y with its gaps guessed."""
     seed, y, encoder = noise.fold(seed, index), inference.likeliest(x, y), inference.encoder
     gaussian = encoder.gaussian_for(inference.given_labels.observe(x, y, seed))
     z, _ = noise.draw(encoder.posterior.distribution(gaussian), MOST_DRAWS_EACH, seed)
-    return encoder.posterior.centre(gaussian), tf.transpose(z, [1, 0, 2])
+    centre = encoder.posterior.centre(gaussian)
+    return centre, tf.transpose(z, [1, 0, 2]), centre[:, :0] if y is None else tf.identity(y)
 
 
 def _held_out(centres: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -63,7 +63,7 @@ def _describe(inference: Inference, x: tf.Tensor, y: tf.Tensor, seed: tf.Tensor,
         noise.draw(q, 1, seed)  # for a ladder, whose groups depend on those above
         kl = kl_of_each(q, joint.prior)
     else:
-        from_prior = inference.prior.sample(inference.encoder.gaussian, 16 * MOMENT_DRAWS, seed)
+        from_prior = inference.latents(16 * MOMENT_DRAWS, seed)
         moments = (
             tf.nn.moments(z, [0]) for z in (noise.draw(q, MOMENT_DRAWS, seed)[0], from_prior)
         )

@@ -71,10 +71,10 @@ def endpoints(inference: Inference) -> dict[str, Endpoint]:
     ) -> tf.Tensor:
         n, key = within("n", n, 0, inference.most_samples), seed_or_fresh(seed)
         heat = within("temperature", temperature, 0, 10**6)
-        z = tf.cond(
-            heat == 1, lambda: inference.latents(n, key), lambda: inference.latents(n, key, heat)
-        )
-        return inference.generate(z, for_rows(condition, n), key, mean)
+        y = inference.drawn_labels(n, for_rows(condition, n), key)
+        latents = functools.partial(inference.latents, n, key, y=y)
+        z = tf.cond(heat == 1, lambda: latents(), lambda: latents(heat))
+        return inference.generate(z, y, key, mean)
 
     def encode(x: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
         inputs = _data(likelihood, x), for_rows(condition, tf.shape(x)[0])

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
@@ -11,6 +11,19 @@ from kvae.base.parts import Part
 
 # The encoder's Gaussian, as a function of what its body sees.
 Encode = Callable[[tf.Tensor], tfd.Distribution]
+Features = Callable[[tf.Tensor], tf.Tensor]  # [B, C] of a condition y
+
+
+class Conditioned(Protocol):
+    """A prior for some rows, whose conditions it may depend on. `Prior` explains the methods."""
+
+    def distribution(self, encode: Encode) -> tfd.Distribution: ...
+    def sample(self, encode: Encode, n: tf.Tensor, seed: tf.Tensor) -> tf.Tensor: ...
+    def tempered(
+        self, encode: Encode, n: tf.Tensor, seed: tf.Tensor, heat: tf.Tensor
+    ) -> tf.Tensor: ...
+    def from_noise(self, encode: Encode, eps: tf.Tensor, u: tf.Tensor) -> tf.Tensor: ...
+    def plain_log_prob(self, encode: Encode, z: tf.Tensor) -> tf.Tensor: ...
 
 
 class Prior(Part, abc.ABC):
@@ -26,6 +39,10 @@ class Prior(Part, abc.ABC):
     @abc.abstractmethod
     def distribution(self, encode: Encode) -> tfd.Distribution:
         """The prior, with event shape [J] and no batch shape."""
+
+    def given(self, y: tf.Tensor | None, features: Features = tf.identity) -> Conditioned:
+        """p(z|y), which for most priors is p(z)."""
+        return self
 
     def sample(self, encode: Encode, n: Any, seed: tf.Tensor) -> tf.Tensor:
         """Draws z [n, J]."""

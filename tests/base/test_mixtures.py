@@ -18,7 +18,8 @@ def log_density(gaussians, points):
 
 def fit(points, weights=None):
     weights = np.ones(len(points)) if weights is None else weights
-    return fit_mixture(points, weights, np.arange(len(points)) % 5 == 0, np.random.default_rng(0))
+    held = np.arange(len(points)) % 5 == 0
+    return fit_mixture(points, weights, held, np.random.default_rng(0))[:2]
 
 
 @pytest.mark.parametrize("size", [1, 3, MOST_MIXED_AXES + 2])

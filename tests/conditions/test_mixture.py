@@ -10,6 +10,7 @@ from scipy import special, stats
 import kvae
 from kvae.conditions import Label
 from kvae.conditions.label import INFERRED_STRENGTH
+from tests.helpers import without_units
 
 
 class Mixture:

@@ -11,7 +11,7 @@ import kvae
 from kvae.base import noise
 from kvae.evaluation import annealed_log_prob, codes
 from tests.core.test_parts import assert_density_matches
-from tests.helpers import COMBINATIONS, LinearGaussian, photographs, small_ladder, small_vae
+from tests.helpers import COMBINATIONS, LinearGaussian, grid, photographs, small_ladder, small_vae
 
 
 class Clustered(LinearGaussian):
@@ -193,6 +193,44 @@ def test_a_conditional_model(data, condition, y):
     model.fit_prior(data, y)
     assert model.elbo(data, 200, condition=y).mean() > before
     assert model.sample(3, condition=y[0]).shape == (3, 4, 3)
+
+
+@pytest.mark.parametrize("kind", ["label", "few labels", "vector"])
+def test_draws_follow_a_condition_that_only_z_holds(kind, tmp_path):
+    random, side = np.random.default_rng(0), np.arange(600) % 2
+    x = (6.0 * side[:, None] - 3 + random.normal(size=(600, 5))).astype("float32")
+    y, one = (50.0 * side[:, None], [50.0]) if kind == "vector" else (side, 1)
+    bodies = {"encoder_body": kvae.networks.MLP(8, 0), "decoder_body": keras.layers.Identity()}
+    condition = "vector" if kind == "vector" else kvae.conditions.Label(infer=kind != "label")
+    model = kvae.VAE(2, condition=condition, seed=0, **bodies)
+    model.adapt(x, y)
+    for weight in (*model.encoder.trainable_weights, *model.decoder.trainable_weights):
+        weight.assign(np.zeros(weight.shape))
+    model.encoder.body.weights[0].assign(np.eye(5 + model.condition.size, 8))
+    model.encoder.heads[0].kernel.assign(np.outer(np.arange(8) < 5, [0.2, 0]))
+    model.encoder.heads[1].bias.assign([-1.0, 0.5])
+    model.decoder.heads[0].kernel.assign(np.eye(2 + model.condition.size, 1) * np.ones(5))
+    model.fit_prior(x, y)
+    assert np.mean(model.sample_mean(1000, 0, condition=one) > 0) > 0.97
+
+    z, log_volume = grid(2, limit=6)
+    given = model._door.conditions(one, len(z))
+    log_p = model.decoder(z, given).log_prob(x[1]) + model.prior_distribution(
+        condition=one
+    ).log_prob(z)
+    exact = special.logsumexp(log_p) + log_volume
+    assert_allclose(model.log_prob(x[1:2], 20_000, condition=one), exact, atol=0.05)
+    logs = model.evaluate(x, y, verbose=0, return_dict=True)
+    assert_allclose(logs["elbo"], model.elbo(x, 50, condition=y).mean(), atol=0.2)
+
+    model.save(tmp_path / "m.keras")
+    kvae.load(tmp_path / "m.keras").export(tmp_path / "export")
+    exported = tf.saved_model.load(str(tmp_path / "export"))
+    assert_allclose(exported.sample(9, one, 0), model.sample(9, 0, condition=one), atol=1e-4)
+    assert_allclose(exported.log_prob(x[1:2], one, 20_000), exact, atol=0.05)
+    assert_allclose(-exported.anomaly_score(x[1:2], one), exact, atol=0.4)
+    pytest.importorskip("ai_edge_litert")
+    model.export(tmp_path / "m.tflite", format="litert")  # which compares it with the model
 
 
 def test_a_wild_cell_does_not_widen_it(clustered):

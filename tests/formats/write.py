@@ -86,11 +86,14 @@ def write_few_labels(folder):
 
 
 def write_fitted_prior(folder):
-    model, x = small_vae(3, eager=True), COMBINATIONS["gaussian"]()[1].clip(0.4)
-    model.fit(x, verbose=0)
-    model.fit_prior(x)
+    model, y = small_vae(3, eager=True, condition="label"), np.arange(300) % 2
+    x = (np.random.default_rng(0).normal(size=(300, 5)) + 9 * y[:, None]).clip(0)
+    model.fit(x, y, epochs=20, batch_size=100, verbose=0)
+    model.encoder.heads[1].bias.assign(np.full(3, -3.0))  # narrow codes, for several components
+    model.fit_prior(x, y)
     model.save(folder / "fitted_prior.keras")
-    np.savez(folder / "fitted_prior.npz", x=x[:4], **uses.of_model(model, {"x": x[:4]}))
+    given = {"x": x[:4], "y": y[:4]}
+    np.savez(folder / "fitted_prior.npz", **given, **uses.of_model(model, given))
 
 
 def write_series(folder):
