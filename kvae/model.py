@@ -141,8 +141,8 @@ class VAE(keras.Model):
         terms = self.objective(q, joint.prior, joint.log_likelihood, seed, step)
         if training:
             self.encoder.note(q, batch, terms)
-        elif self._fitted_prior is not None:
-            fitted, (z, _) = self._fitted_prior.given(batch.condition), noise.draw(q, 1, seed)
+        elif (prior := self._fitted_prior()) is not None:  # which the objective has not seen
+            fitted, (z, _) = prior.given(batch.condition), noise.draw(q, 1, seed)
             gain = (fitted.plain_log_prob(None, z) - joint.prior.log_prob(z))[0]
             terms |= {"elbo": terms["elbo"] + gain} | {k: terms[k] - gain for k in ("kl", "loss")}
         if batch.classes is not None:  # the terms are for each class that a row may have
@@ -498,10 +498,9 @@ class VAE(keras.Model):
 
     @property
     def _inference(self) -> Inference:
-        return dataclasses.replace(self._as_built, prior=self._fitted_prior or self.prior)
+        return dataclasses.replace(self._as_built, prior=self._fitted_prior() or self.prior)
 
-    @property
-    def _fitted_prior(self) -> FittedPrior | None:
+    def _fitted_prior(self) -> FittedPrior | None:  # Keras would save a property's layer too
         return self._noted.get(FittedPrior)
 
     @property
@@ -527,17 +526,17 @@ class VAE(keras.Model):
 
     def _constants(self) -> Hashable:
         objective = id(self.objective), *self.objective.constants().items()
-        return *objective, self.likelihood.constants(), self._teacher, self._fitted_prior
+        return *objective, self.likelihood.constants(), self._teacher, self._fitted_prior()
 
     def _set_fitted_prior(self, prior: FittedPrior | None) -> None:
-        if prior is not self._fitted_prior:
+        if prior is not self._fitted_prior():
             self._noted[FittedPrior] = prior
             self._traces.clear()
 
     @contextlib.contextmanager
     def _dropping_fitted_prior(self) -> Iterator[None]:
         """For training. The prior comes back if an error leaves the model as it was."""
-        fitted, steps = self._fitted_prior, self._engine.steps_taken
+        fitted, steps = self._fitted_prior(), self._engine.steps_taken
         self._set_fitted_prior(None)
         try:
             yield
@@ -607,7 +606,7 @@ class VAE(keras.Model):
 
     def save_own_variables(self, store: keras_file.Store) -> None:
         super().save_own_variables(store)
-        keras_file.write_prior(store, self._fitted_prior)
+        keras_file.write_prior(store, self._fitted_prior())
 
     def load_own_variables(self, store: keras_file.Store) -> None:
         variables, prior = keras_file.read_prior(store)

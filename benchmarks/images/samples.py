@@ -33,6 +33,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("models", type=Path, nargs="*", help="judge these .keras files, and fit none")
 parser.add_argument("--ablate", action="store_true", help="also change one default at a time")
 parser.add_argument("--small", action="store_true", help="use scikit-learn's 8 x 8 digits")
+parser.add_argument("--labels", action="store_true", help="judge a conditional model instead")
 args = parser.parse_args()
 random = np.random.default_rng(0)
 if args.small:
@@ -96,13 +97,25 @@ def with_a_network(name: str, train: np.ndarray) -> None:
     print(f"{name}: reconstruction MSE {np.square(model.reconstruct(x_test) - x_test).mean():.4f}")
 
 
+def with_labels(train: np.ndarray, labels: np.ndarray) -> None:
+    model, asked = kvae.VAE(latent_dim=16, condition="label", seed=0), np.arange(DRAWS) % 10
+    model.fit(train, labels, epochs=epochs, verbose=0)
+    before = model.sample(DRAWS, 0, condition=asked)
+    model.fit_prior(train, labels)
+    after = model.sample(DRAWS, 0, condition=asked)
+    for prior, drawn in {"N(0, I)": before, "fitted prior": after}.items():
+        show(f"{prior} ({judge.score(flat(drawn.clip(0, 1)), asked):.1%} as asked)", drawn)
+
+
 with warnings.catch_warnings(action="ignore"):
     judge = MLPClassifier((256,), max_iter=passes, random_state=0).fit(flat(x), y)
 show("real training digits", x[:DRAWS])
 for path in args.models:
     loaded = kvae.load(path)
     show(path.stem, loaded.sample(DRAWS, 0) / (255 if loaded.likelihood.reports_bits else 1))
-if not args.models:
+if args.labels:
+    with_labels(x[:10_000], y[:10_000])
+elif not args.models:
     without_a_network(x[:10_000])
     changes = {"defaults": contextlib.nullcontext(), **(ABLATIONS if args.ablate else {})}
     for name, change in changes.items():

@@ -2,7 +2,7 @@
 
 A Gaussian's log-density is linear in a point's monomials (1, u_i, u_i u_j), and their sums are its
 sufficient statistics. So each half of an EM step is one matrix product, where scikit-learn loops
-over the components. docs/samples.md has the times.
+over the components. Trying every size so takes a quarter of its time for the largest alone.
 """
 
 import math

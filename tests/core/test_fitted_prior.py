@@ -1,5 +1,6 @@
 """`fit_prior`: the mixture is exact, and is the model's prior wherever one is used."""
 
+import h5py
 import keras
 import numpy as np
 import pytest
@@ -125,6 +126,11 @@ def test_a_file_of_weights_brings_its_own_prior_or_none(data, tmp_path):
     drawn = fitted.sample(5, 0)
     fitted.save_weights(tmp_path / "fitted.weights.h5")
     plain.save_weights(tmp_path / "plain.weights.h5")
+    with (
+        h5py.File(tmp_path / "fitted.weights.h5") as first,
+        h5py.File(tmp_path / "plain.weights.h5") as second,
+    ):
+        assert list(first) == list(second)  # the prior is among the model's own arrays, once
     fitted.load_weights(tmp_path / "plain.weights.h5")
     plain.load_weights(tmp_path / "fitted.weights.h5")
     assert is_standard(fitted)
