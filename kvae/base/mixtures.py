@@ -2,7 +2,7 @@
 
 A Gaussian's log-density is linear in a point's monomials (1, u_i, u_i u_j), and their sums are its
 sufficient statistics. So each half of an EM step is one matrix product, where scikit-learn loops
-over the components. Trying every size so takes a quarter of its time for the largest alone.
+over the components. Trying every size here is faster than fitting the largest one there.
 """
 
 import math
@@ -122,7 +122,7 @@ def _em(shares: np.ndarray, terms: np.ndarray, weights: np.ndarray, size: int) -
 def _maximise(sums: np.ndarray, size: int) -> Gaussians:
     """From each component's weighted `sums` [M, F] of the monomials.
 
-    Each covariance is shrunk to the pooled one, as if by J more rows (Friedman 1989), so that a
+    Each covariance is shrunk to the pooled one, as if by J more rows, so that a
     component with few points stays well formed.
     """
     moments = np.zeros((len(sums), size + 1, size + 1))

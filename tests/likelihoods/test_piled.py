@@ -59,7 +59,7 @@ def test_later_data_moves_the_bounds(train):
     model.fit(DIGITS[:200] // 2, verbose=0)
     x = np.concatenate([DIGITS[:200] // 2, DIGITS[:1], np.full((1, 28, 28), -999)])
     getattr(model, train)(x, sample_weight=np.arange(202) < 201)
-    assert np.median(reach(model), 1).tolist() == [0, 255]
+    assert np.median(reach(model), (1, 2)).tolist() == [0, 255]
 
 
 def test_the_density_is_that_of_the_decoders_distribution_and_training_logs_it():
