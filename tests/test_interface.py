@@ -16,7 +16,6 @@ import pytest
 import kvae
 from kvae.cli import commands
 from kvae.cli.commands import kvae as command_line
-from kvae.data.writers import TABLE_SUFFIXES
 from kvae.tables.model import MOST_SAMPLES
 from tests.helpers import ROOT, run_python
 
@@ -100,7 +99,7 @@ def test_a_model_shows_keras_names_and_those_of_the_reference(fitted):
 
 def test_the_command_knows_the_librarys_names_and_limits():
     assert tuple(kvae.likelihoods.NAMED) == commands.LIKELIHOODS
-    assert (commands.MOST_SAMPLES, commands.TABLE_SUFFIXES) == (MOST_SAMPLES, TABLE_SUFFIXES)
+    assert commands.MOST_SAMPLES == MOST_SAMPLES
 
 
 @pytest.mark.parametrize("line", ["--help", "fit --help", "fit", "fit README.md -o m --epochs 2"])

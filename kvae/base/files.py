@@ -1,9 +1,11 @@
 """Writing files whole or not at all, and refusing those that cannot be read."""
 
 import contextlib
+import glob
 import os
 import re
 import shutil
+import sys
 import tempfile
 import zipfile
 import zlib
@@ -14,13 +16,19 @@ PathLike = str | os.PathLike[str]
 
 TABLE_HEADER, SERIES_HEADER = "table.json", "series.json"
 
-# An entry that marks each kind of archive, with the kind's name and how to open it.
+# An entry that marks each kind of archive, with the kind's name, its opener, and a second entry.
 _ARCHIVES = {
-    "config.json": ("model", "kvae.load"),
-    TABLE_HEADER: ("table model", "kvae.tables.TableModel.load"),
-    SERIES_HEADER: ("series model", "kvae.series.SeriesModel.load"),
-    "header.npy": ("checkpoint", "fit(checkpoint=its folder)"),
+    "config.json": ("model", "kvae.load", "metadata.json"),
+    TABLE_HEADER: ("table model", "kvae.tables.TableModel.load", "vae.keras"),
+    SERIES_HEADER: ("series model", "kvae.series.SeriesModel.load", "vae.keras"),
+    "header.npy": ("checkpoint", "fit(checkpoint=its folder)", "header.npy"),
 }
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")  # which kvae writes
+_DATA_SUFFIX = re.compile(
+    r"\.([ctp]sv|tab|txt|dat|parquet|pq|xls.?|ods|jsonl?|np[yz]|gz|bz2|xz|zip"
+    r"|png|jpe?g|jfif|gif|bmp|tiff?|webp|avif|jp2|p[bgnp]m)",
+    re.IGNORECASE,
+)
 
 
 def local(path: PathLike) -> Path:
@@ -48,6 +56,16 @@ def require_writable(path: PathLike) -> None:
     _scratch_for(target, next(folder for folder in target.parents if folder.exists())).cleanup()
 
 
+def require_model_path(path: PathLike) -> None:
+    """Refuses to put a model where data is, or under a name that says data."""
+    target = local(path).resolve()
+    is_other = target.is_file() and target.stat().st_size and not _kinds(target)
+    is_other = is_other and target.suffix not in (".kvae", ".keras", ".tflite")
+    if is_other or any(_DATA_SUFFIX.fullmatch(own.suffix) for own in (Path(path), target)):
+        why = "is a file that holds no model" if is_other else "is a name for data"
+        raise ValueError(f"{path} {why}, so no model is written there. Use one such as model.kvae.")
+
+
 @contextlib.contextmanager
 def replacing(path: PathLike, *, keep: bool = True, overwrite: bool = True) -> Iterator[Path]:
     """Yields a draft path to write to, which takes the place of `path` if the block succeeds.
@@ -60,15 +78,40 @@ def replacing(path: PathLike, *, keep: bool = True, overwrite: bool = True) -> I
         raise FileExistsError(f"{path} exists. Pass overwrite=True to replace it.")
     with _scratch_for(target, target.parent) if keep else tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        yield scratch / target.name
-        if not keep:
-            return
-        for written in scratch.rglob("*"):
-            _sync(written)
-            _copy_access(target.parent / written.relative_to(scratch), written)
-        # Keras splits large weights into shards, whose index must come last.
-        for draft in sorted(scratch.iterdir(), key=lambda draft: draft.name == target.name):
-            _move(draft, target.with_name(draft.name))
+        with _locked(scratch):
+            yield scratch / target.name
+            if keep:
+                _commit(scratch, target)
+
+
+def _commit(scratch: Path, target: Path) -> None:
+    for written in scratch.rglob("*"):
+        _sync(written)
+        _copy_access(target.parent / written.relative_to(scratch), written)
+    # Keras splits large weights into shards, whose index must come last.
+    for draft in sorted(scratch.iterdir(), key=lambda draft: draft.name == target.name):
+        _move(draft, target.with_name(draft.name))
+    # A run that was killed has left its draft, and holds no lock on it.
+    for left in target.parent.glob(f".{glob.escape(target.name)}.*.draft"):
+        with contextlib.suppress(OSError), _locked(left):
+            if left != scratch:
+                shutil.rmtree(left)
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Raises `BlockingIOError` if another has the lock. Not every file system has locks."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:
+                if isinstance(error, BlockingIOError):
+                    raise
+        yield
 
 
 def _copy_access(old: Path, new: Path) -> None:
@@ -118,9 +161,8 @@ def reading_archive(path: PathLike, marker: str) -> Iterator[zipfile.ZipFile]:
         raise ValueError(f"{path} is a SavedModel. Open it with tf.saved_model.load.")
     try:
         with zipfile.ZipFile(path) as archive:
-            if marker not in archive.namelist():
-                others = [_ARCHIVES[name] for name in archive.namelist() if name in _ARCHIVES]
-                hints = [f" It is a {kind}: open it with {opener}." for kind, opener in others]
+            if marker not in (kinds := _kinds(path)):
+                hints = [" It is a {}: open it with {}.".format(*_ARCHIVES[kind]) for kind in kinds]
                 raise ValueError(f"{path} is not a kvae {what}." + "".join(hints))
             if archive.testzip():
                 raise zipfile.BadZipFile
@@ -156,9 +198,16 @@ def check_version(found: int, known: int) -> None:
         )
 
 
+def _kinds(path: PathLike) -> list[str]:
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        names = set(archive.namelist())
+        return [marker for marker, (*_, second) in _ARCHIVES.items() if {marker, second} <= names]
+    return []
+
+
 def is_table_model(path: PathLike) -> bool:
-    return zipfile.is_zipfile(path) and zipfile.Path(path, TABLE_HEADER).exists()
+    return TABLE_HEADER in _kinds(path)
 
 
 def is_series_model(path: PathLike) -> bool:
-    return zipfile.is_zipfile(path) and zipfile.Path(path, SERIES_HEADER).exists()
+    return SERIES_HEADER in _kinds(path)

@@ -23,16 +23,19 @@ def composed(value: Any) -> Any:
 
 
 def matches(names: Iterable[Any], others: Iterable[Any]) -> dict[Any, Any]:
-    """The one of `others` that each of `names` stands for, if any. The very same spelling wins."""
-    wanted, offered = dict.fromkeys(names), dict.fromkeys(others)
-    spare = {composed(other): other for other in offered if other not in wanted}
-    found = {}
-    for name in wanted:
-        if name in offered:
-            found[name] = name
-        elif composed(name) in spare:
-            found[name] = spare.pop(composed(name))
-    return found
+    """The one of `others` that each of `names` stands for, if any. The closest spelling wins."""
+    wanted, spare, found = dict.fromkeys(names), dict.fromkeys(others), {}
+    for key in (lambda name: name, composed, _caseless):
+        offered = {key(other): other for other in spare}
+        for name in wanted:
+            if name not in found and key(name) in offered:
+                found[name] = offered.pop(key(name))
+                del spare[found[name]]
+    return {name: found[name] for name in wanted if name in found}
+
+
+def _caseless(value: Any) -> Any:
+    return composed(value).casefold() if isinstance(value, str) else value
 
 
 def printable(value: object, keep: str = "") -> str:

@@ -27,4 +27,7 @@ def run(args: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, ImportError, FloatingPointError) as error:
         say("Error", error)
         return 1
+    except MemoryError as error:
+        say("Error", f"There is not enough memory. Use fewer rows or a smaller --size. {error}")
+        return 1
     return 0

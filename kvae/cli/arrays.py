@@ -1,7 +1,6 @@
 """What the commands do to arrays and images, with a plain VAE."""
 
 import contextlib
-import dataclasses
 import math
 import warnings
 from collections.abc import Iterator
@@ -17,12 +16,12 @@ from kvae.base.noise import chunk_seed
 from kvae.base.text import composed
 from kvae.cli.console import show
 from kvae.conditions import Label
-from kvae.data import writers
-from kvae.data.readers import Data
-from kvae.data.readers.arrays import CHUNK_VALUES
 from kvae.evaluation import sample_quality
 from kvae.evaluation.codes import NoPriorError
 from kvae.evaluation.quality import NEIGHBOURS
+from kvae.io import Data, writers
+from kvae.io.arrays import CHUNK_VALUES, MEMORY
+from kvae.io.images import Target
 from kvae.latents import Ladder
 from kvae.model import VAE, load
 from kvae.plots.maps import overlays
@@ -30,6 +29,7 @@ from kvae.plots.maps import overlays
 EPOCHS = 20
 LADDER_STEPS, MOST_LADDER_EPOCHS = 2000, 100
 MOST_COMPARED = 2000  # rows, for the quality of samples
+BYTES_A_VALUE = 20_000  # that training takes for each value of an example
 
 
 def fit(data: Data, progress: Path, seed: int | None, options: dict[str, Any]) -> VAE:
@@ -37,11 +37,17 @@ def fit(data: Data, progress: Path, seed: int | None, options: dict[str, Any]) -
     is_ladder = (options["latents"] or usual) == "ladder"
     progress.parent.mkdir(parents=True, exist_ok=True)
     y, label = None, options["clusters"] and Label(options["clusters"])
+    target = Target(size=data.options.size, most_values=MEMORY // BYTES_A_VALUE)
     if options["labels"]:
-        x, y = data.labelled_images(progress.parent)
-        label = Label(classes=sorted({name for name in y if name}), infer=True)
+        pictures = data.pictures(target)
+        if len(classes := sorted(filter(None, {*(y := pictures.classes())}))) < 2:
+            raise ValueError(
+                f"--labels needs images in at least two subfolders of {data.path}, one for each "
+                "class. Without labels, --clusters finds classes."
+            )
+        x, label = pictures.spooled(progress.parent), Label(classes=classes, infer=True)
     else:
-        x = data.array(spool=progress.parent)
+        x = data.array(target, progress.parent)
     model = VAE(
         options["latent_dim"] or 16,
         latents=options["latents"] or usual,
@@ -64,16 +70,16 @@ def fit(data: Data, progress: Path, seed: int | None, options: dict[str, Any]) -
     return model
 
 
-def sized(data: Data, model: VAE) -> Data:
+def _target(data: Data, model: VAE) -> Target:
     """A ladder takes photographs of any size, as `fit --size` did."""
-    shape = model.data_shape or ()
-    if not isinstance(model.latents, Ladder) or data.options.size or len(shape) < 2:
-        return data
-    return Data(data.path, dataclasses.replace(data.options, size=(shape[0], shape[1])))
+    shape, size = model.data_shape or (), data.options.size
+    if isinstance(model.latents, Ladder) and len(shape) >= 2:
+        size = size or (shape[0], shape[1])
+    return Target(shape, size, model.likelihood.cropped)
 
 
 def chunks(data: Data, model: VAE) -> tuple[int, Iterator[tuple[pd.DataFrame, np.ndarray]]]:
-    return sized(data, model).array_chunks(model.data_shape)
+    return data.array_chunks(_target(data, model))
 
 
 def sample(
@@ -114,7 +120,7 @@ def score(model: VAE, data: Data, out: Path, maps: Path | None) -> None:
 
 
 def evaluate(model: VAE, data: Data) -> None:
-    x = sized(data, model).array(model.data_shape)
+    x = data.array(_target(data, model))
     show(model.diagnose(x))
     count = min(len(x), MOST_COMPARED, max(8, CHUNK_VALUES // model.likelihood.size))
     if count > NEIGHBOURS:

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kvae.base.files import is_series_model, is_table_model
+from kvae.base import files
+from kvae.base.files import TABLE_SUFFIXES, is_series_model, is_table_model
 from kvae.cli.console import silenced
 from kvae.cli.paths import LocalPath, check_new_folder, check_output
 
 if TYPE_CHECKING:
-    from kvae.data.readers import Data
+    from kvae.io import Data
 
 LIKELIHOODS = ("gaussian", "bernoulli", "logistic", "pixels", "categorical", "counts", "student_t")
 FORMATS = ("saved_model", "litert")
-TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 MOST_SAMPLES = 10**9
 MOST_SIDE = 1024
 Command = Callable[..., None]
@@ -29,8 +29,18 @@ seed_option = click.option(
 )
 
 
+def _whole_model(context: click.Context, parameter: click.Parameter, path: Path) -> Path:
+    if not _takes_tables(path):
+        with files.reading_archive(path, "config.json"):
+            pass
+    return path
+
+
 model_argument = click.argument(
-    "model_path", metavar="MODEL", type=LocalPath(exists=True, dir_okay=False)
+    "model_path",
+    metavar="MODEL",
+    type=LocalPath(exists=True, dir_okay=False),
+    callback=_whole_model,
 )
 
 
@@ -40,16 +50,8 @@ def _jobs() -> Any:
     return jobs
 
 
-def _check_output(
-    out: Path, suffixes: tuple[str, ...], data: "Data", *others: Path, keeps_rows: bool = False
-) -> None:
-    """With `keeps_rows`, the output may take the place of a file that it holds all of."""
-    same_kind = (
-        keeps_rows and data.path.is_file() and data.path.suffix.lower() == out.suffix.lower()
-    )
-    check_output(out, others, suffixes)
-    if not (same_kind and out.exists() and out.samefile(data.path) and data.is_read_whole):
-        check_output(out, data.files)
+def _check_output(out: Path, suffixes: tuple[str, ...], data: "Data", *others: Path) -> None:
+    check_output(out, [*others, *data.files], suffixes)
     inside = data.path.resolve() in out.resolve().parents
     if inside and out.suffix.lower() == data.files[0].suffix.lower():
         raise ValueError(f"{out} would become a part of the input {data.path}. Write it elsewhere.")
@@ -104,10 +106,10 @@ def data_argument(command: Command) -> Command:
         type=click.Choice(["white", "black"]),
         help="Behind transparent images.  [default: white]",
     )
-    @click.option("--size", callback=_size, help="Shrink and crop images, to 64 or 96x64.")
+    @click.option("--size", callback=_size, help="Resize images, to 64 or 96x64.")
     @functools.wraps(command)
     def with_data(path: Path, **given: Any) -> None:
-        from kvae.data.readers import Data, Options
+        from kvae.io import Data, Options
 
         options = {field.name: given.pop(field.name) for field in dataclasses.fields(Options)}
         data = Data(path, Options(**options))
@@ -197,6 +199,7 @@ def fit(
     if plain["latents"] == "ladder":
         _only_for("--latents single", body=plain["body"])
     _check_output(out, () if data.is_table else (".keras",), data)
+    files.require_model_path(out)
     if time is not None:
         _only_for("tables without --time", **own)
         return _jobs().fit_series(
@@ -263,7 +266,7 @@ def score(
     maps: Path | None,
 ) -> None:
     """Write each row of DATA with its anomaly_score. Higher is stranger."""
-    _check_output(out, TABLE_SUFFIXES, data, model_path, keeps_rows=True)
+    _check_output(out, TABLE_SUFFIXES, data, model_path)
     if not _takes_tables(model_path):
         _only_for("tables and series", false_alarm_rate=false_alarm_rate, explain=explain)
     if not is_table_model(model_path):
@@ -288,7 +291,7 @@ def score(
 def impute(model_path: Path, data: "Data", out: Path, mark: bool, fill_all: bool) -> None:
     """Write DATA with its gaps filled. In an array, a gap is NaN."""
     suffixes = TABLE_SUFFIXES if _takes_tables(model_path) else (".npy",)
-    _check_output(out, suffixes, data, model_path, keeps_rows=True)
+    _check_output(out, suffixes, data, model_path)
     if not is_table_model(model_path):
         _only_for("tables", mark=mark, fill_all=fill_all)
     _jobs().impute(model_path, data, out, mark, fill_all)

@@ -12,11 +12,10 @@ from kvae.base import files
 from kvae.base.text import composed
 from kvae.cli import arrays, series
 from kvae.cli.console import show
-from kvae.cli.frames import beside, known
-from kvae.data import writers
-from kvae.data.readers import Data, Known, Options
-from kvae.data.readers.cells import Parser
-from kvae.data.readers.chunks import Chunk
+from kvae.columns import Category, Number
+from kvae.io import Data, Options, writers
+from kvae.io.cells import Parser
+from kvae.io.chunks import Chunk
 from kvae.model import VAE, load
 from kvae.series import SeriesModel
 from kvae.tables.model import TableModel
@@ -35,10 +34,6 @@ def _not_a_series(path: Path) -> TableModel | VAE:
     if isinstance(model := open_model(path), SeriesModel):
         raise ValueError("A series model takes score, alarms, impute, forecast, sample and export.")
     return model
-
-
-def _known(model: TableModel) -> list[Known]:
-    return known(model.schema.columns)
 
 
 def fit_series(
@@ -103,18 +98,16 @@ def _name(text: str, model: TableModel) -> Any:
 
 def _typed(given: dict[str, str], model: TableModel) -> dict[Any, object]:
     """The values of --given, read as the cells of a file are."""
-    columns = {composed(column.name): column for column in _known(model)}
     found: dict[Any, object] = {}
-    for name, text in ((composed(name), text) for name, text in given.items()):
-        column = columns.get(name)
-        is_range = column is not None and column.kind != "category" and ".." in text
-        is_label = column is not None and composed(text) in map(composed, column.labels)
+    for name, text in given.items():
+        column = model.schema.column(_name(name, model))
+        labels = column.labels if isinstance(column, Category) else []
+        is_range = isinstance(column, Number) and ".." in text
+        is_label = composed(text) in map(composed, labels)
         parts = text.split("..") if is_range else [text] if is_label else text.split("|")
-        cells = pd.DataFrame({name: parts}, range(1, len(parts) + 1), dtype="string")
-        values = Parser(Options(decimal="."), {}, columns, ",")(cells)[name].tolist()
-        found[column.name if column else name] = (
-            tuple(values) if is_range else values if values[1:] else values[0]
-        )
+        cells = pd.DataFrame({str(column.name): parts}, range(1, len(parts) + 1), dtype="string")
+        values = Parser(Options(decimal="."), {}, [column])(cells, {}).iloc[:, 0].tolist()
+        found[column.name] = tuple(values) if is_range else values if values[1:] else values[0]
     return found
 
 
@@ -134,15 +127,15 @@ def score(
     left_out = [_name(text, model) for text in ignore]
     threshold = None if false_alarm_rate is None else model.threshold(false_alarm_rate)
 
-    def with_scores(chunk: Chunk) -> pd.DataFrame:
+    def with_scores(chunk: Chunk) -> tuple[Chunk, pd.DataFrame]:
         added = {"anomaly_score": model.anomaly_score(chunk.values, ignore=left_out)}
         if threshold is not None:
             added["is_anomaly"] = added["anomaly_score"] > threshold
         if explain:
             added |= _explained(model, chunk.values, left_out)
-        return beside(chunk.to_write(writers.is_text(out)), pd.DataFrame(added))
+        return chunk, chunk.beside(added)
 
-    writers.write_table(map(with_scores, data.table_chunks(_known(model))), out, kept=True)
+    writers.write_rows(map(with_scores, data.chunks(model.schema.columns)), out)
 
 
 def _explained(model: TableModel, rows: pd.DataFrame, ignore: list[Any]) -> dict[str, pd.Series]:
@@ -170,17 +163,11 @@ def impute(path: Path, data: Data, out: Path, mark: bool, fill_all: bool) -> Non
     if isinstance(model := open_model(path), SeriesModel):
         return series.impute(model, data, out)
     if isinstance(model, TableModel):
-
-        def filled(chunk: Chunk) -> pd.DataFrame:
-            rows, own = (
-                model.impute(chunk.values, mark=mark, fill_all=fill_all),
-                chunk.values.shape[1],
-            )
-            return beside(
-                chunk.to_write(writers.is_text(out), rows.iloc[:, :own]), rows.iloc[:, own:]
-            )
-
-        return writers.write_table(map(filled, data.table_chunks(_known(model))), out, kept=True)
+        filled = (
+            (chunk, model.impute(chunk.values, mark=mark, fill_all=fill_all))
+            for chunk in data.chunks(model.schema.columns)
+        )
+        return writers.write_rows(filled, out)
     count, chunks = arrays.chunks(data, model)
     # The model's precision may be less than the file's.
     writers.write_array((np.where(np.isnan(x), model.impute(x), x) for _, x in chunks), out, count)
@@ -188,17 +175,17 @@ def impute(path: Path, data: Data, out: Path, mark: bool, fill_all: bool) -> Non
 
 def encode(path: Path, data: Data, out: Path) -> None:
     if isinstance(model := _not_a_series(path), TableModel):
-        encoded = (model.encode(chunk.values) for chunk in data.table_chunks(_known(model)))
+        encoded = (model.encode(chunk.values) for chunk in data.chunks(model.schema.columns))
         return writers.write_table(encoded, out)
     _, chunks = arrays.chunks(data, model)
     writers.write_table(
-        (beside(rows, pd.DataFrame(model.encode(x)).add_prefix("z")) for rows, x in chunks), out
+        (rows.join(pd.DataFrame(model.encode(x)).add_prefix("z")) for rows, x in chunks), out
     )
 
 
 def evaluate(path: Path, data: Data, target: str | None, plot: Path | None) -> None:
     if isinstance(model := _not_a_series(path), TableModel):
-        table = pd.concat(chunk.values for chunk in data.table_chunks(_known(model)))
+        (table,) = (chunk.values for chunk in data.chunks(model.schema.columns, whole=True))
         found = model.evaluate(table, target=None if target is None else _name(target, model))
         show(json.dumps({k: None if np.isnan(v) else v for k, v in found.items()}, indent=2))
         show(found, err=True)

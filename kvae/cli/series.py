@@ -1,53 +1,37 @@
 """What the commands do with a series model. They hold the whole log in memory."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
-import pandas as pd
-
-from kvae.cli.frames import beside, known
-from kvae.data import writers
-from kvae.data.readers import Data
-from kvae.data.readers.chunks import Chunk
+from kvae.io import Data, writers
+from kvae.io.chunks import Chunk
 from kvae.series import SeriesModel
 
 
-def _read(model: SeriesModel, data: Data) -> tuple[list[Chunk], pd.DataFrame]:
+def _read(model: SeriesModel, data: Data) -> Chunk:
     layout = model.layout
     columns = [own for own in (layout.clock.column, layout.group, *layout.columns) if own]
-    chunks = list(data.table_chunks(known(columns)))
-    return chunks, pd.concat(chunk.values for chunk in chunks)
-
-
-def _alongside(chunks: list[Chunk], results: pd.DataFrame) -> Iterator[tuple[Chunk, pd.DataFrame]]:
-    start = 0
-    for chunk in chunks:
-        yield chunk, results.iloc[start : (start := start + len(chunk.values))]
+    (log,) = data.chunks(columns, whole=True)
+    return log
 
 
 def score(model: SeriesModel, data: Data, out: Path, rate: float | None, explain: bool) -> None:
-    chunks, table = _read(model, data)
-    added = model.anomaly_score(table).to_frame()
+    log = _read(model, data)
+    added = {"anomaly_score": model.anomaly_score(log.values)}
     if rate is not None:
-        added["is_anomaly"] = added.anomaly_score > model.threshold(rate)
+        added["is_anomaly"] = added["anomaly_score"] > model.threshold(rate)
     if explain:
-        added["strangest_column"] = model.explain(table).idxmax(axis=1).astype("string").array
-    as_text = writers.is_text(out)
-    rows = (beside(chunk.to_write(as_text), own) for chunk, own in _alongside(chunks, added))
-    writers.write_table(rows, out, kept=True)
+        added["strangest_column"] = model.explain(log.values).idxmax(axis=1).astype("string")
+    writers.write_rows([(log, log.beside(added))], out)
 
 
 def impute(model: SeriesModel, data: Data, out: Path) -> None:
-    chunks, table = _read(model, data)
-    pieces = _alongside(chunks, model.impute(table))
-    writers.write_table(
-        (c.to_write(writers.is_text(out), own) for c, own in pieces), out, kept=True
-    )
+    log = _read(model, data)
+    writers.write_rows([(log, model.impute(log.values))], out)
 
 
 def alarms(path: Path, data: Data, out: Path, rate: float) -> None:
     model = SeriesModel.load(path)
-    writers.write_table([model.alarms(_read(model, data)[1], rate)], out)
+    writers.write_table([model.alarms(_read(model, data).values, rate)], out)
 
 
 def forecast(
@@ -55,7 +39,7 @@ def forecast(
 ) -> None:
     """Without `levels`, it writes the draws themselves."""
     model = SeriesModel.load(path)
-    future = model.forecast(_read(model, data)[1], steps, draws, seed)
+    future = model.forecast(_read(model, data).values, steps, draws, seed)
     found = future.quantiles(levels) if levels else future.draws
     if levels:
         found.columns = [f"{name}_q{level:g}" for name, level in found.columns]

@@ -23,7 +23,7 @@ Store = MutableMapping[str, np.ndarray]  # a layer's own arrays in the file of w
 
 
 def state_of(inference: Inference) -> dict[str, Any]:
-    facts = ("data_shape", "data_dtype", "unseen")
+    facts = ("data_shape", "data_dtype", "unseen", "cropped")
     trainable = {name: attrgetter(name)(inference).trainable for name in _FREEZABLE + _INNER}
     state = {name: getattr(inference.likelihood, name) for name in facts} | {"trainable": trainable}
     label = inference.decoder.condition
@@ -33,6 +33,7 @@ def state_of(inference: Inference) -> dict[str, Any]:
 def restore(inference: Inference, state: dict[str, Any]) -> None:
     """Call it once the weights exist."""
     inference.likelihood.unseen = tuple(state.get("unseen", ()))
+    inference.likelihood.cropped = state.get("cropped", True)
     if isinstance(label := inference.decoder.condition, Label):
         label.counts = np.array(state.get("label_counts", label.counts))
     saved = dict(state.get("trainable", {}))

@@ -24,6 +24,7 @@ def write(inference: Inference, path: files.PathLike, rows: int | None, keep: bo
         raise ImportError(message) from error
     if files.local(path).is_dir():
         raise IsADirectoryError(f"{path} is a folder. A LiteRT model is one file, as in m.tflite.")
+    files.require_model_path(path)
     with portable.refusing(inference):
         own = portable.functions(inference, rows)
         content = _converted(inference, own)

@@ -145,6 +145,7 @@ def write(
             f"{path} holds something other than a SavedModel, so it was left as it is. "
             "Export to a new or empty folder."
         )
+    files.require_model_path(path)
     root = tf.Module()
     signatures = {}
     for name, endpoint in endpoints.items():
@@ -152,7 +153,10 @@ def write(
         signatures.update(endpoint.signatures(name))
     signatures["serving_default"] = next(iter(signatures.values()))
     with files.replacing(path, keep=keep) as draft:
-        tf.saved_model.save(root, str(draft), signatures)
+        try:
+            tf.saved_model.save(root, str(draft), signatures)
+        except tf.errors.OpError as error:
+            raise OSError(f"Cannot write {path}: {error.message.split('; ')[-1]}") from error
 
 
 def _replaceable(path: Path) -> bool:

@@ -28,6 +28,7 @@ class Likelihood(Part, abc.ABC):
     reports_bits = False
     data_dtype = "float32"
     unseen: tuple[int, ...] = ()  # the features that training has never shown
+    cropped = False  # whether its images were cut to shape, as the command did before format 3
 
     @abc.abstractmethod
     def heads(self) -> dict[str, int]:

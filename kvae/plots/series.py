@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from kvae.base.text import printable
+from kvae.columns import Category, Column
 from kvae.series import SeriesModel, alarms, clock
-from kvae.tables.columns import Category, Column
 
 MOST_PANELS = 8
 BAND = 1.645  # deviations, which hold 90% of a Gaussian

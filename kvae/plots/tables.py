@@ -10,9 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from kvae.base.text import printable
-from kvae.tables.columns import Column, Number
-from kvae.tables.frames import check_frame, ordinary
-from kvae.tables.schema import Schema
+from kvae.columns import Column, Number, Schema
+from kvae.columns.frames import check_frame, ordinary
 
 MOST_ROWS, MOST_PANELS, MOST_PAIRED, PAIRS = 5000, 16, 60, 4
 MOST_LABELS, BINS, LABEL_LENGTH = 8, 24, 18

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from kvae.base.text import matches, printable
-from kvae.tables.columns import Number
-from kvae.tables.dates import Date
-from kvae.tables.frames import ordinary
-from kvae.tables.schema import Schema
+from kvae.columns import Date, Number, Schema
+from kvae.columns.frames import ordinary
+from kvae.columns.notation import dates
 
 TICKS = 1024  # in a step. Whole ticks make a look-up exact, wherever a piece of a log begins
 DAY = 86_400.0
@@ -56,7 +55,8 @@ class Clock:
             return cls(None)
         cells = _cells(table, name, indexed=name is None)
         _require_times(cells)
-        return cls((Number if cells.dtype.kind in "iufm" else Date).fit(cells), name is None)
+        is_number = cells.dtype.kind in "iufm" and dates.share(cells, "%Y%m%d") < 1
+        return cls((Number if is_number else Date).fit(cells), name is None)
 
     def learn(self, times: Times, machines: np.ndarray) -> None:
         order = np.lexsort([times.instants, machines])

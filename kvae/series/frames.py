@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from kvae.columns import Column, Number
+from kvae.columns.frames import ordinary
 from kvae.series import clock, cycles
 from kvae.series.log import Layout, Log
 from kvae.series.past import Course
-from kvae.tables.columns import Column, Number
-from kvae.tables.frames import ordinary, with_gaps_filled
 
 
 def summary(layout: Layout, course: Course, context: int) -> pd.DataFrame:
@@ -78,8 +78,8 @@ def filled(layout: Layout, table: pd.DataFrame, cells: np.ndarray) -> pd.DataFra
     table, spelled = table.copy(), layout.schema.names_in(table)
     for column, own in zip(layout.columns, cells.T, strict=True):
         name = spelled[column.name]
-        if len(gaps := np.flatnonzero(ordinary(table[name]).isna())):
-            table[name] = with_gaps_filled(table[name], _values(column, own[gaps]).set_axis(gaps))
+        if len(gaps := np.flatnonzero(np.isnan(column.cells(ordinary(table[name]))))):
+            table[name] = column.filled(table[name], _values(column, own[gaps]).set_axis(gaps))
     return table
 
 

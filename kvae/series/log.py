@@ -9,12 +9,10 @@ import numpy as np
 import pandas as pd
 
 from kvae.base.text import matches
+from kvae.columns import Category, Column, Date, Number, Schema
+from kvae.columns.frames import check_frame, ordinary
 from kvae.series import clock as clocks
 from kvae.series.clock import Clock, Times
-from kvae.tables.columns import Category, Column, Number
-from kvae.tables.dates import Date
-from kvae.tables.frames import check_frame, ordinary
-from kvae.tables.schema import Schema
 
 LEAST_ROWS = 50
 MOST_LABELS, MOST_CHANNELS = 32, 128
@@ -57,10 +55,11 @@ class Layout:
         names = None if group is None else Category.fit(clocks.find(table, group))
         clock = Clock.of(table, time)
         taken = matches([name for name in (time, group) if name is not None], table.columns)
+        types = {name: kind for name, kind in types.items() if not matches([name], taken)}
         schema = Schema.infer(table.drop(columns=list(taken.values())), types)
         dates = [column.name for column in schema.columns if isinstance(column, Date)]
         if clock.column is None and len(dates) == 1:
-            return cls.of(table, dates[0], group, {k: v for k, v in types.items() if k != dates[0]})
+            return cls.of(table, dates[0], group, types)
         if clock.column is None and dates:
             raise ValueError(f"The columns {dates} all hold times. Choose one with `time`.")
         layout = cls(_sensors(schema), clock, names)

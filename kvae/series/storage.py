@@ -10,7 +10,7 @@ from kvae.series.past import Course
 from kvae.series.scoring import Norms
 from kvae.tables import archive
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which added the notation of each column
 
 
 class Fitted(NamedTuple):

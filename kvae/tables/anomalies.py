@@ -12,12 +12,11 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import spans
+from kvae.columns import Gap, Schema, Span
 from kvae.tables.costs import Costs
-from kvae.tables.derived import Gap, Span
 from kvae.tables.forest import Forest
 from kvae.tables.network import TableVAE
 from kvae.tables.rules.kinds import Cells, Lookup, Rule
-from kvae.tables.schema import Schema
 from kvae.tables.sketches import Bulk
 
 FORGIVEN = 0.9  # of what a category costs for being rare

@@ -31,6 +31,7 @@ def group(arrays: Arrays, name: str, kind: Any) -> Any:
 def write(
     path: files.PathLike, name: str, header: object, vae: VAE, arrays: Mapping[str, Any]
 ) -> None:
+    files.require_model_path(path)
     with (
         files.replacing(path) as draft,
         tempfile.TemporaryDirectory() as scratch,

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from kvae.base.text import printable
-from kvae.tables.columns import Category, Column, Number
+from kvae.columns import Category, Column, Number, Schema
+from kvae.columns.frames import check_frame, ordinary
 from kvae.tables.draft import Wanted
-from kvae.tables.frames import check_frame, ordinary
 from kvae.tables.rules.expressions import BIG
 from kvae.tables.rules.kinds import class_count
-from kvae.tables.schema import Schema
+from kvae.tables.tensor_levels import level_of
 
 Given: TypeAlias = Mapping[Any, Any] | pd.DataFrame | None
 
@@ -106,7 +106,7 @@ def _wanted(column: Column, value: Any) -> Wanted:
                 f"Column {column.name!r} has nothing in the range {shown}. "
                 f"It has: {column.describe()}"
             )
-        first, last = column.levels.level(np.array([low, high])).numpy()
+        first, last = level_of(column.levels, np.array([low, high])).numpy()
         return Wanted((every >= first) & (every <= last), low, high)
     listed = pd.Series(list(value), dtype=object)
     if listed.empty or listed.isna().any():
@@ -114,4 +114,4 @@ def _wanted(column: Column, value: Any) -> Wanted:
     cells = column.cells(_held(column, listed))
     if not isinstance(column, Number):
         return Wanted(np.isin(every, cells))
-    return Wanted(np.isin(every, column.levels.level(cells)), cells.min(), cells.max(), cells)
+    return Wanted(np.isin(every, level_of(column.levels, cells)), cells.min(), cells.max(), cells)

@@ -8,12 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import noise, spans
-from kvae.tables.columns import Number
-from kvae.tables.derived import Gap
+from kvae.columns import Gap, Number, Schema
 from kvae.tables.network import TableVAE
 from kvae.tables.rules.expressions import BIG, Interval, between
 from kvae.tables.rules.kinds import Limits, Lookup, Rule, class_count
-from kvae.tables.schema import Schema
+from kvae.tables.tensor_levels import draw, level_of
 
 HOPS, MOST_NEARBY = 3, 12  # how far along other rules, and how many, a cell looks ahead
 MOSTLY = 0.5
@@ -74,7 +73,7 @@ class Draft:
         if (column := self._plain(name)) is None:
             return tf.cast(cells, tf.float32)
         return tf.where(
-            tf.math.is_nan(cells), np.nan, tf.cast(column.levels.level(cells), tf.float32)
+            tf.math.is_nan(cells), np.nan, tf.cast(level_of(column.levels, cells), tf.float32)
         )
 
     # Filling
@@ -138,7 +137,7 @@ class Draft:
             place = tf.cast(noise.uniform(tf.shape(level), noise.fold(own, 2)), tf.float64)
             value = tf.cast(level, tf.float64)
             if column := self._plain(name):
-                value = column.levels.draw(level, place, bounds)
+                value = draw(column.levels, level, place, bounds)
             elif isinstance(self.columns[name], Number):
                 value += (place - 0.5) * 0.998
             self._write(name, rows, value, bounds, seen=True)
@@ -264,7 +263,7 @@ class Draft:
             return required.allowed[name], None
         usual = self._narrowed(name, rows, usual=True).bounds[name].meet(required.bounds[name])
         bounds = usual.where(usual.low <= usual.high, required.bounds[name])
-        first, last = (column.levels.level(end)[:, None] for end in bounds)
+        first, last = (level_of(column.levels, end)[:, None] for end in bounds)
         every = tf.range(class_count(column))
         return required.allowed[name] & (every >= first) & (every <= last), bounds
 

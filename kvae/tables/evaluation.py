@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from kvae.base.text import printable
+from kvae.columns import Category, Schema
 from kvae.tables import quality
-from kvae.tables.columns import Category
-from kvae.tables.schema import Schema
 
 MEANINGS = {
     "log_likelihood": "The mean log-probability of a real row, in nats. Higher is better, among "

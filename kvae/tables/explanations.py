@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from kvae.base.text import printable
+from kvae.columns import Schema
 from kvae.tables.rules.kinds import Lookup, Rule
-from kvae.tables.schema import Schema
 
 
 def summary(schema: Schema, rules: Sequence[Rule]) -> pd.DataFrame:

@@ -9,14 +9,12 @@ import tensorflow as tf
 from tqdm.auto import tqdm
 
 from kvae.base import noise
+from kvae.columns import Gap, Number, Schema, Span
 from kvae.evaluation.chunks import PROGRESS_AFTER
-from kvae.tables.columns import Number
-from kvae.tables.derived import Gap, Span
 from kvae.tables.draft import Draft, Hint
 from kvae.tables.network import TableVAE
 from kvae.tables.rules.kinds import Cells, Lookup, Rule
 from kvae.tables.sampling import Sampler
-from kvae.tables.schema import Schema
 from kvae.tables.sketches import MOST_GUIDED, Guide
 
 CHUNK_ROWS = 4096

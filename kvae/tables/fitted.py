@@ -10,20 +10,18 @@ import tensorflow as tf
 
 from kvae.base import noise
 from kvae.base.text import printable
+from kvae.columns import Gap, Number, Schema
+from kvae.columns.frames import spread_out
 from kvae.export.saved_model import Endpoint, Scoring
 from kvae.tables import serving, training
 from kvae.tables.anomalies import Scorer, Usual
-from kvae.tables.columns import Number
 from kvae.tables.conditions import Conditions, Given
 from kvae.tables.costs import Costs
-from kvae.tables.derived import Gap
 from kvae.tables.filling import Filler, hidden
 from kvae.tables.forest import Forest
-from kvae.tables.frames import spread_out
 from kvae.tables.network import TableVAE
 from kvae.tables.rules.kinds import Cells, Comparison, Rule, class_count
 from kvae.tables.sampling import Sampler
-from kvae.tables.schema import Schema
 from kvae.tables.sketches import Bulk
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)

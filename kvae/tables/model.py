@@ -11,17 +11,15 @@ import pandas as pd
 
 from kvae.base.arguments import real_number, whole_number
 from kvae.base.files import PathLike
+from kvae.columns import Category, Schema
 from kvae.export import saved_model
 from kvae.model import VAE
 from kvae.tables import evaluation, explanations, storage
-from kvae.tables.columns import Category
 from kvae.tables.conditions import Given
 from kvae.tables.evaluation import Evaluation
 from kvae.tables.fitted import Fitted
 from kvae.tables.format1.fitted import Fitted as Format1
-from kvae.tables.frames import with_gaps_filled
 from kvae.tables.rules import search
-from kvae.tables.schema import Schema
 from kvae.tables.training import KEPT_ROWS, LEAST_ROWS, Run
 from kvae.training.checkpoints import OtherRunError
 
@@ -212,7 +210,7 @@ class TableModel:
         marks = {}
         for name, spelled in self.schema.names_in(table).items():
             if name in found:
-                filled[spelled] = with_gaps_filled(table[spelled], found[name])
+                filled[spelled] = self.schema.column(name).filled(table[spelled], found[name])
             if mark:
                 rows = found[name].index if name in found else []
                 marks[f"{spelled}_imputed"] = np.isin(np.arange(len(table)), rows)

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from kvae.columns import Category, Column, Number, Schema, Span
+from kvae.columns.levels import Levels
 from kvae.export.saved_model import checked
-from kvae.tables.columns import Category, Column, Number
-from kvae.tables.derived import Span
-from kvae.tables.levels import Levels
-from kvae.tables.schema import Schema
+from kvae.tables.tensor_levels import encode
 
 NAN = np.float64("nan")
 
@@ -46,7 +45,7 @@ def cells(schema: Schema, raw: Mapping[str, tf.Tensor]) -> dict[Any, tf.Tensor]:
     for column in schema.columns:
         own = numbers(column, raw[str(column.name)])
         is_exact = isinstance(column, Number) and column.exact
-        found[column.name] = _float_levels(column).codes(own) if is_exact else own
+        found[column.name] = encode(_float_levels(column), own) if is_exact else own
     for column in schema.derived:
         if isinstance(column, Span):
             found[column.name] = _rounded(found[column.name[1]] - found[column.name[2]], column)
@@ -58,7 +57,7 @@ def cells(schema: Schema, raw: Mapping[str, tf.Tensor]) -> dict[Any, tf.Tensor]:
 def codes(schema: Schema, cells: Mapping[Any, tf.Tensor]) -> tf.Tensor:
     """As `Schema.codes`."""
     each = (
-        c.levels.codes(cells[c.name]) if isinstance(c, Number) and not c.exact else cells[c.name]
+        encode(c.levels, cells[c.name]) if isinstance(c, Number) and not c.exact else cells[c.name]
         for c in schema.features
     )
     return tf.cast(tf.stack(list(each), 1), tf.float32)

@@ -11,9 +11,9 @@ from tensorflow_probability import distributions as tfd
 from kvae.base import noise
 from kvae.base.parts import register
 from kvae.base.special import logistic_mass, softplus
+from kvae.columns import Schema
 from kvae.likelihoods.base import Likelihood, Params
 from kvae.likelihoods.codes import Codes
-from kvae.tables.schema import Schema
 
 COMPONENTS = 4
 MIN_SCALE, MIN_WIDTH = 0.002, 1e-6  # scores have a deviation of about 1

@@ -8,11 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import noise
-from kvae.tables.derived import Span
+from kvae.columns import Schema, Span
 from kvae.tables.draft import Draft, Wanted
 from kvae.tables.network import TableVAE
 from kvae.tables.rules.kinds import Rule
-from kvae.tables.schema import Schema
 
 ROUNDS = 200
 LEAST_TRIES, MOST_TRIES = 256, 8192  # in a later round, for all the rows that are left

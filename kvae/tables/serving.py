@@ -7,12 +7,13 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import noise, spans
+from kvae.columns import Column, Number, integers
+from kvae.columns.levels import IntegerLevels
 from kvae.export import saved_model as export
-from kvae.tables import integers, raw
+from kvae.tables import raw
 from kvae.tables.anomalies import Scorer
-from kvae.tables.columns import Column, Number
-from kvae.tables.levels import IntegerLevels
 from kvae.tables.sampling import Sampler
+from kvae.tables.tensor_levels import OPS
 
 SPECS = {"n": export.INTEGER, "seed": export.INTEGER}
 
@@ -69,9 +70,9 @@ def _numbers(column: Number, codes: tf.Tensor) -> tf.Tensor:
     levels = column.levels
     if isinstance(levels, IntegerLevels):
         if column.is_time:
-            return levels.decode(codes) / 1e9
+            return levels.decode(codes, OPS) / 1e9
         dtype = integers.dtype_for(levels.values)
-        return tf.bitcast(levels.bits(codes), dtype) if dtype else levels.decode(codes)
+        return tf.bitcast(levels.bits(codes, OPS), dtype) if dtype else levels.decode(codes, OPS)
     if not column.is_integer:
         return codes
     unsigned = min(levels.values[-1], column.greatest_float) >= 2**63

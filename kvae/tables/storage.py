@@ -4,6 +4,7 @@ import functools
 from typing import Any, NamedTuple
 
 from kvae.base import files
+from kvae.columns import Schema
 from kvae.tables import archive
 from kvae.tables.anomalies import Scorer, Usual
 from kvae.tables.filling import Filler
@@ -11,10 +12,9 @@ from kvae.tables.fitted import Fitted
 from kvae.tables.forest import Forest
 from kvae.tables.format1.fitted import Fitted as Format1
 from kvae.tables.rules import kinds
-from kvae.tables.schema import Schema
 from kvae.tables.sketches import Bulk, Guide
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # which added the notation of each column
 _FORMAT_1_ARRAYS = "typical", "held_out_scores", "train", "held_out"
 
 

@@ -10,12 +10,10 @@ from tqdm.auto import tqdm
 
 from kvae.base import noise
 from kvae.base.files import PathLike
-from kvae.tables.columns import Category, Column
-from kvae.tables.derived import Gap, Span
+from kvae.columns import Category, Column, Gap, Schema, Span
 from kvae.tables.network import TableVAE, Trunk
 from kvae.tables.row import Row
 from kvae.tables.rules.kinds import Comparison, Lookup, Rule
-from kvae.tables.schema import Schema
 
 LEAST_ROWS, KEPT_ROWS = 10, 5000
 ROUND_STEPS = 100  # between two looks at the held-out rows

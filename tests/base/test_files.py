@@ -103,3 +103,14 @@ def test_a_checkpoint_folder_that_cannot_be_made_is_found_before_training(data, 
 def test_a_file_of_another_kind_names_its_opener(load, name, opener):
     with pytest.raises(ValueError, match=opener):
         load(V1 / name)
+
+
+def test_the_draft_of_a_killed_run_is_removed_and_that_of_a_live_one_is_not(tmp_path):
+    (tmp_path / ".out[1].csv.killed.draft").mkdir()
+    (tmp_path / ".out[1].csv.killed.draft/out[1].csv").write_text("half")
+    with files.replacing(tmp_path / "out[1].csv") as live:
+        live.write_text("later")
+        write(tmp_path / "out[1].csv")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
+        ("out[1].csv", "later")
+    ]

@@ -88,8 +88,8 @@ def test_the_commands_on_an_array(capsys):
     x = np.random.default_rng(1).random((6, 4, 4))
     x[::2, 1] = np.nan
     np.save("gaps.npy", x)
-    run("impute x.keras gaps.npy -o gaps.npy")
-    filled, gaps = np.load("gaps.npy"), np.isnan(x)
+    run("impute x.keras gaps.npy -o filled.npy")
+    filled, gaps = np.load("filled.npy"), np.isnan(x)
     np.testing.assert_array_equal(filled[~gaps], x[~gaps])
     assert ((filled[gaps] > 0) & (filled[gaps] < 1)).all()
     run("evaluate x.keras x.npy")
@@ -111,7 +111,7 @@ def test_fit_fits_the_prior_and_too_few_rows_for_that_lose_nothing(capsys):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("fit birds.csv --type beak=number", "no column 'beak'"),
+        ("fit birds.csv", "out.csv is a file that holds no model"),
         ("fit birds.csv --epochs 3", "only for arrays"),
         ("fit nowhere.csv", "nowhere.csv"),
         ("score birds.kvae lacking.csv", "island"),
@@ -137,12 +137,12 @@ def as_text(path, **options):
 
 
 @pytest.mark.parametrize("command", ["score", "impute"])
-def test_cells_are_written_back_as_they_were_read_even_in_place(command):
+def test_cells_are_written_back_as_they_were_read(command):
     rows = as_text("birds.csv").assign(version="1.10", phone="+49 30 1234", note=" NA ")
     rows["bill_depth_mm"] = rows.bill_depth_mm.str.replace(r"(\.\d)", r"\g<1>0", regex=True)
     rows.to_csv("own.csv", index=False)
-    run(f"{command} birds.kvae own.csv -o own.csv")
-    written = as_text("own.csv")[list(rows)]
+    run(f"{command} birds.kvae own.csv -o out.csv")
+    written = as_text("out.csv")[list(rows)]
     pd.testing.assert_frame_equal(written.mask(rows == "", ""), rows)
     assert (written != "").all(axis=None) == (command == "impute")
 
@@ -156,7 +156,7 @@ def test_impute_keeps_the_types_of_a_parquet_file():
     assert list(map(str, filled.dtypes[["sex", "bill_depth_mm", "body_mass_g"]])) == [
         "category",
         "float32",
-        "int16",
+        "Int16",
     ]
 
 
@@ -168,8 +168,9 @@ def test_impute_keeps_the_types_of_a_parquet_file():
         "encode birds.kvae link.csv -o birds.csv",
         "encode birds.kvae parts -o parts/0.parquet",
         "score birds.kvae parts -o parts/new.parquet",
-        "score birds.kvae titled.csv -o titled.csv",
-        "impute birds.kvae birds.csv --last-line 99 -o birds.csv",
+        "score birds.kvae birds.csv -o birds.csv",
+        "impute birds.kvae birds.csv -o link.csv",
+        "impute birds.kvae parts/0.parquet -o parts/0.parquet",
         "score birds.kvae birds.csv -o model.csv",
         "sample birds.kvae -n 2 -o model.csv",
         "fit birds.csv -o link.csv",
@@ -181,7 +182,6 @@ def test_no_output_destroys_an_input(line, tmp_path, capsys):
     with contextlib.chdir(tmp_path):
         Path("link.csv").symlink_to("birds.csv")
         Path("model.csv").symlink_to("birds.kvae")
-        Path("titled.csv").write_text("Birds of 2007\n" + Path("birds.csv").read_text())
         Path("parts").mkdir()
         PENGUINS.to_parquet("parts/0.parquet")
         before = {path: path.read_bytes() for path in Path().rglob("*.*")}

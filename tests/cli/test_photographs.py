@@ -7,8 +7,8 @@ from PIL import Image
 
 import kvae
 from kvae.cli import run
-from kvae.data.readers import Data, Options
-from tests.helpers import photographs
+from tests.helpers import ROOT, photographs
+from tests.io.helpers import array
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def folder(tmp_path):
 
 def test_all_come_upright_in_one_size_and_what_is_left_out_is_named(folder):
     with pytest.warns(UserWarning, match=r"cut\.jpg|raw\.heic") as warned:
-        x = Data(folder, Options(size=(8, 12))).array()
+        x = array(folder, size=(8, 12))
     assert len(warned) == 2
     assert isinstance(x, np.memmap)
     assert x.shape == (4, 8, 12, 3)
@@ -76,3 +76,23 @@ def test_subfolders_name_the_classes_and_loose_files_are_unknown(tmp_path, capsy
     assert "at least two subfolders" in capsys.readouterr().err
     assert run(["fit", f"{tmp_path}/x.npy", "--clusters", "2", "--epochs", "1", "-o", model]) == 0
     assert kvae.load(model).condition.classes.tolist() == [0, 1]
+
+
+def test_large_photographs_are_refused_at_once_without_a_size(tmp_path, capsys):
+    Image.new("RGB", (4000, 3000)).save(tmp_path / "a.jpg")
+    assert run(["fit", str(tmp_path), "-o", str(tmp_path / "m.keras")]) == 1
+    assert "Pass --size" in capsys.readouterr().err
+
+
+def test_only_a_model_from_before_format_3_keeps_its_crop(tmp_path):
+    old = kvae.load(ROOT / "tests/formats/v2/ladder.keras")
+    old.save(tmp_path / "old.keras")
+    wide = np.tile(photographs(1)[0], (1, 5, 1))
+    (folder := tmp_path / "photos").mkdir()
+    Image.fromarray(wide).save(folder / "clean.png")
+    wide[:, :3] = 255
+    Image.fromarray(wide).save(folder / "marked.png")
+    new, out = ROOT / "tests/formats/v3/ladder.keras", str(tmp_path / "out.csv")
+    for model, count in ((tmp_path / "old.keras", 1), (new, 2)):
+        assert run(["score", str(model), str(folder), "-o", out]) == 0
+        assert pd.read_csv(out).anomaly_score.nunique() == count

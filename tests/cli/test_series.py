@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from kvae.cli import run
 from tests.series.helpers import plant
@@ -33,3 +34,14 @@ def test_each_command(tmp_path, monkeypatch, capsys):
     assert list(result("sample m.kvae -n 5")) == list(log)
     assert run(["encode", "m.kvae", "new.csv", "-o", "out.csv"]) == 1
     assert run(["export", "m.kvae", "m.tflite", "--format", "litert"]) == 2
+
+
+@pytest.mark.parametrize("options", ["", "--date-format %Y%m%d --type day=date"])
+def test_digits_as_the_time_are_dates(options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    days = pd.date_range("2024-01-01", "2024-03-30")
+    log = pd.DataFrame({"day": days.strftime("%Y%m%d"), "sold": np.arange(len(days)) ** 2 % 17})
+    log.to_csv("log.csv", index=False)
+    assert run(f"fit log.csv --time day --max-steps 1 -o m.kvae {options}".split()) == 0
+    assert run(["forecast", "m.kvae", "log.csv", "--steps", "2", "-o", "next.csv"]) == 0
+    assert pd.read_csv("next.csv").day.tolist() == ["2024-03-31", "2024-04-01"]

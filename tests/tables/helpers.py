@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from kvae.tables.schema import Schema
+from kvae.columns import Schema
 
 CASES = Path(__file__).parent / "cases"  # made-up tables
 BOOKINGS = pd.read_csv(CASES / "bookings.csv")

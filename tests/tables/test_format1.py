@@ -9,11 +9,11 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 from kvae.base import noise
+from kvae.columns import Schema
 from kvae.tables import TableModel
 from kvae.tables.format1 import training
 from kvae.tables.format1.fitted import Fitted
 from kvae.tables.format1.likelihoods import Cells
-from kvae.tables.schema import Schema
 from kvae.tables.training import Run
 from tests.formats.uses import TABLE
 from tests.helpers import ROOT

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from kvae.columns import Schema
 from kvae.tables.rules import search
-from kvae.tables.schema import Schema
 from tests.tables.helpers import BOOKING_RULES, BOOKINGS
 
 

@@ -10,18 +10,18 @@ import tensorflow as tf
 from tqdm.auto import tqdm
 
 from kvae.base import noise
+from kvae.columns import Column, Number, Schema
 from kvae.evaluation.chunks import PROGRESS_AFTER
 from kvae.evaluation.evaluator import evaluator_of
 from kvae.evaluation.importance import Sampler
 from kvae.export import saved_model as export
 from kvae.model import VAE
 from kvae.tables import serving
-from kvae.tables.columns import Column, Number
 from kvae.tables.conditions import Conditions, Given
 from kvae.tables.format1 import training
 from kvae.tables.format1.likelihoods import Table
 from kvae.tables.rules.kinds import Rule
-from kvae.tables.schema import Schema
+from kvae.tables.tensor_levels import OPS
 from kvae.tables.training import KEPT_ROWS, Run, hold_out
 
 CHUNK_CELLS = 2**22
@@ -132,7 +132,7 @@ class Fitted:
         def served(column: Column, codes: tf.Tensor) -> tf.Tensor:
             is_plain = isinstance(column, Number) and not column.exact
             return serving.served(
-                column, cast(Number, column).levels.decode(codes) if is_plain else codes
+                column, cast(Number, column).levels.decode(codes, OPS) if is_plain else codes
             )
 
         def sample(n: tf.Tensor, seed: int = -1) -> dict[str, tf.Tensor]:

@@ -10,10 +10,10 @@ from tensorflow_probability import distributions as tfd
 from kvae.base import noise
 from kvae.base.parts import register
 from kvae.base.special import logistic_mass, softplus
+from kvae.columns import Schema
 from kvae.likelihoods import Categorical, Columns, Likelihood
 from kvae.likelihoods.base import Params
 from kvae.likelihoods.codes import Codes
-from kvae.tables.schema import Schema
 
 MIN_SCALE = 0.003  # scores have a deviation of about 1
 MIN_WIDTH = 1e-6

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tqdm.auto import tqdm
 
 from kvae.base import noise
+from kvae.columns import Schema
 from kvae.evaluation.evaluator import evaluator_of
 from kvae.likelihoods.base import Params
 from kvae.model import VAE
@@ -16,7 +17,6 @@ from kvae.networks import MLP
 from kvae.objectives import IWAE
 from kvae.priors import MixturePrior
 from kvae.tables.format1.likelihoods import Cells, Classes, Table
-from kvae.tables.schema import Schema
 
 ROUND_STEPS = 100  # between two looks at the held-out rows
 PATIENCE = 8  # rounds

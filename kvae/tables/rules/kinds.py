@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from kvae.tables.columns import Category, Column, Number
+from kvae.columns import Category, Column, Number
 from kvae.tables.rules import expressions
 from kvae.tables.rules.expressions import BIG, Interval, Tree, between
 

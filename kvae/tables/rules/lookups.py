@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kvae.tables.columns import Category, Column, Number
-from kvae.tables.derived import Gap
+from kvae.columns import Category, Column, Gap, Number
 from kvae.tables.rules.evidence import DIRTY, LEAST_EVIDENCE, convincing
 from kvae.tables.rules.expressions import BIG, quoted
 from kvae.tables.rules.kinds import MARGIN, Cells, Columns, Lookup, class_count, classes

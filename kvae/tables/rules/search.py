@@ -8,12 +8,9 @@ import numpy as np
 import pandas as pd
 
 from kvae.base.text import printable
-from kvae.tables.columns import Number
-from kvae.tables.dates import Date
-from kvae.tables.derived import Gap, Span
+from kvae.columns import Date, Gap, Number, Schema, Span
 from kvae.tables.rules import arithmetic, lookups, stated
 from kvae.tables.rules.kinds import Cells, Comparison, Lookup, Rule
-from kvae.tables.schema import Schema
 
 SEARCHED_CELLS, SEARCHED_ROWS = 2**22, (2000, 20_000)
 MOST_SEARCHED = 1000  # columns

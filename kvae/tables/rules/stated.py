@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from kvae.base.text import composed
-from kvae.tables.columns import Number
+from kvae.columns import Number
 from kvae.tables.rules import expressions, lookups
 from kvae.tables.rules.expressions import Tree
 from kvae.tables.rules.kinds import Cells, Columns, Comparison, Rule

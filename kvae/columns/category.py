@@ -1,0 +1,101 @@
+"""The column of labels."""
+
+import contextlib
+import dataclasses
+import re
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from kvae.base.text import composed, plain, printable
+from kvae.columns.base import Column
+from kvae.columns.frames import CAST_ERRORS
+from kvae.columns.notation.base import Notation
+
+MOST_CATEGORIES = 5000
+
+
+@dataclasses.dataclass
+class Category(Column):
+    """Attributes:
+    labels: The values seen in training. Any other is encoded as one past the last.
+    counts: The training rows with each.
+    declared: For a pandas categorical: all its categories, and whether they are ordered.
+    """
+
+    kind = "category"
+    labels: list[Any]
+    counts: list[int]
+    declared: dict[str, Any] | None = None
+
+    @classmethod
+    def fit(cls, series: pd.Series) -> Self:
+        counts = series.value_counts(sort=False)
+        counts = _merged(counts[counts > 0].sort_index(key=lambda labels: labels.astype(str)))
+        if len(counts) > MOST_CATEGORIES:
+            raise ValueError(
+                f"Column {series.name!r} has {len(counts):,} categories; the limit is "
+                f"{MOST_CATEGORIES:,}. Group the rare ones, or give it the type 'ignore'."
+            )
+        column = cls(series.name, str(series.dtype), list(counts), list(counts.values()))
+        column.notation = Notation.noted_on(series)
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            categories = list(map(plain, series.cat.categories))
+            column.declared = {"categories": categories, "ordered": bool(series.cat.ordered)}
+        if not column._decodes_faithfully():
+            column.dtype = "object"
+        return column
+
+    def _decodes_faithfully(self) -> bool:
+        """Whether the dtype can be had back from the labels, some of which are saved as text."""
+        with contextlib.suppress(*CAST_ERRORS):
+            return plain(self.decode(np.zeros(1))[0]) == self.labels[0]
+        return False
+
+    def encode(self, series: pd.Series) -> np.ndarray:
+        known = {_text(label): code for code, label in enumerate(self.labels)}
+        known.update({label: code for code, label in enumerate(self.labels)})
+        positions, distinct = pd.factorize(series)  # -1 where missing, which picks the last code
+        codes = [known.get(plain(v), known.get(_text(v), len(self.labels))) for v in distinct]
+        return np.array([*codes, np.nan])[positions]
+
+    def decode(self, codes: np.ndarray) -> pd.Series:
+        dtype = pd.CategoricalDtype(**self.declared) if self.declared else self.dtype
+        labels = pd.Series(self.labels, dtype=object)
+        is_interval = self.dtype.startswith("interval")
+        labels = _intervals(labels, self.dtype) if is_interval else labels.astype(dtype)
+        return labels.iloc[codes.astype(int)].reset_index(drop=True)
+
+    def best_guess(self, draws: np.ndarray) -> pd.Series:
+        return self.decode(np.array([np.bincount(row).argmax() for row in draws.astype(int)]))
+
+    def given(self, value: Any) -> pd.Series | None:
+        code = self.encode(pd.Series([value]))
+        return self.decode(code) if code[0] < len(self.labels) else None
+
+    def describe(self) -> str:
+        shown = ", ".join(map(printable, self.labels[:4]))
+        return shown + (f" and {len(self.labels) - 4} more" if self.labels[4:] else "")
+
+
+def _merged(counts: pd.Series) -> dict[Any, int]:
+    """The count of each label. Of spellings that Unicode holds equal, the commonest takes all."""
+    spellings: dict[Any, dict[Any, int]] = {}
+    for label, count in zip(map(plain, counts.index), counts.tolist(), strict=True):
+        same = spellings.setdefault(composed(label), {})
+        same[label] = same.get(label, 0) + count
+    return {max(same, key=same.__getitem__): sum(same.values()) for same in spellings.values()}
+
+
+def _intervals(labels: pd.Series, name: str) -> pd.Series:
+    """Intervals of the dtype with that `name`, from text such as "(0, 5]"."""
+    dtype = pd.api.types.pandas_dtype(name)
+    ends = zip(*(label[1:-1].split(", ") for label in labels), strict=True)
+    left, right = (pd.Series(end, dtype=object).astype(dtype.subtype) for end in ends)
+    return pd.Series(pd.arrays.IntervalArray.from_arrays(left, right, dtype.closed))
+
+
+def _text(label: Any) -> str:
+    """One spelling for each é, and for 2 and the 2.0 that pandas writes in a column with a gap."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", composed(str(label)))

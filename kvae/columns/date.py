@@ -1,0 +1,108 @@
+"""The column of dates and times."""
+
+import dataclasses
+import datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from kvae.base.text import printable
+from kvae.columns import integers
+from kvae.columns.number import Number
+
+EPOCH = pd.Timestamp("1970-01-01")
+
+
+@dataclasses.dataclass
+class Date(Number):
+    """Modelled as the time since 1970 on the column's own clock.
+
+    Attributes:
+        zone: The time zone, if there is one.
+        form: For a column of Python's objects: "date" or "datetime".
+    """
+
+    kind = "date"
+    zone: str | None = None
+    form: str | None = None
+
+    def _adopt(self, series: pd.Series, values: pd.Series) -> None:
+        self.zone = _zone(values)
+        if (self.zone or "").startswith("tz"):  # dateutil's, which have no name to save
+            raise ValueError(
+                f"Column {series.name!r} has the time zone {printable(self.zone)}. Give it one "
+                "by name, as in .dt.tz_convert('Europe/Paris')."
+            )
+        if series.dtype.kind != "M" and not self.text_dtype:
+            self.form = "date" if type(series.dropna().iloc[0]) is datetime.date else "datetime"
+            self.dtype = "object"
+        elif isinstance(values.dtype, pd.DatetimeTZDtype):
+            self.dtype = f"datetime64[{values.dtype.unit}, {self.zone}]"
+
+    def _is_written(self, series: pd.Series) -> bool:
+        is_digits = series.dtype.kind in "iuf" and series.notna().any()  # as 20240119 is
+        return is_digits or super()._is_written(series)
+
+    @property
+    def is_time(self) -> bool:
+        return True
+
+    def _numbers(self, series: pd.Series) -> np.ndarray:
+        wall = self._wall_clock(series)
+        return integers.nanoseconds(wall) if self.exact else _seconds(wall)
+
+    def instants(self, series: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        """Seconds since 1970: in UTC, and on the column's own clock."""
+        times = _native(self._read(series)[0])
+        wall = self._wall_clock(times)
+        if not self.zone:
+            return _seconds(wall), _seconds(wall)
+        times = times if times.dt.tz else self._in_zone(wall)
+        return _seconds(times.dt.tz_convert(None)), _seconds(wall)
+
+    def _in_zone(self, times: pd.Series) -> pd.Series:
+        summer = np.ones(len(times), bool)
+        return times.dt.tz_localize(self.zone, ambiguous=summer, nonexistent="shift_forward")
+
+    def _values(self, numbers: np.ndarray) -> pd.Series:
+        if self.exact:
+            times = integers.times(numbers, "datetime64")
+        else:
+            times = pd.Series((numbers * 1e6).round().astype("int64").view("datetime64[us]"))
+        if self.zone:
+            times = self._in_zone(times)
+        if self.text_dtype:
+            return times
+        return (times.dt.date if self.form == "date" else times).astype(self.dtype)
+
+    def _outgrows_floats(self, series: pd.Series) -> bool:
+        wall = self._wall_clock(series)
+        return bool(wall.dt.nanosecond.any()) or integers.too_fine_for_seconds(wall)
+
+    def _wall_clock(self, times: pd.Series) -> pd.Series:
+        times = _native(times)
+        return (
+            times.dt.tz_convert(self.zone) if self.zone and times.dt.tz else times
+        ).dt.tz_localize(None)
+
+
+def _seconds(times: pd.Series) -> np.ndarray:
+    since = times.dt.as_unit("us") - EPOCH.as_unit("us")
+    return since.dt.total_seconds().to_numpy("float64", na_value=np.nan)
+
+
+def _zone(times: pd.Series) -> str | None:
+    """Its name. Each library has its own for a fixed offset."""
+    if (zone := _native(times).dt.tz) is None:
+        return None
+    named = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    offset = zone.utcoffset(None)
+    return str(zone if named or offset is None else datetime.timezone(offset))
+
+
+def _native(times: pd.Series) -> pd.Series:
+    """`times` in a dtype whose zones `.dt` gets right."""
+    if isinstance(times.dtype, pd.ArrowDtype):
+        return pa.array(times).to_pandas(date_as_object=False).set_axis(times.index)
+    return times

@@ -1,0 +1,60 @@
+"""Features that the model learns beside a table's own columns. Their names are tuples."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from kvae.columns.base import Column
+from kvae.columns.category import Category
+from kvae.columns.frames import ordinary
+from kvae.columns.levels import Levels
+from kvae.columns.number import Number
+
+
+@dataclasses.dataclass
+class Gap(Category):
+    """Whether a cell is empty. Its name is ("gap", the column's)."""
+
+    kind = "gap"
+
+    @classmethod
+    def of(
+        cls, table: pd.DataFrame, columns: Sequence[Column], names: Mapping[Any, Any]
+    ) -> list[Self]:
+        """One for each of `columns` that has gaps."""
+        gaps = {
+            c.name: int(np.isnan(c.cells(ordinary(table[names[c.name]]))).sum()) for c in columns
+        }
+        return [
+            cls(("gap", name), "bool", [False, True], [len(table) - count, count])
+            for name, count in gaps.items()
+            if count
+        ]
+
+
+@dataclasses.dataclass
+class Span(Number):
+    """One column minus another. Its name is ("span", the later's, the earlier's)."""
+
+    kind = "span"
+    decimals: int | None = None
+
+    @classmethod
+    def of(cls, later: Any, earlier: Any, difference: np.ndarray) -> Self:
+        decimals = [column.levels.decimals for column in (later, earlier)]
+        dtype = "timedelta64[us]" if later.is_time else "float64"
+        span = cls(("span", later.name, earlier.name), dtype, later.levels)
+        span.decimals = None if None in decimals else max(decimals)
+        span.levels = Levels.of(span.rounded(difference[~np.isnan(difference)]))
+        return span
+
+    def rounded(self, difference: np.ndarray) -> np.ndarray:
+        """Without the error of subtracting floats."""
+        difference = np.clip(difference, -1e300, 1e300)
+        if self.decimals is None:
+            return difference
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.where(abs(difference) < 2**53, difference.round(self.decimals), difference)

@@ -1,0 +1,66 @@
+"""From text to numbers, dates and gaps, and back. Each column is read by its own cells."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from kvae.columns.notation import dates, numbers
+from kvae.columns.notation.base import Notation
+
+MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NaT", "null", "NULL", "#N/A", "<NA>", "\\N", "?")
+# These are gaps among numbers, dates and booleans, and categories among words.
+WORDS_FOR_MISSING = ("None", "none", "na", "n.a.", "missing", "-", "--", "\u2013", "\u2014", ".")
+_FAILED_FORMULA = r"#[¡¿]?[A-Z/0]{3,}[!?]|#NV|#N/D|Err:5\d\d"
+
+
+def gaps(cells: pd.Series, missing: Sequence[str] = (), among_words: bool = False) -> np.ndarray:
+    """Which cells are empty or hold a mark for a gap: one of `missing`, or else a usual one."""
+    marks = [*map(re.escape, missing or (MISSING if among_words else MISSING + WORDS_FOR_MISSING))]
+    pattern = "|".join(marks if missing else [*marks, _FAILED_FORMULA])
+    return (
+        cells.astype("string").str.strip().str.fullmatch(f"(?:{pattern}|)", na=True).to_numpy(bool)
+    )
+
+
+def is_text(cells: pd.Series) -> bool:
+    return holds_text(cells) and pd.api.types.infer_dtype(cells.astype(object)) == "string"
+
+
+def holds_text(cells: pd.Series) -> bool:
+    """Whether some cells may be text."""
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        cells = cells.cat.categories
+    return pd.api.types.infer_dtype(cells) in ("string", "mixed", "mixed-integer")
+
+
+def read(
+    cells: pd.Series, kind: str, known: Notation, decimal: str = "", separator: str | None = ","
+) -> tuple[pd.Series, Notation]:
+    """`cells` as numbers or dates, and how they are written. A typed cell keeps its value.
+
+    Args:
+        known: How the column was written before, which settles what its cells leave open.
+        decimal: The mark that the user has named.
+        separator: Between the cells of their file, if it has several columns.
+    """
+    if cells.dtype.kind == "M" if kind == "date" else not holds_text(cells):
+        return cells, Notation.noted_on(cells)
+    positions = pd.factorize(cells.mask(gaps(cells, known.missing)))[0]
+    codes, firsts = np.unique(positions, return_index=True)
+    distinct = cells.iloc[firsts[codes >= 0]].astype(object)
+    if kind == "date":
+        values, found = dates.read(distinct, known)
+    else:
+        values, found = numbers.read(distinct, known, decimal, separator)
+    spread = values.array.take(positions, allow_fill=True)
+    return pd.Series(spread, cells.index, values.dtype, cells.name), found
+
+
+def write(values: pd.Series, notation: Notation) -> pd.Series:
+    """The inverse of `read`."""
+    if values.dtype.kind == "M":
+        return dates.write(values, notation.date_format)
+    text = values.astype("string").str.removesuffix(".0").str.replace(".", notation.decimal or ".")
+    return notation.before + text + notation.after

@@ -1,0 +1,131 @@
+"""The parser of numbers: with either decimal mark, in groups, with a unit, or as a duration."""
+
+import dataclasses
+import re
+
+import pandas as pd
+
+from kvae.columns import integers
+from kvae.columns.notation.base import Notation, UnreadableError, refuse
+
+MANY = 20  # different numbers, beyond which they are no set of codes
+
+_OTHER = {".": ",", ",": "."}
+_GROUPING = " '\u00a0\u202f\u2019"
+_DIGITS = {
+    mark: rf"(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{_OTHER[mark]}{_GROUPING}][0-9]{{3}})+{lakhs})"
+    rf"(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"
+    for mark, lakhs in [(".", "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"), (",", "")]
+}
+_NUMBER = {mark: f"[+-]?{digits}" for mark, digits in _DIGITS.items()}
+BARE = f"(?:{_NUMBER['.']}|{_NUMBER[',']})"
+DURATION = r"-?\d+ days?,? \+?\d+:\d\d:\d\d(?:\.\d+)?"  # as Python and pandas write one
+MONEY = "(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF)"
+_UNIT = rf"\s*(?:{MONEY}|[%‰]|°[CF]?|[mk]?g|[mck]?m|m[ls]|lbs?|oz)|\s[^\W\d][\w/]{{0,9}}"
+PARTS = re.compile(
+    rf"^(?P<open>[(+-]?)(?P<before>{MONEY}\s*)?(?P<sign>[(+-]?)"
+    rf"(?P<digits>{_DIGITS['.']}|{_DIGITS[',']})(?P<after>{_UNIT})?(?P<close>[)-]?)$"
+)
+_ACCOUNTING_ZERO = re.compile(rf"(?:{MONEY}\s*[-\u2013]|[-\u2013]\s*{MONEY})")
+_SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
+_REMEDY = "Correct it, name it with --missing, or give the column another type."
+
+
+def split(text: pd.Series) -> pd.DataFrame:
+    """Each cell's signed `digits`, or NA if it is no number; its `unit`; and the text around."""
+    if text.str.fullmatch(BARE).all():
+        return pd.DataFrame({"digits": text, "unit": "", "before": "", "after": ""})
+    text = text.str.replace(_ACCOUNTING_ZERO, _as_zero, regex=True).str.replace("\u2212", "-")
+    found = text.str.extract(PARTS)
+    around = found.fillna("")
+    sign = (around.open + around.sign + around.close).map(_SIGNS).astype("string")
+    unit = (around.before + around.after).str.strip().str.replace("(..)s$", r"\1", regex=True)
+    return around.assign(digits=sign + found.digits, unit=unit)
+
+
+def _as_zero(found: re.Match[str]) -> str:
+    return re.sub("[-\u2013]", "0", found[0]) if found[0] == found.string else found[0]
+
+
+def read(
+    cells: pd.Series, known: Notation, decimal: str, separator: str | None
+) -> tuple[pd.Series, Notation]:
+    """`cells` have no gaps. They give integers if all of them are whole."""
+    text = cells.astype("string").str.strip()
+    if text.str.fullmatch(DURATION).any():
+        durations = pd.to_timedelta(text.where(~text.str.fullmatch(BARE)), errors="coerce")
+        refuse(cells, durations.isna(), f"is not a duration like the others. {_REMEDY}")
+        return durations, known
+    written = ~cells.map(pd.api.types.is_number).astype(bool) | cells.map(pd.api.types.is_bool)
+    words, parts = cells[written], split(text[written])
+    refuse(words, parts.digits.isna(), f"is not a number. {_REMEDY}")
+    found = _with_unit(known, words, parts)
+    marked = parts.digits.str.contains("[.,]").to_numpy(bool)
+    if marked.any():
+        mark = _decimal_mark(words, parts, known, decimal, separator)
+        fits = parts.digits.str.fullmatch(_NUMBER[mark])
+        refuse(words, ~fits, f"is not a number with {mark!r} before its decimals. {_REMEDY}")
+        grouped = parts.digits.str.contains(_OTHER[mark], regex=False).any()
+        found.decimal, found.thousands = mark, bool(grouped or known.thousands)
+    digits = parts.digits.str.replace(f"[^0-9eE+{found.decimal}-]", "", regex=True)
+    text[written] = digits.str.replace(",", ".").array
+    values = text.astype("Float64")
+    if (values.abs() < integers.FLOAT_LIMIT).all():
+        return values.astype("Int64") if (values % 1 == 0).all() else values, found
+    if not text.str.fullmatch(r"[+-]?\d+").all():
+        return values, found
+    whole = list(map(int, text))
+    dtype = {"int64": "Int64", "uint64": "UInt64", None: object}[integers.dtype_for(whole)]
+    return pd.Series(whole, dtype=dtype), found
+
+
+def require_same_unit(name: object, before: str, now: str) -> None:
+    if before and now and before != now:
+        raise UnreadableError(
+            f"Column {name!r} was in {before!r}, and is now in {now!r}. Convert it to {before!r}."
+        )
+
+
+def _with_unit(known: Notation, cells: pd.Series, parts: pd.DataFrame) -> Notation:
+    """All cells must have the commonest unit, but sums of money may go without their sign."""
+    if parts.empty:
+        return dataclasses.replace(known)
+    is_money = parts.unit.str.fullmatch(MONEY).any()
+    units = parts.unit[parts.unit != ""] if is_money else parts.unit
+    unit = units.mode()[0]
+    odd = ~parts.unit.isin([unit, ""] if is_money else [unit])
+    expected = f"in {unit!r}" if unit else "a bare number"
+    refuse(cells, odd, f"is not {expected} like the others. {_REMEDY}")
+    require_same_unit(cells.name, known.unit, unit)
+    before, after = parts[parts.unit == unit].iloc[0][["before", "after"]]
+    return dataclasses.replace(known, unit=unit or known.unit, before=before, after=after)
+
+
+def _decimal_mark(
+    cells: pd.Series, parts: pd.DataFrame, known: Notation, given: str, separator: str | None
+) -> str:
+    is_marked = parts.digits.str.contains("[.,]").to_numpy(bool)
+    marked = parts.digits[is_marked]
+    fits = {mark: marked.str.fullmatch(pattern) for mark, pattern in _NUMBER.items()}
+    if mark := given or known.decimal:
+        plain = ~marked.str.contains(_OTHER[mark], regex=False)
+        if (fits[mark] & (plain | bool(given or known.thousands))).any():
+            return mark
+    if fits["."].sum() != fits[","].sum():
+        return max(fits, key=lambda mark: fits[mark].sum())
+    # Each cell has one mark and three digits after it, as 1.150 and 1,150 have.
+    shown = "," if marked.str.contains(",").any() else "."
+    # A program that writes 650 for 650.000 also writes 1.15 for 1.150.
+    padded = not is_marked.all() and marked.str.endswith("0").any()
+    if padded and (len(marked) > MANY or marked.str.endswith("000").any()):
+        return _OTHER[shown]
+    if parts.unit.isin(["$", "£", "¥"]).any() and shown == ",":
+        return "."
+    if shown == "." and (separator != ";" if is_marked.all() else separator == "," and not padded):
+        return "."
+    if known.decimal != ("," if separator == ";" else "."):
+        problem = (
+            "has a mark that may set off decimals or thousands. Pass --decimal . or --decimal ,"
+        )
+        refuse(cells, is_marked, problem)
+    return known.decimal

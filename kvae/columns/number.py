@@ -1,0 +1,196 @@
+"""The column of numbers or durations."""
+
+import contextlib
+import dataclasses
+import re
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from kvae.columns import integers, notation
+from kvae.columns.base import Column
+from kvae.columns.frames import CAST_ERRORS, ordinary
+from kvae.columns.levels import IntegerLevels, Levels
+from kvae.columns.notation.base import Notation, UnreadableError, refuse
+from kvae.columns.notation.numbers import require_same_unit
+
+
+@dataclasses.dataclass
+class Number(Column):
+    """Attributes:
+    exact: Whether its numbers are Python's integers, because floats would round them. Times are
+        then in nanoseconds, and otherwise in seconds.
+    text_dtype: That of the training cells if they were text, as which they are given back.
+    """
+
+    kind = "number"
+    levels: Levels
+    exact: bool = False
+    text_dtype: str | None = dataclasses.field(default=None, kw_only=True)
+
+    @classmethod
+    def fit(cls, series: pd.Series) -> Self:
+        values, found = notation.read(series, cls.kind, Notation())
+        if (values := values.dropna()).empty:
+            raise UnreadableError(f"Column {series.name!r} holds nothing but marks for gaps.")
+        column = cls(series.name, _dtype(values), None, notation=found)  # type: ignore[arg-type]
+        if column._is_written(series):
+            column.text_dtype = _dtype(series)
+        column._adopt(series, values)
+        column.exact = column._outgrows_floats(values)
+        column.levels = (IntegerLevels if column.exact else Levels).of(column._numbers(values))
+        return column
+
+    def _adopt(self, series: pd.Series, values: pd.Series) -> None:
+        """Notes what else it takes to give back cells like `series`, which hold these `values`."""
+        if self.dtype.startswith("decimal"):
+            self.dtype = "object" if values.dtype.pyarrow_dtype.scale == 0 else "float64"
+
+    def _is_written(self, series: pd.Series) -> bool:
+        """Whether the cells spell their values out."""
+        return notation.is_text(series)
+
+    def with_clock(self, series: pd.Series) -> pd.Series:
+        """Among durations, "3 days" is one too, and no number with a unit."""
+        if self.kind == "number" and self.is_time and notation.holds_text(series):
+            return series.astype("string").str.replace("days?$", "days 00:00:00", regex=True)
+        return series
+
+    def _read(self, series: pd.Series) -> tuple[pd.Series, Notation]:
+        """Typed cells in the unit of training, and how they are written."""
+        values, found = notation.read(self.with_clock(series), self.kind, self.notation)
+        require_same_unit(self.name, self.notation.unit, found.unit)
+        if found.unit and not self.notation.unit and values.nunique() > 2:
+            low, high = self.levels.values[0], self.levels.values[-1]
+            if not values.between(low, high).any():
+                raise ValueError(
+                    f"Column {self.name!r} had bare numbers from {self.describe()}, and is now in "
+                    f"{found.unit!r}, all outside that range. Convert it, or take the unit off."
+                )
+        return values, found
+
+    def filled(self, series: pd.Series, values: pd.Series) -> pd.Series:
+        own = ordinary(series)
+        if self._is_written(own):
+            values = notation.write(self._read(values)[0], self._read(own)[1])
+        elif self.text_dtype and own.notna().any():
+            values = self._read(values)[0]
+        return super().filled(series, values)
+
+    def _outgrows_floats(self, series: pd.Series) -> bool:
+        if series.dtype.kind == "m":
+            return integers.too_fine_for_seconds(series)
+        if series.dtype.kind == "f" or self.dtype.startswith("float"):
+            return False
+        if abs(self._numbers(series)).max() < integers.FLOAT_LIMIT:
+            return False
+        return all(re.fullmatch(r"[+-]?\d+(\.0+)?", str(cell)) for cell in series.tolist())
+
+    @property
+    def is_time(self) -> bool:
+        return self.dtype.startswith(("timedelta", "duration"))
+
+    @property
+    def is_integer(self) -> bool:
+        return self.dtype.lower().startswith(("int", "uint"))
+
+    def numbers(self, series: pd.Series) -> np.ndarray:
+        """The cells as the levels take them, with NaN for a gap."""
+        return self._numbers(self._read(series)[0])
+
+    def _numbers(self, series: pd.Series) -> np.ndarray:
+        if series.dtype.kind == "m":
+            if self.exact:
+                return integers.nanoseconds(series)
+            return series.dt.total_seconds().to_numpy("float64", na_value=np.nan)
+        numbers = _floats(series)
+        problem = "is not a finite number. Correct it, or leave the cell empty."
+        refuse(series, series.notna() & ~np.isfinite(numbers), problem)
+        if not self.exact:
+            return numbers
+        if self.is_time:  # given as seconds
+            return np.array([n if np.isnan(n) else round(n * 1e9) for n in numbers], object)
+        exact = np.full(len(series), np.nan, object)
+        exact[~np.isnan(numbers)] = list(map(integers.exactly, series.dropna().tolist()))
+        return exact
+
+    def floats(self, series: pd.Series) -> np.ndarray:
+        """`numbers` in float64, even where that rounds them. Times are in seconds."""
+        return dataclasses.replace(self, exact=False).numbers(series)
+
+    def values(self, numbers: np.ndarray) -> pd.Series:
+        """The inverse of `numbers`, in the training dtype."""
+        values = self._values(numbers)
+        if self.text_dtype:
+            return notation.write(values, self.notation).astype(self.text_dtype)
+        return values
+
+    def _values(self, numbers: np.ndarray) -> pd.Series:
+        if self.is_time and self.exact:
+            return integers.times(numbers, "timedelta64").astype(self.dtype)
+        if self.is_time:
+            last_digit = 10 ** (9 - self.levels.decimals) if self.levels.decimals else 1
+            durations = pd.to_timedelta(numbers, "s").round(f"{last_digit}ns")
+            return pd.Series(durations).astype(self.dtype)
+        if self.exact:
+            return pd.Series(numbers.tolist(), dtype=self.dtype)
+        if self.is_integer:
+            numbers = np.minimum(numbers, self.greatest_float)
+        whole = (
+            self.levels.decimals == 0 and (numbers % 1 == 0).all() and (abs(numbers) < 2**63).all()
+        )
+        return pd.Series(numbers.astype("int64") if whole else numbers).astype(self.dtype)
+
+    @property
+    def greatest_float(self) -> float:
+        """That an integer column can hold. As a float, its greatest integer rounds up."""
+        return np.nextafter(2.0 ** (64 if self.dtype.lower().startswith("u") else 63), 0)
+
+    def encode(self, series: pd.Series) -> np.ndarray:
+        return self.levels.encode(self.numbers(series))
+
+    def cells(self, series: pd.Series) -> np.ndarray:
+        return self.encode(series) if self.exact else self.numbers(series)
+
+    def codes(self, cells: np.ndarray) -> np.ndarray:
+        return cells if self.exact else self.levels.encode(cells)
+
+    def from_cells(self, cells: np.ndarray) -> pd.Series:
+        return self.decode(cells) if self.exact else self.values(cells)
+
+    def decode(self, codes: np.ndarray) -> pd.Series:
+        return self.values(self.levels.numbers(codes))
+
+    def best_guess(self, draws: np.ndarray) -> pd.Series:
+        return self.values(self.levels.mean(draws))
+
+    def given(self, value: Any) -> pd.Series | None:
+        column = dataclasses.replace(self, exact=self.exact or self.is_integer or self.is_time)
+        wanted = column.numbers(pd.Series([value]))
+        if pd.isna(wanted[0]):
+            return None
+        with contextlib.suppress(*CAST_ERRORS):
+            held = column.values(wanted)
+            tolerance = 0 if column.exact else 1e-6 * abs(wanted[0])  # float32 rounds
+            if abs(column.numbers(held)[0] - wanted[0]) <= tolerance:
+                return held
+        return None
+
+    def describe(self) -> str:
+        low, high = self.values(np.array(self.levels.values, self.levels.dtype)[[0, -1]])
+        return f"{low} to {high} {'' if self.text_dtype else self.notation.unit}".strip()
+
+
+def _dtype(series: pd.Series) -> str:
+    return str(getattr(series.dtype, "categories", series).dtype)
+
+
+def _floats(series: pd.Series) -> np.ndarray:
+    """With NaN for a cell that is no number, and no finite value for one beyond float64."""
+    cells = series if series.dtype.kind in "biuf" else series.astype(object)
+    try:
+        numbers = pd.to_numeric(cells, errors="coerce")
+    except OverflowError:
+        numbers = pd.to_numeric(cells.astype(str), errors="coerce")
+    return numbers.to_numpy("float64", na_value=np.nan)

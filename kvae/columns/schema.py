@@ -1,0 +1,233 @@
+"""A table's columns: their types, inferred or given, and their place in the VAE's input."""
+
+import dataclasses
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from kvae.base.text import matches, plain, printable
+from kvae.columns import guess, notation
+from kvae.columns.base import Column
+from kvae.columns.category import Category
+from kvae.columns.date import Date
+from kvae.columns.derived import Gap, Span
+from kvae.columns.frames import check_frame, ordinary
+from kvae.columns.levels import IntegerLevels, Levels
+from kvae.columns.notation.base import Notation, UnreadableError
+from kvae.columns.number import Number
+
+MOST_COLUMNS = 5000
+KINDS: dict[str, type[Column]] = {kind.kind: kind for kind in (Number, Date, Category)}
+TYPES = (*KINDS, "ignore")
+
+
+@dataclasses.dataclass
+class Schema:
+    """Attributes:
+    columns: The modelled columns, in the table's order.
+    ignored: The name of each other column, with the reason.
+    derived: The gaps and spans that the model learns as well.
+    """
+
+    columns: list[Column]
+    ignored: dict[Any, str]
+    derived: list[Column] = dataclasses.field(default_factory=list)
+
+    @classmethod
+    def infer(cls, table: pd.DataFrame, types: Mapping[Any, str], iso_only: bool = False) -> Self:
+        """With `iso_only`, as in format 1, no other text is taken for a date or a number."""
+        check_frame(table)
+        if not len(table):
+            raise ValueError("The table has no rows.")
+        if table.shape[1] > MOST_COLUMNS:
+            raise ValueError(
+                f"The table has {table.shape[1]:,} columns; the limit is {MOST_COLUMNS:,}."
+            )
+        typed = matches(types, table.columns)
+        for name, kind in types.items():
+            if name not in typed:
+                raise ValueError(f"There is no column {name!r} to give a type. {_listing(table)}")
+            if kind not in TYPES:
+                raise ValueError(f"The type of {name!r} must be one of {TYPES}. Received: {kind!r}")
+        types = {typed[name]: kind for name, kind in types.items()}
+        schema = cls([], {})
+        for name, series in table.items():
+            if not isinstance(name, str | int):
+                raise ValueError(f"Columns need strings or integers as names. Received: {name!r}")
+            seen = ordinary(series).dropna().rename(name)
+            kind = types.get(name, "")
+            if seen.empty or kind == "ignore":
+                schema.ignored[name] = "empty" if seen.empty else "as asked"
+            elif isinstance(
+                own := KINDS[kind].fit(seen) if kind else _inferred(seen, iso_only), str
+            ):
+                schema.ignored[name] = own
+            else:
+                schema.columns.append(own)
+        if not schema.columns:
+            raise ValueError(f"No column can be modelled. Left out: {schema.ignored}")
+        return schema
+
+    def warn_of_ignored(self) -> None:
+        if left := {name: why for name, why in self.ignored.items() if why != "as asked"}:
+            listed = ", ".join(f"{name!r} ({why})" for name, why in left.items())
+            warnings.warn(f"Not modelled: {listed}. Give a type to include one.", stacklevel=3)
+
+    @property
+    def names(self) -> dict[str, Any]:
+        """Each column's name, by the text that stands for it in a file."""
+        return {str(column.name): column.name for column in self.columns}
+
+    @property
+    def numbers(self) -> list[Number]:
+        return [column for column in self.columns + self.derived if isinstance(column, Number)]
+
+    @property
+    def categories(self) -> list[Category]:
+        """By their number of labels, so that those of one size can share a likelihood."""
+        found = [column for column in self.columns + self.derived if isinstance(column, Category)]
+        return sorted(found, key=lambda column: len(column.labels))
+
+    @property
+    def features(self) -> list[Column]:
+        """The columns in the order of the VAE's features."""
+        return [*self.numbers, *self.categories]
+
+    @property
+    def by_name(self) -> dict[Any, Column]:
+        return {column.name: column for column in self.features}
+
+    def behind(self, names: Iterable[Any]) -> set[Any]:
+        """The table's own columns, from which the features with these `names` come."""
+        return {own for name in names for own in (name[1:] if isinstance(name, tuple) else [name])}
+
+    def names_in(self, table: pd.DataFrame) -> dict[Any, Any]:
+        """Each column's name as `table` spells it."""
+        check_frame(table)
+        found = matches((column.name for column in self.columns), table.columns)
+        if lacking := [column.name for column in self.columns if column.name not in found]:
+            raise ValueError(f"The table lacks the columns {lacking}. {_listing(table)}")
+        return found
+
+    def cells(
+        self, table: pd.DataFrame, names: Iterable[Any] | None = None
+    ) -> dict[Any, np.ndarray]:
+        """Some features or all, in float64: numbers as they are, and the codes of all else.
+
+        Columns are found by name, and others are passed over.
+        """
+        columns, spelled = self.by_name, self.names_in(table)
+        names = list(columns if names is None else names)
+        found = {n: columns[n].cells(ordinary(table[spelled[n]])) for n in self.behind(names)}
+        for name in names:
+            if isinstance(span := columns[name], Span):
+                found[name] = span.rounded(found[name[1]] - found[name[2]])
+            elif name not in found:
+                found[name] = np.isnan(found[name[1]]).astype("float64")
+        return {name: found[name] for name in names}
+
+    def codes(self, cells: Mapping[Any, np.ndarray]) -> np.ndarray:
+        """[rows, features] in float32, as the networks take them."""
+        return np.column_stack([c.codes(cells[c.name]).astype("float32") for c in self.features])
+
+    def encode(self, table: pd.DataFrame) -> np.ndarray:
+        return self.codes(self.cells(table))
+
+    def standardised(self, x: np.ndarray, outside: bool = True) -> np.ndarray:
+        """The numbers among the codes `x`, in deviations from their means, or NaN for a gap."""
+        found = np.empty((len(x), len(self.numbers)))
+        for place, column in enumerate(self.numbers):
+            codes, known = x[:, place].astype("float64"), column.levels.standardised()
+            level = np.nan_to_num(codes).clip(0, len(known) - 1).round()
+            found[:, place] = known[level.astype(int)] + outside * (codes - level)
+        return found
+
+    def column(self, name: Any) -> Column:
+        """The one that a user's `name` stands for."""
+        columns = {column.name: column for column in self.columns}
+        if not (found := matches([name], columns)):
+            raise ValueError(f"There is no modelled column {name!r}. They are: {list(columns)}")
+        return columns[found[name]]
+
+    def without(self, table: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
+        """`table` with gaps in these columns, whether or not it has them."""
+        check_frame(table)
+        names, table = list(names), table.copy(deep=False)
+        for spelled in ({n: n for n in names} | matches(names, table.columns)).values():
+            table[spelled] = None
+        return table
+
+    def decode(self, codes: np.ndarray) -> pd.DataFrame:
+        parts = dict(zip(self.by_name, codes.T, strict=True))
+        return pd.DataFrame(
+            {column.name: column.decode(parts[column.name]) for column in self.columns}
+        )
+
+    @property
+    def types(self) -> dict[Any, str]:
+        modelled = {column.name: column.kind for column in self.columns}
+        return modelled | dict.fromkeys(self.ignored, "ignore")
+
+    def summary(self) -> pd.DataFrame:
+        rows = {column.name: (column.kind, column.describe()) for column in self.columns}
+        rows.update({name: ("ignore", reason) for name, reason in self.ignored.items()})
+        # pandas itself escapes tabs and line breaks, so a name with one can still be looked up.
+        names = [printable(n, keep="\t\n\r") if isinstance(n, str) else n for n in rows]
+        return pd.DataFrame(rows.values(), names, ["type", "values"])
+
+    def to_json(self) -> dict[str, Any]:
+        columns = [
+            {"kind": c.kind, **dataclasses.asdict(c), "name": plain(c.name)} for c in self.columns
+        ]
+        derived = [{"kind": c.kind, **dataclasses.asdict(c)} for c in self.derived]
+        return {
+            "columns": columns + derived,
+            "ignored": [[plain(k), v] for k, v in self.ignored.items()],
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        schema = cls([], dict(saved["ignored"]))
+        for fields in map(_migrated, map(dict, saved["columns"])):
+            fields["notation"] = Notation(**fields["notation"])
+            if "levels" in fields:
+                levels = IntegerLevels if fields.get("exact") else Levels
+                fields["levels"] = levels(**fields["levels"])
+            if (kind := fields.pop("kind")) in KINDS:
+                schema.columns.append(KINDS[kind](**fields))
+            else:
+                fields["name"] = tuple(fields["name"])
+                schema.derived.append((Gap if kind == "gap" else Span)(**fields))
+        return schema
+
+
+def _listing(table: pd.DataFrame) -> str:
+    names = ", ".join(map(printable, table.columns[:20]))
+    return f"It has: {names}" + " ..." * (table.shape[1] > 20)
+
+
+def _inferred(seen: pd.Series, iso_only: bool) -> Column | str:
+    """The column, or the reason to leave it out. Unreadable numbers or dates count as words."""
+    kind = guess.kind_of(seen)
+    if iso_only and notation.holds_text(seen) and kind in ("number", "date"):
+        is_iso = seen.astype(str).str.match(r"\d{4}-\d\d-\d\d").all()
+        kind = kind if is_iso else guess.kind_of_words(seen)
+    try:
+        return KINDS[kind].fit(seen) if kind in KINDS else kind
+    except UnreadableError as why:
+        if not notation.holds_text(seen):
+            raise
+        if guess.kind_of_words(seen) != "category":
+            return str(why)
+        warnings.warn(f"Column {seen.name!r} is taken as categories. {why}", stacklevel=4)
+        return Category.fit(seen)
+
+
+def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
+    """Older files have no notation, but for the format of dates that were text."""
+    if fields.get("form") == "text":
+        fields |= {"form": None, "text_dtype": fields["dtype"]}
+    return {"notation": {"date_format": fields.pop("text_format", None) or ""}} | fields

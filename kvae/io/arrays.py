@@ -1,0 +1,50 @@
+"""NumPy's files, which are never unpickled."""
+
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+SUFFIXES = (".npy", ".npz")
+CHUNK_VALUES = 2**23
+MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else 2**34
+
+
+def load(path: Path, key: str | None) -> np.ndarray:
+    """A `.npy` file stays on disk."""
+    try:
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(x := loaded, np.lib.npyio.NpzFile):
+            is_sparse = key is None and {"format", "shape", "data"} <= set(loaded.files)
+            x = _dense(path) if is_sparse else loaded[_choose(path, loaded.files, key)]
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise ValueError(f"{path} is cut off or is no NumPy file.") from error
+    if x.dtype.kind not in "biuf" or x.ndim < 2 or not x.size:
+        raise ValueError(f"{path} must hold rows of numbers. It holds {x.dtype} {x.shape}.")
+    return x
+
+
+def _dense(path: Path) -> np.ndarray:
+    matrix = sparse.load_npz(path)
+    if math.prod(matrix.shape) * matrix.dtype.itemsize > MEMORY / 2:
+        raise ValueError(
+            f"{path} has shape {matrix.shape}, too much for memory. Save a part of it."
+        )
+    return matrix.toarray()
+
+
+def _choose(path: Path, keys: list[str], key: str | None) -> str:
+    usual = keys if len(keys) == 1 else [name for name in keys if name in ("x", "X", "x_train")]
+    if key in keys or (key is None and len(usual) == 1):
+        return key or usual[0]
+    raise ValueError(f"{path} holds the arrays {keys}. Choose one with --key.")
+
+
+def spans(count: int, values_each: int) -> Iterator[slice]:
+    size = max(1, CHUNK_VALUES // values_each)
+    return (slice(start, start + size) for start in range(0, count, size))

@@ -1,0 +1,149 @@
+"""From a file's cells to a model's values, a chunk at a time, and back in the same spelling."""
+
+import dataclasses
+import unicodedata
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import pandas as pd
+
+from kvae.base.text import composed, matches
+from kvae.columns import Category, Column, Number, guess, notation
+from kvae.columns.notation import dates, numbers
+from kvae.columns.notation.base import Notation, note, refuse
+from kvae.io.options import Options
+
+FORMULA = r"\s*[=+@\t\r-]"  # how a cell starts if a spreadsheet would run it
+
+
+@dataclasses.dataclass
+class Parser:
+    """Reads the chunks of one file. What a chunk shows of a column's notation holds for the next.
+
+    Attributes:
+        types: The type of some columns. Those of the others are guessed.
+        known: A fitted model's columns. With them nothing is guessed, and others stay as they are.
+        source: A workbook says which cells are numbers and dates, and Parquet also which are gaps.
+        separator: Between the file's cells, or None if it has one column.
+        notations: How each column is written, so far.
+    """
+
+    options: Options
+    types: Mapping[str, str]
+    known: Sequence[Column] = ()
+    source: Literal["text", "workbook", "parquet"] = "text"
+    separator: str | None = ","
+    notations: dict[str, Notation] = dataclasses.field(default_factory=dict)
+
+    def __call__(self, raw: pd.DataFrame, units: Mapping[str, str]) -> pd.DataFrame:
+        """`units` are those that stand under the header."""
+        types = {own: self.types[name] for name, own in matches(self.types, raw).items()}
+        columns = {str(column.name): column for column in self.known}
+        known = {own: columns[name] for name, own in matches(columns, raw).items()}
+        found = {}
+        for name, cells in raw.items():
+            cells, column = unguarded(cells) if self.source == "text" else cells, known.get(name)
+            if column or not columns:
+                own = self.notations.get(name) or self._first_notation(name, column, units)
+                kind = column.kind if column else types.get(name) or self._guess(cells, own)
+                cells = self._read(cells, kind, own, column)
+            if columns or not (name.startswith("Unnamed: ") and notation.gaps(cells).all()):
+                found[name] = cells
+        values = pd.DataFrame(found, raw.index)
+        note(values, self.notations)
+        return values
+
+    def spell(self, name: str, values: pd.Series, beside: pd.Series) -> pd.Series:
+        """`values` as text, in the way of the column's cells `beside` them."""
+        if values.dtype.kind in "iufM":
+            return notation.write(values, self.notations[name])
+        for case in (str.lower, str.upper):
+            if values.dtype.kind == "b" and beside.isin([case("true"), case("false")]).any():
+                return values.astype("string").map(case)
+        return values.astype("string")
+
+    def dialect(self) -> tuple[str, str]:
+        """The separator of a CSV file like this one, and the decimal mark of what is added to it."""
+        marks = {own.decimal for own in self.notations.values() if own.decimal}
+        decimal = "," if self.source == "text" and marks == {","} else "."
+        return (self.separator or ",").replace("\t", ","), decimal
+
+    def _first_notation(
+        self, name: str, column: Column | None, units: Mapping[str, str]
+    ) -> Notation:
+        before = column.notation if column else Notation()
+        numbers.require_same_unit(name, before.unit, units.get(name, ""))
+        return dataclasses.replace(
+            before,
+            unit=units.get(name) or before.unit,
+            date_format=self.options.date_format or before.date_format,
+            missing=list(self.options.missing or before.missing),
+        )
+
+    def _guess(self, cells: pd.Series, own: Notation) -> str:
+        if self.source == "parquet" and not (
+            own.date_format or own.missing or self.options.decimal
+        ):
+            return "ignore"  # the model reads its text, as it does a DataFrame's
+        seen = cells[~notation.gaps(cells, own.missing)]
+        if own.date_format and len(seen) and dates.share(seen, own.date_format) == 1:
+            return "date"
+        if not notation.holds_text(cells):
+            return "category"  # which leaves a typed cell as it is
+        kind = guess.meaning(seen if own.missing else cells, typed=self.source != "text")
+        if self.source == "workbook" and not kind and guess.meaning(seen, typed=False):
+            warnings.warn(
+                f"Column {cells.name!r} holds numbers that are stored as text, so they stay text. "
+                "To read them as numbers, give it the type 'number'.",
+                stacklevel=2,
+            )
+        return kind or "category"
+
+    def _read(self, cells: pd.Series, kind: str, own: Notation, column: Column | None) -> pd.Series:
+        self.notations[str(cells.name)] = own
+        if own.missing and not notation.holds_text(cells):
+            cells = cells.mask(notation.gaps(cells, own.missing))
+        if kind == "category" and notation.holds_text(cells):
+            if self.source == "parquet":
+                return cells.mask(cells.isin(own.missing))
+            return _labels(cells, own, column.labels if isinstance(column, Category) else [])
+        if kind not in ("number", "date"):
+            return cells
+        if isinstance(column, Number):
+            cells = column.with_clock(cells)
+        values, found = notation.read(cells, kind, own, self.options.decimal or "", self.separator)
+        if values is not cells:
+            self.notations[str(cells.name)] = found
+        takes_floats = isinstance(column, Number) and not (column.is_integer or column.exact)
+        return values.astype("Float64") if takes_floats and values.dtype == "Int64" else values
+
+
+def unguarded(cells: pd.Series) -> pd.Series:
+    """Without the apostrophe that keeps a spreadsheet from running a cell."""
+    return cells.str.replace(f"^'('*{FORMULA})", r"\1", regex=True)
+
+
+def _labels(cells: pd.Series, own: Notation, trained: list[object]) -> pd.Series:
+    """With gaps, and spelled as the `trained` labels are. Words for true and false are booleans."""
+    text = cells.astype("string").str.strip()
+    words = [label for label in trained if isinstance(label, str)]
+    truth = text.mask(notation.gaps(text, own.missing)).str.lower()
+    if not words and truth.dropna().isin(["true", "false"]).all() and (trained or truth.count()):
+        return (truth == "true").astype("boolean")
+    among_words = bool(words or not trained)
+    gaps = notation.gaps(text, own.missing, among_words) & ~text.isin(words).to_numpy()
+    others = pd.Series(words or text[~gaps].unique(), dtype="string")
+    if not own.missing and len(others) and others.str.fullmatch("[A-Z]{2}").mean() >= guess.MOSTLY:
+        problem = "may be a gap, or a code like the others. Pass --missing NA if it is a gap, or"
+        refuse(text, gaps & text.isin(["NA"]), f"{problem} --missing '' if only empty cells are.")
+    spellings = {_likeness(word): word for word in words} | {word: word for word in words}
+    forms = {
+        cell: spellings.get(cell) or spellings.get(_likeness(cell)) or composed(cell)
+        for cell in text[~gaps].unique()
+    }
+    return text.mask(gaps).map(forms).astype("string")
+
+
+def _likeness(word: str) -> str:
+    return unicodedata.normalize("NFKC", word)

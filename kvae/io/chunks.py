@@ -1,0 +1,52 @@
+"""Some rows of a table in two forms: as the file has them, and as a model takes them."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from kvae.columns import notation
+from kvae.columns.frames import ordinary, with_gaps_filled
+from kvae.io.cells import Parser
+
+
+@dataclasses.dataclass
+class Chunk:
+    """Attributes:
+    raw: The file's own cells: text, a workbook's values, or Arrow's arrays.
+    values: The same columns in the same order, as the `parser` has read them.
+    header: Their names in a text file.
+    schema: That of a Parquet file.
+    """
+
+    raw: pd.DataFrame
+    values: pd.DataFrame
+    header: list[str]
+    parser: Parser
+    schema: pa.Schema | None = None
+
+    def beside(self, added: Mapping[str, pd.Series]) -> pd.DataFrame:
+        if taken := [name for name in added if name in self.values]:
+            raise ValueError(f"The data already has a column {taken[0]!r}. Rename or drop it.")
+        return self.values.assign(**{name: cells.array for name, cells in added.items()})
+
+    def rows(self, result: pd.DataFrame, as_text: bool) -> pd.DataFrame:
+        """The rows to write. `result` is `values`, perhaps with gaps filled and columns added."""
+        result, width = result.set_axis(self.raw.index), self.raw.shape[1]
+        own = [self._column(place, result.iloc[:, place], as_text) for place in range(width)]
+        names = [*(self.header if as_text else self.raw), *result.columns[width:]]
+        return pd.concat([*own, result.iloc[:, width:]], axis=1).set_axis(names, axis=1)
+
+    def _column(self, place: int, filled: pd.Series, as_text: bool) -> pd.Series:
+        raw, name, source = self.raw.iloc[:, place], self.raw.columns[place], self.parser.source
+        if not as_text and (source == "text" or (raw.dtype == object and notation.holds_text(raw))):
+            return filled  # only text can hold both numbers and marks for gaps
+        rows = np.flatnonzero(self.values.iloc[:, place].isna().to_numpy() & filled.notna())
+        if not len(rows):
+            return raw
+        new = filled.iloc[rows].set_axis(rows).infer_objects()
+        if notation.is_text(ordinary(raw)) or (new.dtype.kind == "M" and raw.dtype.kind in "iuf"):
+            new = self.parser.spell(name, new, ordinary(raw))
+        return with_gaps_filled(raw, new)

@@ -1,0 +1,129 @@
+"""Chooses the reader for a file or folder."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from kvae.base import files
+from kvae.columns import Column
+from kvae.io import arrays, excel, folders, images, parquet, text
+from kvae.io.cells import Parser
+from kvae.io.chunks import Chunk
+from kvae.io.layout import Layout
+from kvae.io.options import Options
+from kvae.io.totals import Totals
+
+
+def read(
+    path: files.PathLike, types: Mapping[str, str] | None = None, **options: Any
+) -> pd.DataFrame:
+    """A table as `kvae fit` reads it. `options` are its flags, such as `decimal=","`."""
+    table = Data(files.local(path), Options(**options)).table(types or {})
+    return table.reset_index(drop=True) if table.index.name == "line" else table
+
+
+class Data:
+    """A file or folder, with the options that say how to read it."""
+
+    def __init__(self, path: Path, options: Options) -> None:
+        self.path, self.options = path, options
+
+    @functools.cached_property
+    def files(self) -> list[Path]:
+        """Those that are read. Of a folder: its images or, if it has none, its Parquet files."""
+        if not self.path.is_dir():
+            return [self.path]
+        found = folders.walk(self.path)
+        if chosen := images.among(found) or parquet.among(found, self.path):
+            return chosen
+        raise ValueError(f"{self.path} holds no images and no Parquet files.")
+
+    def _is(self, suffixes: tuple[str, ...]) -> bool:
+        return self.files[0].suffix.lower() in suffixes
+
+    @property
+    def is_table(self) -> bool:
+        return not (self._is(arrays.SUFFIXES) or self.is_images)
+
+    @property
+    def is_images(self) -> bool:
+        return not self._is(parquet.SUFFIXES) if self.path.is_dir() else self._is(images.SUFFIXES)
+
+    # Tables
+
+    def table(self, types: Mapping[str, str]) -> pd.DataFrame:
+        """The whole table, so that every row has a say in the types."""
+        (chunk,) = self._chunks(Parser(self.options, types), whole=True)
+        return chunk.values.drop(columns=parquet.unnamed_index(chunk.values))
+
+    def chunks(self, columns: Sequence[Column], whole: bool = False) -> Iterator[Chunk]:
+        """The table, read as a model's `columns` were. With `whole` there is one chunk."""
+        names = {str(column.name): column.name for column in columns}
+        for chunk in self._chunks(Parser(self.options, {}, columns), whole):
+            numbered = {text: name for text, name in names.items() if text != name}
+            chunk.values = chunk.values.rename(columns=numbered)
+            yield chunk
+
+    def _chunks(self, parser: Parser, whole: bool) -> Iterator[Chunk]:
+        if not self.is_table:
+            raise ValueError(f"This is a table model, and {self.path} is no {text.FORMATS} file.")
+        return (self._parquet_chunks if self._is(parquet.SUFFIXES) else self._rows)(parser, whole)
+
+    def _parquet_chunks(self, parser: Parser, whole: bool) -> Iterator[Chunk]:
+        parser.source, tables = "parquet", parquet.tables(self.path, self.files)
+        for table in [pa.concat_tables(tables)] if whole else tables:
+            names = table.column_names
+            raw = dict(zip(names, map(pd.arrays.ArrowExtensionArray, table.columns), strict=True))
+            values = parquet.with_index(parser(parquet.frame(table), {}))
+            yield Chunk(pd.DataFrame(raw), values, parquet.header(names), parser, table.schema)
+
+    def _rows(self, parser: Parser, whole: bool) -> Iterator[Chunk]:
+        options, between = self.options, None
+        if self._is(excel.SUFFIXES):
+            parser.source = "workbook"
+            records = excel.records(self.path, options.sheet, options.decimal or ".")
+        else:
+            parser.separator = options.separator or text.find_separator(self.path, options.encoding)
+            records = text.records(self.path, options.encoding, between := parser.separator or ",")
+        if last := options.last_line:
+            records = itertools.takewhile(lambda record: record[0] <= last, records)
+        layout = Layout(self.path, records, options.header_line, between)
+        totals = Totals(self.path, options.last_line)
+        frames = layout.frames(totals.by_label(layout.body(), len(layout.names)))
+        for raw in [pd.concat(frames)] if whole else frames:
+            raw = raw.astype("string") if between else excel.typed(raw)
+            values = parser(raw, layout.units)
+            totals.add(values)
+            yield Chunk(raw, values, layout.header, parser)
+        totals.by_value()
+
+    # Arrays and images
+
+    def array(self, target: images.Target, spool: Path | None = None) -> np.ndarray:
+        """All the examples. Images are decoded into a nameless file in the folder `spool`."""
+        if self.is_table:
+            raise ValueError(f"This model takes .npy, .npz or a folder of images, not {self.path}.")
+        if self.is_images:
+            return self.pictures(target).spooled(spool)
+        return arrays.load(self.path, self.options.key)
+
+    def array_chunks(
+        self, target: images.Target
+    ) -> tuple[int, Iterator[tuple[pd.DataFrame, np.ndarray]]]:
+        """How many examples there are, and chunks of them beside the row or file of each."""
+        if self.is_images:
+            found = self.pictures(target)
+            return len(found.index), found.chunks()
+        x = self.array(target)
+        spans = arrays.spans(len(x), x[0].size)
+        return len(x), ((pd.DataFrame({"row": range(len(x))[span]}), x[span]) for span in spans)
+
+    def pictures(self, target: images.Target) -> images.Images:
+        root = self.path if self.path.is_dir() else self.path.parent
+        return images.Images(root, self.files, target, self.options.background)

@@ -1,0 +1,171 @@
+"""What a workbook or Parquet says a cell is, it is: on the way in and on the way out."""
+
+import datetime
+import json
+import zipfile
+from decimal import Decimal
+
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pandas.testing import assert_frame_equal
+from pyarrow import parquet
+
+from kvae.io import layout, read, writers
+from tests.io.helpers import cells, chunks, copy
+
+
+def workbook(path, rows, *merged):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for span in merged:
+        book.active.merge_cells(span)
+    book.save(path)
+    return path
+
+
+def scored(source, target, **kinds):
+    rows = (
+        (c, c.beside({"score": pd.Series(0.5, c.values.index)})) for c in chunks(source, **kinds)
+    )
+    writers.write_rows(rows, target)
+    return target
+
+
+@pytest.mark.parametrize("options", [{}, {"decimal": ","}])
+def test_a_numeric_cell_keeps_its_value_beside_any_text(options, tmp_path):
+    rows = [
+        ["x", "text", "both"],
+        [1.125, "3,50", 1.125],
+        [2, "4,25", "2,5"],
+        [7.625, "1,00", "n/a"],
+    ]
+    table = read(workbook(tmp_path / "a.xlsx", rows), **options)
+    assert cells(table) == [[1.125, 3.5, 1.125], [2, 4.25, 2.5], [7.625, 1, None]]
+
+
+def test_digits_that_are_stored_as_text_stay_text(tmp_path):
+    table = pd.DataFrame({"zip": ["10115", "20095"], "n": [1, 2]})
+    table.to_excel(tmp_path / "a.xlsx", index=False)
+    with pytest.warns(UserWarning, match="stored as text"):
+        assert cells(read(tmp_path / "a.xlsx")) == cells(table)
+    assert read(tmp_path / "a.xlsx", {"zip": "number"}).zip[0] == 10115
+    table.assign(code=["NA", "-"], price=["3,50", "null"]).to_parquet(tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet").iloc[0].tolist() == ["10115", 1, "NA", "3,50"]
+
+
+def test_times_durations_and_merged_cells(tmp_path):
+    at, long = datetime.time(13, 5), datetime.timedelta(hours=26)
+    rows = [["Shifts"], ["team", "at", "long", "am", "pm"], ["A", at, long, 1, 2]]
+    rows += [[None, at, long, 3], ["B", None, None, 4, 5]]
+    source = workbook(tmp_path / "a.xlsx", rows, "A1:E1", "A3:A4", "D4:E4")
+    expected = [["A", at, long, 1, 2], ["A", at, long, 3, 3], ["B", None, None, 4, 5]]
+    assert cells(read(source)) == expected
+    copy(source, tmp_path / "a.parquet", long="number", at="category")
+    assert [
+        list(row.values()) for row in parquet.read_table(tmp_path / "a.parquet").to_pylist()
+    ] == expected
+
+
+def test_a_percentage_goes_out_as_it_came_in(tmp_path):
+    book = openpyxl.load_workbook(workbook(tmp_path / "a.xlsx", [["p", "n"], [0.07125, 1]]))
+    book.active["A2"].number_format = "0%"
+    book.save(tmp_path / "a.xlsx")
+    assert pd.read_csv(scored(tmp_path / "a.xlsx", tmp_path / "a.csv", p="number")).p[0] == "7.125%"
+    assert read(scored(tmp_path / "a.xlsx", tmp_path / "a.parquet", p="number")).p[0] == "7.125%"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(b"</fills>", b"<fill/></fills>"), (b'family val="2"', b'family val="99"')],
+)
+def test_styles_that_openpyxl_refuses_do_not_matter(old, new, tmp_path):
+    sound = workbook(tmp_path / "a.xlsx", [["day", "n"], [datetime.date(2024, 1, 2), 1]])
+    with zipfile.ZipFile(sound) as source, zipfile.ZipFile(tmp_path / "b.xlsx", "w") as target:
+        assert old in source.read("xl/styles.xml")
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(old, new))
+    assert cells(read(tmp_path / "b.xlsx")) == [[pd.Timestamp("2024-01-02"), 1]]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pa.array([datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1, 0, 0, 0, 7)]),
+        pa.array([1_700_000_000_123_456_789], pa.timestamp("ns")),
+    ],
+)
+def test_sparks_times(times, tmp_path):
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    parquet.write_table(pa.table({"at": times}), tmp_path / "a.parquet", **options)
+    assert pa.array(read(tmp_path / "a.parquet")["at"]).equals(times)
+    copy(tmp_path / "a.parquet", tmp_path / "b.parquet", at="date")
+    assert parquet.read_table(tmp_path / "b.parquet")["at"].combine_chunks().equals(times)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.RangeIndex(1001, 1004, name="order_id"),
+        pd.RangeIndex(5, 11, 2),
+        pd.Index(["a", "b", "b"]),
+        pd.date_range("2024-01-01", periods=3, tz="Europe/Oslo"),
+        pd.date_range("2024-01-01", periods=3, name="day"),
+        pd.MultiIndex.from_arrays([[1, 1, 2], ["a", "b", "a"]], names=["shop", None]),
+    ],
+    ids=repr,
+)
+def test_an_index_is_kept(index, tmp_path, monkeypatch):
+    monkeypatch.setattr(layout, "CHUNK_CELLS", 4)
+    table, source = pd.DataFrame({"n": [4, 2, 7]}, index), tmp_path / "a.parquet"
+    table.to_parquet(source)
+    written = pd.read_parquet(scored(source, tmp_path / "b.parquet", n="number"))
+    assert_frame_equal(written, table.assign(score=0.5), check_freq=False)
+    as_text = pd.read_csv(scored(source, tmp_path / "b.csv", n="number"), dtype=str)
+    assert as_text[index.names[0] or "index"].tolist() == [*index.get_level_values(0).astype(str)]
+    assert list(read(source)) == ["n", *filter(None, index.names)]
+
+
+def test_metadata_is_kept_and_stays_true(tmp_path):
+    table = pa.table(pd.DataFrame({0: pd.array([1, None], "Int16"), 1: [b"\1", b"\2"]}))
+    schema = table.schema.set(1, table.field(1).with_nullable(False).with_metadata({"crs": "84"}))
+    table = table.cast(schema.with_metadata(schema.metadata | {b"geo": b"{}"}))
+    parquet.write_table(table, source := tmp_path / "a.parquet")
+    written = parquet.read_schema(scored(source, tmp_path / "b.parquet", **{"0": "number"}))
+    assert written.metadata[b"geo"] == b"{}"
+    assert written.field(1).equals(table.field(1), check_metadata=True)
+    assert list(map(str, pd.read_parquet(tmp_path / "b.parquet").dtypes))[::2] == [
+        "Int16",
+        "float64",
+    ]
+
+
+def test_lists_and_records_are_written_to_csv_in_full(tmp_path):
+    nested = {"vector": [[n / 7 for n in range(1536)]], "record": [{"a": [2**60 + 1, None]}]}
+    parquet.write_table(pa.table({"n": [1], **nested}), tmp_path / "a.parquet")
+    written = pd.read_csv(scored(tmp_path / "a.parquet", tmp_path / "a.csv", n="number"))
+    assert {name: [json.loads(written[name][0])] for name in nested} == nested
+
+
+def test_decimals_are_filled_with_decimals(tmp_path):
+    prices = pa.array([Decimal(2**60 + 1) + Decimal("0.25"), None], pa.decimal128(30, 2))
+    parquet.write_table(pa.table({"price": prices}), tmp_path / "a.parquet")
+    (chunk,) = chunks(tmp_path / "a.parquet", price="number")
+    writers.write_rows([(chunk, chunk.values.fillna(1.234))], tmp_path / "b.parquet")
+    written = parquet.read_table(tmp_path / "b.parquet")["price"]
+    assert (written.type, written.to_pylist()) == (
+        prices.type,
+        [prices[0].as_py(), Decimal("1.23")],
+    )
+
+
+@pytest.mark.parametrize("log", ["_delta_log/0.json", ".hoodie/a", "metadata/v1.metadata.json"])
+def test_a_folder_with_a_log_of_removed_files_is_refused(log, tmp_path):
+    for name in (log, "year=1/0.parquet"):
+        (tmp_path / name).parent.mkdir()
+        pd.DataFrame({"n": [1]}).to_parquet(tmp_path / name)
+    for folder in (tmp_path, tmp_path / "year=1"):
+        with pytest.raises(ValueError, match="its log has removed"):
+            read(folder)
