@@ -205,9 +205,8 @@ def _kinds(path: PathLike) -> list[str]:
     return []
 
 
-def is_table_model(path: PathLike) -> bool:
-    return TABLE_HEADER in _kinds(path)
-
-
-def is_series_model(path: PathLike) -> bool:
-    return SERIES_HEADER in _kinds(path)
+def marker_of(model: PathLike) -> str:
+    """The entry that marks its kind."""
+    if not (kinds := _kinds(model)):
+        raise ValueError(f"{model} is not a kvae model, or it is cut off or damaged.")
+    return kinds[0]

@@ -1,9 +1,8 @@
-"""What the commands do to arrays and images, with a plain VAE."""
+"""The commands for a plain VAE, of arrays or images."""
 
 import contextlib
 import math
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from kvae.base import files
 from kvae.base.noise import chunk_seed
 from kvae.base.text import composed
 from kvae.cli.console import show
+from kvae.cli.resuming import checkpoints_beside
 from kvae.conditions import Label
 from kvae.evaluation import sample_quality
 from kvae.evaluation.codes import NoPriorError
@@ -23,8 +23,10 @@ from kvae.io import Data, writers
 from kvae.io.arrays import CHUNK_VALUES, MEMORY
 from kvae.io.images import Target
 from kvae.latents import Ladder
-from kvae.model import VAE, load
+from kvae.model import VAE
+from kvae.model import load as load
 from kvae.plots.maps import overlays
+from kvae.training.checkpoints import OtherRunError
 
 EPOCHS = 20
 LADDER_STEPS, MOST_LADDER_EPOCHS = 2000, 100
@@ -32,12 +34,21 @@ MOST_COMPARED = 2000  # rows, for the quality of samples
 BYTES_A_VALUE = 20_000  # that training takes for each value of an example
 
 
-def fit(data: Data, progress: Path, seed: int | None, options: dict[str, Any]) -> VAE:
+def fit(data: Data, out: Path, seed: int | None, **options: Any) -> None:
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with checkpoints_beside(out) as folder:
+        try:
+            model = _fitted(data, folder, seed, options, crop=False)
+        except OtherRunError:  # a fit from before format 3 has seen cropped images
+            model = _fitted(data, folder, seed, options, crop=True)
+        model.save(out)
+
+
+def _fitted(data: Data, folder: Path, seed: int | None, options: dict[str, Any], crop: bool) -> VAE:
     usual = "ladder" if data.options.size and not options["body"] else "single"
     is_ladder = (options["latents"] or usual) == "ladder"
-    progress.parent.mkdir(parents=True, exist_ok=True)
     y, label = None, options["clusters"] and Label(options["clusters"])
-    target = Target(size=data.options.size, most_values=MEMORY // BYTES_A_VALUE)
+    target = Target(None, data.options.size, crop, MEMORY // BYTES_A_VALUE)
     if options["labels"]:
         pictures = data.pictures(target)
         if len(classes := sorted(filter(None, {*(y := pictures.classes())}))) < 2:
@@ -45,11 +56,11 @@ def fit(data: Data, progress: Path, seed: int | None, options: dict[str, Any]) -
                 f"--labels needs images in at least two subfolders of {data.path}, one for each "
                 "class. Without labels, --clusters finds classes."
             )
-        x, label = pictures.spooled(progress.parent), Label(classes=classes, infer=True)
+        x, label = pictures.spooled(folder.parent), Label(classes=classes, infer=True)
     else:
-        x = data.array(target, progress.parent)
+        x = data.array(target, folder.parent)
     model = VAE(
-        options["latent_dim"] or 16,
+        options["latent_dim"],
         latents=options["latents"] or usual,
         likelihood=options["likelihood"]
         or ("pixels" if is_ladder and data.is_images else "gaussian"),
@@ -58,10 +69,10 @@ def fit(data: Data, progress: Path, seed: int | None, options: dict[str, Any]) -
         decoder_body=options["body"],
         seed=seed or 0,
     )
-    epochs = EPOCHS
+    model.likelihood.cropped, epochs = crop, EPOCHS
     if batch := model.latents.batch_size(x.shape[1:]):
         epochs = min(max(LADDER_STEPS // math.ceil(len(x) / batch), EPOCHS), MOST_LADDER_EPOCHS)
-    model.fit(x, y, epochs=options["epochs"] or epochs, checkpoint=progress)
+    model.fit(x, y, epochs=options["epochs"] or epochs, checkpoint=folder)
     if not is_ladder:
         try:
             model.fit_prior(x, y)
@@ -76,10 +87,6 @@ def _target(data: Data, model: VAE) -> Target:
     if isinstance(model.latents, Ladder) and len(shape) >= 2:
         size = size or (shape[0], shape[1])
     return Target(shape, size, model.likelihood.cropped)
-
-
-def chunks(data: Data, model: VAE) -> tuple[int, Iterator[tuple[pd.DataFrame, np.ndarray]]]:
-    return data.array_chunks(_target(data, model))
 
 
 def sample(
@@ -103,7 +110,7 @@ def sample(
 
 
 def score(model: VAE, data: Data, out: Path, maps: Path | None) -> None:
-    count, pieces = chunks(data, model)
+    count, pieces = data.array_chunks(_target(data, model))
     with files.replacing(maps) if maps else contextlib.nullcontext() as folder:
 
         def scored(rows: pd.DataFrame, x: np.ndarray) -> pd.DataFrame:
@@ -117,6 +124,18 @@ def score(model: VAE, data: Data, out: Path, maps: Path | None) -> None:
             return rows.assign(anomaly_score=-model.log_prob(x, verbose=False))
 
         writers.write_table((scored(*piece) for piece in pieces), out, count)
+
+
+def impute(model: VAE, data: Data, out: Path) -> None:
+    count, pieces = data.array_chunks(_target(data, model))
+    # The model's precision may be less than the file's.
+    writers.write_array((np.where(np.isnan(x), model.impute(x), x) for _, x in pieces), out, count)
+
+
+def encode(model: VAE, data: Data, out: Path) -> None:
+    count, pieces = data.array_chunks(_target(data, model))
+    codes = (rows.join(pd.DataFrame(model.encode(x)).add_prefix("z")) for rows, x in pieces)
+    writers.write_table(codes, out, count)
 
 
 def evaluate(model: VAE, data: Data) -> None:
@@ -138,9 +157,9 @@ def _classes(model: VAE) -> np.ndarray:
     return model.condition.classes
 
 
-def classify(path: Path, data: Data, out: Path) -> None:
-    classes = _classes(model := load(path))
-    count, pieces = chunks(data, model)
+def classify(model: VAE, data: Data, out: Path) -> None:
+    classes = _classes(model)
+    count, pieces = data.array_chunks(_target(data, model))
 
     def classified(rows: pd.DataFrame, x: np.ndarray) -> pd.DataFrame:
         found = pd.DataFrame(model.predict_proba(x), columns=[f"p_{name}" for name in classes])

@@ -1,13 +1,15 @@
 """Refusing, before any work is done, an output that cannot be written or would destroy an input."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from kvae.base.files import local, require_writable
+from kvae.base.files import local, require_model_path, require_writable
+
+if TYPE_CHECKING:
+    from kvae.io import Data
 
 
 class LocalPath(click.Path):
@@ -22,27 +24,35 @@ class LocalPath(click.Path):
 
 
 def check_output(
-    out: Path, inputs: Iterable[Path], suffixes: tuple[str, ...] = (), *, folder: bool = False
+    out: Path,
+    suffixes: tuple[str, ...] = (),
+    model: Path | None = None,
+    data: "Data | None" = None,
+    folder: bool = False,
 ) -> None:
-    """`out` must end in one of the `suffixes`, if there are any."""
+    """`out` must end in one of the `suffixes`. If there are none, it is for a model."""
     try:
         target = Path(os.path.realpath(out))
         exists = target.exists()
     except OSError as error:
         raise ValueError(f"Cannot write {out}: {error.strerror}. Choose another path.") from error
-    for path in inputs if exists else ():
+    for path in [*filter(None, [model]), *(data.files if data else ())] if exists else ():
         if target.samefile(path) or target in path.resolve().parents:
             raise ValueError(f"Writing {out} would replace the input {path}. Choose another path.")
+    if data and data.path.resolve() in target.parents and target.suffix == data.files[0].suffix:
+        raise ValueError(f"{out} would become a part of the input {data.path}. Write it elsewhere.")
     if exists and not (target.is_dir() if folder else target.is_file()):
         raise ValueError(f"Cannot write {out}: it is no {'folder' if folder else 'file'}.")
     if suffixes and out.suffix.lower() not in suffixes:
         raise ValueError(f"The output's name must end in {' or '.join(suffixes)}. Received: {out}")
+    if not (suffixes or folder):
+        require_model_path(out)
     require_writable(target)
 
 
 def check_new_folder(folder: Path, data: Path, out: Path) -> None:
     """`folder` is to be filled with pictures of `data`, while `out` is written beside it."""
-    check_output(folder, [], folder=True)
+    check_output(folder, folder=True)
     if folder.exists() and any(folder.iterdir()):
         raise ValueError(f"{folder} holds files already. Choose a new or an empty folder.")
     if data.resolve() in folder.resolve().parents:

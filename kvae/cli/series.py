@@ -1,10 +1,14 @@
-"""What the commands do with a series model. They hold the whole log in memory."""
+"""The commands for a series model. They hold the whole log in memory."""
 
 from pathlib import Path
+from typing import Any
 
+from kvae.cli.console import show
 from kvae.io import Data, writers
 from kvae.io.chunks import Chunk
 from kvae.series import SeriesModel
+
+load = SeriesModel.load
 
 
 def _read(model: SeriesModel, data: Data) -> Chunk:
@@ -12,6 +16,12 @@ def _read(model: SeriesModel, data: Data) -> Chunk:
     columns = [own for own in (layout.clock.column, layout.group, *layout.columns) if own]
     (log,) = data.chunks(columns, whole=True)
     return log
+
+
+def fit(data: Data, out: Path, seed: int | None, types: dict[str, str], **options: Any) -> None:
+    model = SeriesModel(seed or 0, types).fit(data.table(types), **options)
+    show(model.summary().to_string())
+    model.save(out)
 
 
 def score(model: SeriesModel, data: Data, out: Path, rate: float | None, explain: bool) -> None:
@@ -25,23 +35,18 @@ def score(model: SeriesModel, data: Data, out: Path, rate: float | None, explain
 
 
 def impute(model: SeriesModel, data: Data, out: Path) -> None:
-    log = _read(model, data)
-    writers.write_rows([(log, model.impute(log.values))], out)
+    writers.write_rows([(log := _read(model, data), model.impute(log.values))], out)
 
 
-def alarms(path: Path, data: Data, out: Path, rate: float) -> None:
-    model = SeriesModel.load(path)
+def alarms(model: SeriesModel, data: Data, out: Path, rate: float) -> None:
     writers.write_table([model.alarms(_read(model, data).values, rate)], out)
 
 
-def forecast(
-    path: Path, data: Data, out: Path, steps: int, draws: int, levels: tuple[float, ...], seed: int
-) -> None:
-    """Without `levels`, it writes the draws themselves."""
-    model = SeriesModel.load(path)
-    future = model.forecast(_read(model, data).values, steps, draws, seed)
-    found = future.quantiles(levels) if levels else future.draws
-    if levels:
+def forecast(model: SeriesModel, data: Data, out: Path, draws: bool, **asked: Any) -> None:
+    log = _read(model, data).values
+    future = model.forecast(log, asked["steps"], asked["num_draws"], asked["seed"] or 0)
+    found = future.draws if draws else future.quantiles(asked["quantile"])
+    if not draws:
         found.columns = [f"{name}_q{level:g}" for name, level in found.columns]
     writers.write_table([found.reset_index(allow_duplicates=True)], out)
 

@@ -3,12 +3,13 @@
 import contextlib
 import dataclasses
 import re
+import unicodedata
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from kvae.base.text import composed, plain, printable
+from kvae.base.text import plain, printable
 from kvae.columns.base import Column
 from kvae.columns.frames import CAST_ERRORS
 from kvae.columns.notation.base import Notation
@@ -83,7 +84,7 @@ def _merged(counts: pd.Series) -> dict[Any, int]:
     """The count of each label. Of spellings that Unicode holds equal, the commonest takes all."""
     spellings: dict[Any, dict[Any, int]] = {}
     for label, count in zip(map(plain, counts.index), counts.tolist(), strict=True):
-        same = spellings.setdefault(composed(label), {})
+        same = spellings.setdefault(_likeness(label), {})
         same[label] = same.get(label, 0) + count
     return {max(same, key=same.__getitem__): sum(same.values()) for same in spellings.values()}
 
@@ -96,6 +97,10 @@ def _intervals(labels: pd.Series, name: str) -> pd.Series:
     return pd.Series(pd.arrays.IntervalArray.from_arrays(left, right, dtype.closed))
 
 
+def _likeness(label: Any) -> Any:
+    return unicodedata.normalize("NFKC", label) if isinstance(label, str) else label
+
+
 def _text(label: Any) -> str:
-    """One spelling for each é, and for 2 and the 2.0 that pandas writes in a column with a gap."""
-    return re.sub(r"^(-?\d+)\.0$", r"\1", composed(str(label)))
+    """One spelling for each é or space, and for 2 and the 2.0 that pandas writes beside a gap."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", _likeness(str(label)))

@@ -81,10 +81,9 @@ class Date(Number):
         return bool(wall.dt.nanosecond.any()) or integers.too_fine_for_seconds(wall)
 
     def _wall_clock(self, times: pd.Series) -> pd.Series:
-        times = _native(times)
-        return (
-            times.dt.tz_convert(self.zone) if self.zone and times.dt.tz else times
-        ).dt.tz_localize(None)
+        if (times := _native(times)).dt.tz and self.zone:
+            times = times.dt.tz_convert(self.zone)
+        return times.dt.tz_localize(None)
 
 
 def _seconds(times: pd.Series) -> np.ndarray:

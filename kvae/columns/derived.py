@@ -25,9 +25,8 @@ class Gap(Category):
         cls, table: pd.DataFrame, columns: Sequence[Column], names: Mapping[Any, Any]
     ) -> list[Self]:
         """One for each of `columns` that has gaps."""
-        gaps = {
-            c.name: int(np.isnan(c.cells(ordinary(table[names[c.name]]))).sum()) for c in columns
-        }
+        cells = {c.name: c.cells(ordinary(table[names[c.name]])) for c in columns}
+        gaps = {name: int(np.isnan(own).sum()) for name, own in cells.items()}
         return [
             cls(("gap", name), "bool", [False, True], [len(table) - count, count])
             for name, count in gaps.items()

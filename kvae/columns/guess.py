@@ -69,7 +69,7 @@ def _are_numbers(text: pd.Series) -> bool:
     bare = text.str.fullmatch(numbers.BARE).to_numpy(bool)
     if _are_codes(text, bare):
         return False
-    if max(bare.mean(), text.str.fullmatch(numbers.DURATION).mean()) >= MOSTLY:
+    if bare.mean() >= MOSTLY or text.str.fullmatch(numbers.DURATION).any():
         return True
     if text.str.contains(r"\d").mean() < 0.5:
         return False

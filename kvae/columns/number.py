@@ -52,9 +52,10 @@ class Number(Column):
         return notation.is_text(series)
 
     def with_clock(self, series: pd.Series) -> pd.Series:
-        """Among durations, "3 days" is one too, and no number with a unit."""
+        """Among durations, "3 days" and "1:30:00" are durations too."""
         if self.kind == "number" and self.is_time and notation.holds_text(series):
-            return series.astype("string").str.replace("days?$", "days 00:00:00", regex=True)
+            text = series.astype("string").str.replace("days?$", "days 0:00:00", regex=True)
+            return text.str.replace(r"^(\d+:)", r"0 days \1", regex=True)
         return series
 
     def _read(self, series: pd.Series) -> tuple[pd.Series, Notation]:

@@ -61,9 +61,9 @@ class Schema:
             kind = types.get(name, "")
             if seen.empty or kind == "ignore":
                 schema.ignored[name] = "empty" if seen.empty else "as asked"
-            elif isinstance(
-                own := KINDS[kind].fit(seen) if kind else _inferred(seen, iso_only), str
-            ):
+                continue
+            own = KINDS[kind].fit(seen) if kind else _inferred(seen, iso_only)
+            if isinstance(own, str):
                 schema.ignored[name] = own
             else:
                 schema.columns.append(own)
@@ -107,10 +107,10 @@ class Schema:
     def names_in(self, table: pd.DataFrame) -> dict[Any, Any]:
         """Each column's name as `table` spells it."""
         check_frame(table)
-        found = matches((column.name for column in self.columns), table.columns)
+        found = matches(self.types, table.columns)
         if lacking := [column.name for column in self.columns if column.name not in found]:
             raise ValueError(f"The table lacks the columns {lacking}. {_listing(table)}")
-        return found
+        return {column.name: found[column.name] for column in self.columns}
 
     def cells(
         self, table: pd.DataFrame, names: Iterable[Any] | None = None

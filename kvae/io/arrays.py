@@ -32,9 +32,7 @@ def load(path: Path, key: str | None) -> np.ndarray:
 def _dense(path: Path) -> np.ndarray:
     matrix = sparse.load_npz(path)
     if math.prod(matrix.shape) * matrix.dtype.itemsize > MEMORY / 2:
-        raise ValueError(
-            f"{path} has shape {matrix.shape}, too much for memory. Save a part of it."
-        )
+        raise ValueError(f"{path} has shape {matrix.shape}, too much for memory. Save a part.")
     return matrix.toarray()
 
 

@@ -1,14 +1,14 @@
 """From a file's cells to a model's values, a chunk at a time, and back in the same spelling."""
 
+import collections
 import dataclasses
-import unicodedata
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import pandas as pd
 
-from kvae.base.text import composed, matches
+from kvae.base.text import matches
 from kvae.columns import Category, Column, Number, guess, notation
 from kvae.columns.notation import dates, numbers
 from kvae.columns.notation.base import Notation, note, refuse
@@ -41,11 +41,11 @@ class Parser:
         types = {own: self.types[name] for name, own in matches(self.types, raw).items()}
         columns = {str(column.name): column for column in self.known}
         known = {own: columns[name] for name, own in matches(columns, raw).items()}
-        found = {}
+        found, units = {}, collections.defaultdict(str, units)
         for name, cells in raw.items():
             cells, column = unguarded(cells) if self.source == "text" else cells, known.get(name)
             if column or not columns:
-                own = self.notations.get(name) or self._first_notation(name, column, units)
+                own = self.notations.get(name) or self._first_notation(name, column, units[name])
                 kind = column.kind if column else types.get(name) or self._guess(cells, own)
                 cells = self._read(cells, kind, own, column)
             if columns or not (name.startswith("Unnamed: ") and notation.gaps(cells).all()):
@@ -63,31 +63,19 @@ class Parser:
                 return values.astype("string").map(case)
         return values.astype("string")
 
-    def dialect(self) -> tuple[str, str]:
-        """The separator of a CSV file like this one, and the decimal mark of what is added to it."""
-        marks = {own.decimal for own in self.notations.values() if own.decimal}
-        decimal = "," if self.source == "text" and marks == {","} else "."
-        return (self.separator or ",").replace("\t", ","), decimal
-
-    def _first_notation(
-        self, name: str, column: Column | None, units: Mapping[str, str]
-    ) -> Notation:
-        before = column.notation if column else Notation()
-        numbers.require_same_unit(name, before.unit, units.get(name, ""))
-        return dataclasses.replace(
-            before,
-            unit=units.get(name) or before.unit,
-            date_format=self.options.date_format or before.date_format,
-            missing=list(self.options.missing or before.missing),
-        )
+    def _first_notation(self, name: str, column: Column | None, unit: str) -> Notation:
+        own = dataclasses.replace(column.notation) if column else Notation()
+        numbers.require_same_unit(name, own.unit, unit)
+        own.unit, own.date_format = unit or own.unit, self.options.date_format or own.date_format
+        own.missing = list(self.options.missing or own.missing)
+        return own
 
     def _guess(self, cells: pd.Series, own: Notation) -> str:
-        if self.source == "parquet" and not (
-            own.date_format or own.missing or self.options.decimal
-        ):
+        is_told = own.date_format or own.missing or self.options.decimal
+        if self.source == "parquet" and not is_told:
             return "ignore"  # the model reads its text, as it does a DataFrame's
         seen = cells[~notation.gaps(cells, own.missing)]
-        if own.date_format and len(seen) and dates.share(seen, own.date_format) == 1:
+        if own.date_format and dates.could_be(seen, own.date_format):
             return "date"
         if not notation.holds_text(cells):
             return "category"  # which leaves a typed cell as it is
@@ -112,7 +100,9 @@ class Parser:
             return cells
         if isinstance(column, Number):
             cells = column.with_clock(cells)
-        values, found = notation.read(cells, kind, own, self.options.decimal or "", self.separator)
+        # Text in a workbook is no likelier to have decimal points than text between semicolons.
+        separator = ";" if self.source == "workbook" else self.separator
+        values, found = notation.read(cells, kind, own, self.options.decimal or "", separator)
         if values is not cells:
             self.notations[str(cells.name)] = found
         takes_floats = isinstance(column, Number) and not (column.is_integer or column.exact)
@@ -121,11 +111,11 @@ class Parser:
 
 def unguarded(cells: pd.Series) -> pd.Series:
     """Without the apostrophe that keeps a spreadsheet from running a cell."""
-    return cells.str.replace(f"^'('*{FORMULA})", r"\1", regex=True)
+    return cells.mask(cells.str.match(f"'+{FORMULA}"), cells.str.removeprefix("'"))
 
 
 def _labels(cells: pd.Series, own: Notation, trained: list[object]) -> pd.Series:
-    """With gaps, and spelled as the `trained` labels are. Words for true and false are booleans."""
+    """A label that was `trained` on is no gap. Words for true and false are booleans."""
     text = cells.astype("string").str.strip()
     words = [label for label in trained if isinstance(label, str)]
     truth = text.mask(notation.gaps(text, own.missing)).str.lower()
@@ -137,13 +127,4 @@ def _labels(cells: pd.Series, own: Notation, trained: list[object]) -> pd.Series
     if not own.missing and len(others) and others.str.fullmatch("[A-Z]{2}").mean() >= guess.MOSTLY:
         problem = "may be a gap, or a code like the others. Pass --missing NA if it is a gap, or"
         refuse(text, gaps & text.isin(["NA"]), f"{problem} --missing '' if only empty cells are.")
-    spellings = {_likeness(word): word for word in words} | {word: word for word in words}
-    forms = {
-        cell: spellings.get(cell) or spellings.get(_likeness(cell)) or composed(cell)
-        for cell in text[~gaps].unique()
-    }
-    return text.mask(gaps).map(forms).astype("string")
-
-
-def _likeness(word: str) -> str:
-    return unicodedata.normalize("NFKC", word)
+    return text.mask(gaps).str.normalize("NFC")

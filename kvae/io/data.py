@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from kvae.base import files
 from kvae.columns import Column
-from kvae.io import arrays, excel, folders, images, parquet, text
+from kvae.io import arrays, arrow, excel, folders, images, parquet, text
 from kvae.io.cells import Parser
 from kvae.io.chunks import Chunk
 from kvae.io.layout import Layout
@@ -60,7 +60,7 @@ class Data:
     def table(self, types: Mapping[str, str]) -> pd.DataFrame:
         """The whole table, so that every row has a say in the types."""
         (chunk,) = self._chunks(Parser(self.options, types), whole=True)
-        return chunk.values.drop(columns=parquet.unnamed_index(chunk.values))
+        return chunk.values.loc[:, [not name.startswith(arrow.UNNAMED) for name in chunk.values]]
 
     def chunks(self, columns: Sequence[Column], whole: bool = False) -> Iterator[Chunk]:
         """The table, read as a model's `columns` were. With `whole` there is one chunk."""
@@ -80,8 +80,11 @@ class Data:
         for table in [pa.concat_tables(tables)] if whole else tables:
             names = table.column_names
             raw = dict(zip(names, map(pd.arrays.ArrowExtensionArray, table.columns), strict=True))
-            values = parquet.with_index(parser(parquet.frame(table), {}))
-            yield Chunk(pd.DataFrame(raw), values, parquet.header(names), parser, table.schema)
+            values, header = parser(arrow.frame(table), {}), names
+            if (index := f"{arrow.UNNAMED}0__") in names:  # which is not modelled
+                values.index = pd.Index(values[index], name="index")
+                header = ["index" if n == index and "index" not in names else n for n in names]
+            yield Chunk(pd.DataFrame(raw), values, header, parser, table.schema)
 
     def _rows(self, parser: Parser, whole: bool) -> Iterator[Chunk]:
         options, between = self.options, None
@@ -97,7 +100,7 @@ class Data:
         totals = Totals(self.path, options.last_line)
         frames = layout.frames(totals.by_label(layout.body(), len(layout.names)))
         for raw in [pd.concat(frames)] if whole else frames:
-            raw = raw.astype("string") if between else excel.typed(raw)
+            raw = raw if between else excel.typed(raw)
             values = parser(raw, layout.units)
             totals.add(values)
             yield Chunk(raw, values, layout.header, parser)

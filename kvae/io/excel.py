@@ -17,7 +17,7 @@ from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import range_boundaries
 from openpyxl.worksheet.worksheet import Worksheet
 
-from kvae.io.layout import Record, filled
+from kvae.io.header import Record, filled
 
 SUFFIXES = (".xlsx", ".xlsm")
 NOTE_ROWS = 10  # up to which a sheet of one column is taken for notes

@@ -24,9 +24,7 @@ _FORMATS = [name for name in Image.ID if name not in _FOREIGN]
 _RAW = (".heic", ".heif", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
 SUFFIXES = (*(suffix for suffix, name in _NAMED.items() if name in _FORMATS), ".mpo", *_RAW)
 _MODES = {(): "L", (1,): "L", (2,): "LA", (3,): "RGB", (4,): "RGBA"}  # by the axis of channels
-_DEEP = re.compile(
-    r";16[BLN]|'ppm.*', \d{4,}\)"
-)  # how Pillow decodes 16-bit colour, down to 8 bits
+_DEEP = re.compile(r";16[BLN]|'ppm.*', \d{4,}\)")  # the decoders that cut 16-bit colour to 8 bits
 _TURNS = dict(enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), 2))  # by EXIF's orientation
 
 
@@ -104,9 +102,7 @@ class Images:
                 errors.append(error)
                 continue
             if is_deep:
-                raise ValueError(
-                    f"{path} has over 8 bits a channel. Put such images in a .npy file."
-                )
+                raise ValueError(f"{path} has over 8 bits a channel. Put such images in a .npy.")
             if values > self.target.most_values:
                 raise ValueError(
                     f"{path} has {values:,} values, and a model of more than "

@@ -15,7 +15,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from kvae.io.layout import HEAD_ROWS, Record
+from kvae.io.header import Record
+from kvae.io.layout import HEAD_ROWS
 
 SEPARATORS = ",\t;|"
 LONGEST_LINE = 2**24

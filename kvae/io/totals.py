@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from kvae.io.layout import Record, filled
+from kvae.io.header import Record, filled
 
 TAIL_ROWS = 8
 _SUM = re.compile(

@@ -14,9 +14,9 @@ from pyarrow import parquet
 from tqdm import tqdm
 
 from kvae.base import files
+from kvae.io.arrow import common_schema, conform, described, frame
 from kvae.io.cells import FORMULA
 from kvae.io.chunks import Chunk
-from kvae.io.parquet import common_schema, conform, described, frame
 
 # A sign before digits, punctuation and at most a unit: an amount or a telephone number. It names
 # no function and no other cell.
@@ -45,8 +45,10 @@ def write_table(
     with files.replacing(path) as draft:
         if path.suffix.lower() == ".parquet":
             return _write_parquet(counted, draft, like.schema if like else None)
-        separator, decimal = like.parser.dialect() if like else (",", ".")
+        separator = ((like and like.parser.separator) or ",").replace("\t", ",")
         separator = "\t" if path.suffix.lower() == ".tsv" else separator
+        marks = {own.decimal for own in like.parser.notations.values()} - {""} if like else set()
+        decimal = "," if marks == {","} and separator != "," else "."
         with draft.open("w", encoding="utf-8", newline="") as file:
             for index, chunk in enumerate(counted):
                 # With these line ends, a cell that holds either character is quoted.

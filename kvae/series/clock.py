@@ -55,7 +55,7 @@ class Clock:
             return cls(None)
         cells = _cells(table, name, indexed=name is None)
         _require_times(cells)
-        is_number = cells.dtype.kind in "iufm" and dates.share(cells, "%Y%m%d") < 1
+        is_number = cells.dtype.kind in "iufm" and not dates.could_be(cells)
         return cls((Number if is_number else Date).fit(cells), name is None)
 
     def learn(self, times: Times, machines: np.ndarray) -> None:

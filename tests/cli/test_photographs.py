@@ -7,6 +7,7 @@ from PIL import Image
 
 import kvae
 from kvae.cli import run
+from kvae.io.images import Target
 from tests.helpers import ROOT, photographs
 from tests.io.helpers import array
 
@@ -96,3 +97,13 @@ def test_only_a_model_from_before_format_3_keeps_its_crop(tmp_path):
     for model, count in ((tmp_path / "old.keras", 1), (new, 2)):
         assert run(["score", str(model), str(folder), "-o", out]) == 0
         assert pd.read_csv(out).anomaly_score.nunique() == count
+
+
+def test_a_stopped_fit_of_cropped_images_goes_on_with_its_crop(folder, tmp_path, monkeypatch):
+    line = ["fit", str(folder), "--size", "8", "--body", "mlp", "--epochs", "1", "-o"]
+    with monkeypatch.context() as older:
+        older.setattr("kvae.cli.arrays.Target", lambda *given: Target(*given)._replace(crop=True))
+        older.setattr("kvae.training.checkpoints.discard", lambda folder: None)
+        assert run([*line, str(tmp_path / "m.keras")]) == 0
+    assert run([*line, str(tmp_path / "m.keras")]) == 0
+    assert kvae.load(tmp_path / "m.keras").likelihood.cropped

@@ -19,7 +19,7 @@ def test_each_command(tmp_path, monkeypatch, capsys):
 
     def result(line):
         assert run([*line.split(), "-o", "out.csv"]) == 0
-        return pd.read_csv("out.csv")
+        return pd.read_csv("out.csv", sep=";" if line.startswith(("score", "impute")) else ",")
 
     assert run(["fit", "train.csv", "--time", "time", "--max-steps", "100", "-o", "m.kvae"]) == 0
     assert "daily" in capsys.readouterr().out

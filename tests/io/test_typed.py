@@ -169,3 +169,9 @@ def test_a_folder_with_a_log_of_removed_files_is_refused(log, tmp_path):
     for folder in (tmp_path, tmp_path / "year=1"):
         with pytest.raises(ValueError, match="its log has removed"):
             read(folder)
+
+
+def test_a_point_in_a_workbooks_text_may_set_off_thousands(tmp_path):
+    source = workbook(tmp_path / "a.xlsx", [["mass", "n"], ["3.475", 1], ["3.625", 2]])
+    with pytest.raises(ValueError, match="--decimal"):
+        list(chunks(source, mass="number"))

@@ -19,9 +19,8 @@ def gaps(cells: pd.Series, missing: Sequence[str] = (), among_words: bool = Fals
     """Which cells are empty or hold a mark for a gap: one of `missing`, or else a usual one."""
     marks = [*map(re.escape, missing or (MISSING if among_words else MISSING + WORDS_FOR_MISSING))]
     pattern = "|".join(marks if missing else [*marks, _FAILED_FORMULA])
-    return (
-        cells.astype("string").str.strip().str.fullmatch(f"(?:{pattern}|)", na=True).to_numpy(bool)
-    )
+    text = cells.astype("string").str.strip()
+    return text.str.fullmatch(f"(?:{pattern}|)", na=True).to_numpy(bool)
 
 
 def is_text(cells: pd.Series) -> bool:

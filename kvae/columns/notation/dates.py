@@ -33,12 +33,18 @@ _EXAMPLES = 200  # cells from which formats are proposed
 _REMEDY = "Pass --date-format, as in %d/%m/%Y, or in a DataFrame apply pd.to_datetime."
 
 
-def share(cells: pd.Series, expected: str = "") -> float:
-    """The share that are dates, going by some. 20240119 and 1.3.24 need an `expected` format."""
+def share(cells: pd.Series) -> float:
+    """The share that are plainly dates, going by some of them. 20240119 and 1.3.24 are not."""
     text = _tidy(_some(cells))
-    if not expected and (text.str.fullmatch(_VERSION).all() or not text.str.fullmatch(SHAPE).any()):
+    if text.str.fullmatch(_VERSION).all() or not text.str.fullmatch(SHAPE).any():
         return 0
-    return max(_times(text, form).count() for form in _formats(text, expected)) / len(text)
+    return max(_times(text, form).count() for form in _formats(text)) / len(text)
+
+
+def could_be(cells: pd.Series, form: str = "") -> bool:
+    """Whether the cells all have this format or, without one, any format."""
+    wall = _without_offset(text := _tidy(_some(cells)))[0]
+    return bool(len(text) and _parsed(wall, form or _formats(text)[0]).notna().all())
 
 
 def read(cells: pd.Series, known: Notation) -> tuple[pd.Series, Notation]:
@@ -128,7 +134,8 @@ def _times(text: pd.Series, form: str) -> pd.Series:
 
 
 def _parsed(text: pd.Series, form: str) -> pd.Series:
-    return pd.to_datetime(text, format=_DIRECTIVE.sub(r"%\2", form), errors="coerce")
+    form = _DIRECTIVE.sub(r"%\2", re.sub(_OFFSET, r"\1", form))
+    return pd.to_datetime(text, format=form, errors="coerce")
 
 
 def _order(form: str) -> str:

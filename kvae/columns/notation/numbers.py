@@ -119,13 +119,11 @@ def _decimal_mark(
     padded = not is_marked.all() and marked.str.endswith("0").any()
     if padded and (len(marked) > MANY or marked.str.endswith("000").any()):
         return _OTHER[shown]
-    if parts.unit.isin(["$", "£", "¥"]).any() and shown == ",":
+    if parts.unit.isin(["$", "£", "¥"] if shown == "," else ["%"]).any():
         return "."
     if shown == "." and (separator != ";" if is_marked.all() else separator == "," and not padded):
         return "."
     if known.decimal != ("," if separator == ";" else "."):
-        problem = (
-            "has a mark that may set off decimals or thousands. Pass --decimal . or --decimal ,"
-        )
-        refuse(cells, is_marked, problem)
+        problem = "has a mark that may set off decimals or thousands."
+        refuse(cells, is_marked, f"{problem} Pass --decimal . or --decimal ,")
     return known.decimal

@@ -1,0 +1,116 @@
+"""Telling a table's header from its titles, its units and its data."""
+
+import collections
+import re
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from kvae.columns.notation import MISSING, WORDS_FOR_MISSING, dates, numbers
+
+_GAPS = {"", *MISSING, *WORDS_FOR_MISSING}
+_UNIT = re.compile(
+    rf"[\[(].*[\])]|\S*[°%/²³µ]\S*|[mkMGhcdn]?(g|m|s|[lL]|V|A|Wh?|Pa|Hz|N|J|bar)|{numbers.MONEY}"
+    r"|[CFKh]|min|rpm|pp[mb]|dB|lbs?|oz|ft|in|mph|deg\w*|UTC"
+)
+
+Record = tuple[int, list[Any]]  # a line's number and cells, of which an empty one is ""
+
+
+def filled(cells: list[Any]) -> list[str]:
+    return [text for cell in cells if (text := str(cell).strip())]
+
+
+class _Likeness(NamedTuple):
+    """How a row's cells compare with the columns below them.
+
+    Attributes:
+        values, names: Those above numbers or dates that are of their form, and that are not.
+        words: Those above words. Of these, `strangers` are not among a column's few categories.
+        repeated: Those that appear again in their column.
+    """
+
+    cells: list[str]
+    values: int = 0
+    names: int = 0
+    words: int = 0
+    strangers: int = 0
+    repeated: int = 0
+
+    @classmethod
+    def of(cls, rows: list[Record]) -> Self:
+        """For the first of `rows`."""
+        cells, counts = [cell.strip() for cell in rows[0][1]], collections.Counter[str]()
+        below = [row for _, row in rows[1:] if row != rows[0][1]]
+        whole = [cell for cell in cells if cell.isdigit()]
+        numbered = whole == [str(index) for index in range(len(whole))]  # as pandas names columns
+        years = len(cells) > 2 and all(re.fullmatch(r"(19|20)\d\d", cell) for cell in whole)
+        for index, cell in enumerate(cells):
+            if cell in _GAPS or (numbered and cell in whole):
+                continue
+            column = [row[index].strip() for row in below if index < len(row)]
+            column = [text for text in column if text not in _GAPS]
+            usual = collections.Counter(map(_form, column[-20:] or [cell])).most_common(1)[0][0]
+            year = years and cell in whole and not any(re.fullmatch(r"\d{4}", v) for v in column)
+            if usual == "word":
+                counts["words"] += 1
+                counts["strangers"] += cell not in column and 2 * len(set(column)) <= len(column)
+            else:
+                counts["values" if _form(cell) == usual and not year else "names"] += 1
+            counts["repeated"] += cell in column
+        return cls([cell for cell in cells if cell not in _GAPS], **counts)
+
+    @property
+    def is_data(self) -> bool | None:
+        """None if nothing tells."""
+        if self.names:
+            return self.values > self.names and self.values >= len(self.cells) / 2
+        return True if self.values or self.repeated >= max(1, self.words / 2) else None
+
+    @property
+    def is_heading(self) -> bool:
+        return not self.repeated and all(_form(cell) == "word" for cell in self.cells)
+
+
+def units(rows: list[Record]) -> list[str]:
+    """Those in the first of the `rows` below a header, unless that is data."""
+    row = _Likeness.of(rows)
+    are_known = 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in row.cells) > len(row.cells)
+    if row.is_heading and (row.names if are_known else row.names > 1 and not row.words):
+        return [cell.strip(" []()") if cell.strip() in row.cells else "" for cell in rows[0][1]]
+    return []
+
+
+def find(path: Path, head: list[Record]) -> int:
+    """The line of the last row of names above the data that is about as full as the table."""
+    counts = [len(filled(cells)) for _, cells in head]
+    usual = sorted(counts)[len(counts) * 3 // 4]
+    start = next(i for i, count in enumerate(counts) if count >= max(usual - 1, min(usual, 2)))
+    for index in range(start + 1, len(head) - 1):
+        row, above = _Likeness.of(head[index:]), head[start][1]
+        if row.is_data or (units(head[index:]) and any(map(_UNIT.fullmatch, row.cells))):
+            break
+        more = len({*row.cells}) - len({*filled(above)})
+        is_note = above[0].startswith("# ") or (more > 0 and len(above) < len(head[index][1]))
+        is_unlike = more >= 0 and row.names and row.names + row.strangers + more > 1
+        if row.is_heading and (is_note or is_unlike):
+            start = index
+    line, cells = head[start]
+    is_data, above = _Likeness.of(head[start:]).is_data, head[start - 1][1] if start else []
+    if len(above) == len(cells):  # perhaps a header that leaves some columns without a name
+        ends_named = bool(above[-1].strip())
+        if is_data and (ends_named or len(filled(above)) > 1):
+            return head[start - 1][0]
+        if is_data is None and ends_named and not above[0].strip():
+            return head[start - 1][0]
+    if is_data:
+        raise ValueError(
+            f"{path}, line {line}: these look like values and not names of columns. Pass "
+            f"--header-line 0 if there is no header, or --header-line {line} if this is it."
+        )
+    return line
+
+
+def _form(cell: str) -> str:
+    if found := numbers.PARTS.match(cell.replace("\u2212", "-")):
+        return f"number of {found['after'] or ''}"
+    return "date" if dates.SHAPE.match(cell) else "word"
