@@ -16,13 +16,14 @@ PathLike = str | os.PathLike[str]
 
 TABLE_HEADER, SERIES_HEADER = "table.json", "series.json"
 
-# An entry that marks each kind of archive, with the kind's name, its opener, and a second entry.
+# An entry that marks each kind of archive, with the kind's name, its opener, and a word in it.
 _ARCHIVES = {
-    "config.json": ("model", "kvae.load", "metadata.json"),
-    TABLE_HEADER: ("table model", "kvae.tables.TableModel.load", "vae.keras"),
-    SERIES_HEADER: ("series model", "kvae.series.SeriesModel.load", "vae.keras"),
-    "header.npy": ("checkpoint", "fit(checkpoint=its folder)", "header.npy"),
+    "config.json": ("model", "kvae.load", b"class_name"),
+    TABLE_HEADER: ("table model", "kvae.tables.TableModel.load", b"format_version"),
+    SERIES_HEADER: ("series model", "kvae.series.SeriesModel.load", b"format_version"),
+    "header.npy": ("checkpoint", "fit(checkpoint=its folder)", b""),
 }
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError)
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")  # which kvae writes
 _DATA_SUFFIX = re.compile(
     r"\.([ctp]sv|tab|txt|dat|parquet|pq|xls.?|ods|jsonl?|np[yz]|gz|bz2|xz|zip"
@@ -161,13 +162,13 @@ def reading_archive(path: PathLike, marker: str) -> Iterator[zipfile.ZipFile]:
         raise ValueError(f"{path} is a SavedModel. Open it with tf.saved_model.load.")
     try:
         with zipfile.ZipFile(path) as archive:
+            if archive.testzip():
+                raise zipfile.BadZipFile
             if marker not in (kinds := _kinds(path)):
                 hints = [" It is a {}: open it with {}.".format(*_ARCHIVES[kind]) for kind in kinds]
                 raise ValueError(f"{path} is not a kvae {what}." + "".join(hints))
-            if archive.testzip():
-                raise zipfile.BadZipFile
             yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except _DAMAGE as error:
         raise ValueError(f"{path} is not a kvae {what}, or it is cut off or damaged.") from error
 
 
@@ -199,9 +200,9 @@ def check_version(found: int, known: int) -> None:
 
 
 def _kinds(path: PathLike) -> list[str]:
-    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        names = set(archive.namelist())
-        return [marker for marker, (*_, second) in _ARCHIVES.items() if {marker, second} <= names]
+    with contextlib.suppress(*_DAMAGE, RuntimeError), zipfile.ZipFile(path) as archive:
+        markers = [name for name in archive.namelist() if name in _ARCHIVES]
+        return [name for name in markers if _ARCHIVES[name][2] in archive.read(name)]
     return []
 
 

@@ -102,5 +102,6 @@ def _likeness(label: Any) -> Any:
 
 
 def _text(label: Any) -> str:
-    """One spelling for each é or space, and for 2 and the 2.0 that pandas writes beside a gap."""
-    return re.sub(r"^(-?\d+)\.0$", r"\1", _likeness(str(label)))
+    """One spelling for each é, for 2 and 2.0, and for a time and the text that a file has of it."""
+    label = label.to_pytimedelta() if isinstance(label, pd.Timedelta) else label
+    return re.sub(r"^(-?\d+)\.0$|^(.{10}) 00:00:00$", r"\1\2", _likeness(str(label)))

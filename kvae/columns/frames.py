@@ -101,10 +101,11 @@ def _spelled_as(labels: Any, values: pd.Series) -> pd.Series:
 
 
 def _is_wrapped(dtype: Any) -> bool:
-    """Whether `dtype` is Arrow's form of a categorical, an interval or a period."""
+    """Whether `dtype` is one of Arrow's that pandas can hold, but not work with."""
     arrow = getattr(dtype, "pyarrow_dtype", pa.null())
     from_pandas = getattr(arrow, "extension_name", "").startswith("pandas.")
-    return from_pandas or pa.types.is_dictionary(arrow) or pa.types.is_interval(arrow)
+    kinds = pa.types.is_dictionary, pa.types.is_interval, pa.types.is_string_view
+    return from_pandas or pa.types.is_float16(arrow) or any(is_it(arrow) for is_it in kinds)
 
 
 def _unwrapped(series: pd.Series) -> pd.Series:

@@ -24,7 +24,7 @@ def kind_of(seen: pd.Series) -> str:
         return "identifier" if _is_identifier(seen, content) else "number"
     if not seen.map(pd.api.types.is_hashable).all():
         return "nested values"
-    return meaning(seen, typed=True) or kind_of_words(seen)
+    return (notation.holds_text(seen) and meaning(seen, typed=True)) or kind_of_words(seen)
 
 
 def meaning(cells: pd.Series, typed: bool) -> str | None:
@@ -84,7 +84,8 @@ def _are_numbers(text: pd.Series) -> bool:
 
 def _are_codes(text: pd.Series, bare: pd.Series) -> bool:
     """Whether the spelling matters: 01234, +49301234, 12E3, 1.10 beside 1.1, or 3+ beside 2."""
-    if text.str.fullmatch(r"0\d+|\d+E\d+").any() or text.str.fullmatch(r"\+[\d ]{9,}").all():
+    code = r"0\d+" if text.str.contains(r"\d[.,]\d").mean() > 0.5 else r"0\d+|\d+E\d+"
+    if text.str.fullmatch(code).any() or text.str.fullmatch(r"\+[\d ]{9,}").all():
         return True
     distinct, words = text[bare].drop_duplicates(), text[~bare]
     few = len(distinct) <= numbers.MANY

@@ -15,6 +15,7 @@ from kvae.columns.notation.base import Notation, note, refuse
 from kvae.io.options import Options
 
 FORMULA = r"\s*[=+@\t\r-]"  # how a cell starts if a spreadsheet would run it
+_PLACE = "[A-Z]{2}|EMEA|APAC|LATAM"  # among which NA may be Namibia or North America
 
 
 @dataclasses.dataclass
@@ -124,7 +125,7 @@ def _labels(cells: pd.Series, own: Notation, trained: list[object]) -> pd.Series
     among_words = bool(words or not trained)
     gaps = notation.gaps(text, own.missing, among_words) & ~text.isin(words).to_numpy()
     others = pd.Series(words or text[~gaps].unique(), dtype="string")
-    if not own.missing and len(others) and others.str.fullmatch("[A-Z]{2}").mean() >= guess.MOSTLY:
+    if not own.missing and len(others) and others.str.fullmatch(_PLACE).mean() >= guess.MOSTLY:
         problem = "may be a gap, or a code like the others. Pass --missing NA if it is a gap, or"
         refuse(text, gaps & text.isin(["NA"]), f"{problem} --missing '' if only empty cells are.")
     return text.mask(gaps).str.normalize("NFC")

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from kvae.columns import notation
 from kvae.columns.frames import ordinary, with_gaps_filled
+from kvae.columns.notation.base import Notation
 from kvae.io.cells import Parser
 
 
@@ -41,8 +42,11 @@ class Chunk:
 
     def _column(self, place: int, filled: pd.Series, as_text: bool) -> pd.Series:
         raw, name, source = self.raw.iloc[:, place], self.raw.columns[place], self.parser.source
-        if not as_text and (source == "text" or (raw.dtype == object and notation.holds_text(raw))):
-            return filled  # only text can hold both numbers and marks for gaps
+        # No type holds both numbers and marks for gaps. A workbook's percentage is not text.
+        is_mixed = raw.dtype == object and notation.holds_text(raw)
+        is_share = source == "workbook" and self.parser.notations.get(name, Notation()).unit == "%"
+        if not as_text and (source == "text" or is_mixed or is_share):
+            return filled
         rows = np.flatnonzero(self.values.iloc[:, place].isna().to_numpy() & filled.notna())
         if not len(rows):
             return raw

@@ -24,6 +24,8 @@ def read(
     path: files.PathLike, types: Mapping[str, str] | None = None, **options: Any
 ) -> pd.DataFrame:
     """A table as `kvae fit` reads it. `options` are its flags, such as `decimal=","`."""
+    if isinstance(mark := options.get("missing"), str):
+        options["missing"] = (mark,)
     table = Data(files.local(path), Options(**options)).table(types or {})
     return table.reset_index(drop=True) if table.index.name == "line" else table
 

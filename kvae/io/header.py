@@ -2,6 +2,7 @@
 
 import collections
 import re
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -10,7 +11,7 @@ from kvae.columns.notation import MISSING, WORDS_FOR_MISSING, dates, numbers
 _GAPS = {"", *MISSING, *WORDS_FOR_MISSING}
 _UNIT = re.compile(
     rf"[\[(].*[\])]|\S*[°%/²³µ]\S*|[mkMGhcdn]?(g|m|s|[lL]|V|A|Wh?|Pa|Hz|N|J|bar)|{numbers.MONEY}"
-    r"|[CFKh]|min|rpm|pp[mb]|dB|lbs?|oz|ft|in|mph|deg\w*|UTC"
+    r"|[CFKh]|min|rpm|pp[mb]|dB|lbs?|oz|ft|in|mph|UTC|(?i:deg.*|celsius|percent|volts|met[er]+s)"
 )
 
 Record = tuple[int, list[Any]]  # a line's number and cells, of which an empty one is ""
@@ -74,8 +75,8 @@ class _Likeness(NamedTuple):
 def units(rows: list[Record]) -> list[str]:
     """Those in the first of the `rows` below a header, unless that is data."""
     row = _Likeness.of(rows)
-    are_known = 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in row.cells) > len(row.cells)
-    if row.is_heading and (row.names if are_known else row.names > 1 and not row.words):
+    are_known = 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in row.cells) >= len(row.cells)
+    if row.is_heading and row.names and are_known:
         return [cell.strip(" []()") if cell.strip() in row.cells else "" for cell in rows[0][1]]
     return []
 
@@ -87,12 +88,20 @@ def find(path: Path, head: list[Record]) -> int:
     start = next(i for i, count in enumerate(counts) if count >= max(usual - 1, min(usual, 2)))
     for index in range(start + 1, len(head) - 1):
         row, above = _Likeness.of(head[index:]), head[start][1]
-        if row.is_data or (units(head[index:]) and any(map(_UNIT.fullmatch, row.cells))):
+        if row.is_data or units(head[index:]):
             break
         more = len({*row.cells}) - len({*filled(above)})
         is_note = above[0].startswith("# ") or (more > 0 and len(above) < len(head[index][1]))
-        is_unlike = more >= 0 and row.names and row.names + row.strangers + more > 1
-        if row.is_heading and (is_note or is_unlike):
+        is_unlike = (
+            more >= 0 and row.names and row.names + (row.strangers and len(row.cells) == 2) > 1
+        )
+        if row.is_heading and (is_note or is_unlike or (more > 0 and row.names)):
+            if not (is_note or more):
+                warnings.warn(
+                    f"{path}: line {head[start][0]} is taken for a title, and line "
+                    f"{head[index][0]} for the header. If that is wrong, pass --header-line.",
+                    stacklevel=2,
+                )
             start = index
     line, cells = head[start]
     is_data, above = _Likeness.of(head[start:]).is_data, head[start - 1][1] if start else []

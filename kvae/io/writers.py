@@ -101,7 +101,7 @@ def _write_parquet(chunks: Iterable[pd.DataFrame], path: Path, source: pa.Schema
 def _arrow(cells: pd.Series) -> pa.Array:
     try:
         column = pa.array(cells)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):  # objects of several types
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # mixed types, or huge integers
         return pa.array(cells.astype("string"))
     if isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.categories.dtype == "interval":
         return column.dictionary.take(column.indices)  # Parquet has no dictionaries of these
@@ -109,12 +109,13 @@ def _arrow(cells: pd.Series) -> pa.Array:
 
 
 def _plain(table: pa.Table) -> pd.Series:
-    """Its one column, with lists and records written out in full."""
+    """Its one column, with lists and records written out in full, and bytes in hexadecimal."""
     kind = table.schema.types[0]
     if pa.types.is_nested(kind) or "tensor" in getattr(kind, "extension_name", ""):
         cells = pd.Series(table[0].to_pylist(), dtype=object)
         return cells.map(lambda cell: json.dumps(cell, ensure_ascii=False, default=str), "ignore")
-    return frame(table).iloc[:, 0]
+    cells = frame(table).iloc[:, 0]
+    return cells.map(bytes.hex, "ignore") if pd.api.types.infer_dtype(cells) == "bytes" else cells
 
 
 def _guarded(chunk: pd.DataFrame, kept: bool) -> pd.DataFrame:

@@ -18,6 +18,7 @@ TIMES = {
     "13/03/2024 12:05am": "2024-03-13 00:05",
     "13/03/2024 1 PM": "2024-03-13 13:00",
     "3/13/2024 12:00:00 AM": "2024-03-13",
+    "13 Sept 2024": "2024-09-13",
     "Mar 13, 2024, 1:05 PM": "2024-03-13 13:05",
     "2024-03-13 01:05:07,25": "2024-03-13 01:05:07.25",
     "13.03.2024 13:05 +0100": "2024-03-13 12:05Z",
@@ -30,6 +31,7 @@ CODES = [
     [f"{part}.{section}" for part in (1, 2, 3) for section in range(1, 13)],
     ["1234", "5678", "12E3", "9012", "3456"],
     ["0", "1", "2", "1", "0", "2", "1", "0", "1", "3+"],
+    ["10.11.12", "10.12.13", "10.13.14"],
     ["12-34-5678", "98-76-5432"],
     ["2011-12", "2010-11"],
 ]
@@ -67,9 +69,9 @@ def test_a_decimal_mark_says_nothing_about_the_next_column(neighbour, read):
 
 
 def test_many_padded_cells_beside_whole_ones_are_thousands(read):
-    numbers = range(900, 3000, 50)
-    for mark in ".,":
-        text = as_text(*(f"{n:,}".replace(",", mark) for n in numbers if n % 1000), sep=";")
+    numbers = range(800, 3000, 50)
+    for mark, sep in (".;", ",\t"):
+        text = as_text(*(f"{n:,}".replace(",", mark) for n in numbers if n % 1000), sep=sep)
         assert read(text).a.tolist() == [n for n in numbers if n % 1000]
 
 
@@ -136,7 +138,7 @@ def test_an_accounts_dash_is_zero(zero, read):
         (["2024-03-25"], ["05/03/2024", "25/03/2024"], pd.Timestamp("2024-03-05")),
         (["1,5"], ["1,125"], 1.125),
         (["1.5"], ["1.125"], 1.125),
-        (["1.200,5"], ["1.125"], 1125),
+        (["1.200,5"], ["1.125", "2,5"], 1125),
         (["1,5"], ["1.125", "2.5"], 1.125),
         (["3750 g"], ["3800g"], 3800),
         (["3750 g"], ["3800"], 3800),
@@ -159,15 +161,49 @@ def test_the_options_of_the_first_file_are_remembered(tmp_path):
     assert found.x.count() == 1
 
 
-def test_a_model_of_decimal_commas_reads_the_points_of_its_own_samples(tmp_path):
-    schema = remembered(tmp_path, as_text("1,125", "2,250", sep=";"), decimal=",")
-    assert read_as(schema, saved(tmp_path, as_text("1.125", "2.250"))).a.tolist() == [1.125, 2.25]
+def test_a_model_of_decimal_commas_never_misreads_the_points_of_its_own_samples(tmp_path):
+    plain = remembered(tmp_path, as_text("1,125", "2,250", sep=";"), decimal=",")
+    grouped = remembered(tmp_path, as_text("1.200,5", "2,138", sep=";"))
+    assert read_as(plain, saved(tmp_path, as_text("1.125", "2.250"))).a.tolist() == [1.125, 2.25]
+    assert read_as(grouped, saved(tmp_path, as_text("4.051", "1.26"))).a.tolist() == [4.051, 1.26]
+    assert read_as(grouped, saved(tmp_path, as_text("4.051", sep=";"))).a.tolist() == [4051]
+    with pytest.raises(ValueError, match="--decimal"):
+        read_as(grouped, saved(tmp_path, as_text("4.051")))
 
 
-def test_another_order_of_day_and_month_is_refused(tmp_path):
+@pytest.mark.parametrize("later", [["03/05/2024", "03/25/2024"], ["03/25/2024"], ["03.05.2024"]])
+def test_another_order_of_day_and_month_is_refused(later, tmp_path):
     schema = remembered(tmp_path, as_text("25/03/2024"))
-    with pytest.raises(ValueError, match=r"Line 3.*%d/%m/%Y"):
-        read_as(schema, saved(tmp_path, as_text("03/05/2024", "03/25/2024")))
+    with pytest.raises(ValueError, match=f"{later[-1]}.*--date-format"):
+        read_as(schema, saved(tmp_path, as_text(*later)))
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1.250", "0", "12.375", "3.000"], [1.25, 0, 12.375, 3]),
+        (["1.5", "2.25", "1E6"], [1.5, 2.25, 1e6]),
+        ([f"{day}.3.24" for day in range(6, 15)], [*pd.date_range("2024-03-06", "2024-03-14")]),
+        (
+            ["2024-03-13", "2024-03-13 06:00+05:00"],
+            [*pd.to_datetime(["2024-03-12 19:00Z", "2024-03-13 01:00Z"])],
+        ),
+    ],
+)
+def test_numbers_and_dates_that_are_nearly_something_else(cells, expected, read):
+    assert read(as_text(*cells)).a.tolist() == expected
+
+
+def test_a_number_marks_a_gap_however_it_is_spelled(tmp_path):
+    table = pd.DataFrame({"a": [9, -999, 1.5]})
+    table.to_parquet(tmp_path / "a.parquet")
+    for path in (saved(tmp_path, table.to_csv(index=False)), tmp_path / "a.parquet"):
+        assert read_file(path, missing="-999").a.isna().tolist() == [False, True, False]
+
+
+def test_na_among_regions_is_ambiguous(read):
+    with pytest.raises(ValueError, match="--missing"):
+        read(as_text("EMEA", "APAC", "NA"))
 
 
 @pytest.mark.parametrize(

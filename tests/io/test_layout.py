@@ -22,6 +22,7 @@ ABOVE = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:.*taken for a title")
 @pytest.mark.parametrize("above", ABOVE)
 @pytest.mark.parametrize("table", TABLES)
 def test_notes_above_the_header_are_passed_over(table, above, read):
@@ -45,6 +46,17 @@ def test_a_row_of_units_is_no_data(units, read):
 )
 def test_an_odd_first_row_is_still_data(text, read):
     assert len(read(text)) == text.count("\n") - 1
+
+
+@pytest.mark.parametrize("first", ["<LOD,<LOD,<LOD", "unknown,pending,pending", "Al,2,SW1A"])
+def test_words_in_the_first_row_are_never_dropped_silently(first, read):
+    with pytest.raises(ValueError, match="Line 2"):
+        read(f"a,b,c\n{first}\n" + "".join(f"{n}.5,{n},{n * n}\n" for n in range(9)))
+
+
+def test_a_title_as_wide_as_the_header_is_named(read):
+    with pytest.warns(UserWarning, match="line 1 is taken for a title"):
+        read("Station,Oslo\n" + TABLES["two columns"])
 
 
 @pytest.mark.parametrize("separator", "\t,;")

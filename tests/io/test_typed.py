@@ -12,8 +12,9 @@ import pytest
 from pandas.testing import assert_frame_equal
 from pyarrow import parquet
 
+from kvae.columns import Category, Schema
 from kvae.io import layout, read, writers
-from tests.io.helpers import cells, chunks, copy
+from tests.io.helpers import cells, chunks, copy, schema_from
 
 
 def workbook(path, rows, *merged):
@@ -69,12 +70,16 @@ def test_times_durations_and_merged_cells(tmp_path):
     ] == expected
 
 
-def test_a_percentage_goes_out_as_it_came_in(tmp_path):
+def test_a_percentage_is_read_as_it_is_shown(tmp_path):
     book = openpyxl.load_workbook(workbook(tmp_path / "a.xlsx", [["p", "n"], [0.07125, 1]]))
     book.active["A2"].number_format = "0%"
     book.save(tmp_path / "a.xlsx")
     assert pd.read_csv(scored(tmp_path / "a.xlsx", tmp_path / "a.csv", p="number")).p[0] == "7.125%"
-    assert read(scored(tmp_path / "a.xlsx", tmp_path / "a.parquet", p="number")).p[0] == "7.125%"
+    assert read(scored(tmp_path / "a.xlsx", tmp_path / "a.parquet", p="number")).p[0] == 7.125
+    book.active.append([0.02, 2])
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(ValueError, match="like the others"):
+        read(tmp_path / "a.xlsx")
 
 
 @pytest.mark.parametrize(
@@ -175,3 +180,32 @@ def test_a_point_in_a_workbooks_text_may_set_off_thousands(tmp_path):
     source = workbook(tmp_path / "a.xlsx", [["mass", "n"], ["3.475", 1], ["3.625", 2]])
     with pytest.raises(ValueError, match="--decimal"):
         list(chunks(source, mass="number"))
+
+
+def test_bytes_views_and_half_floats(tmp_path):
+    table = pa.table(
+        {
+            "shape": [bytes([0xFB, n]) for n in range(30)],
+            "kind": pa.array(["a", "b", None] * 10, pa.string_view()),
+            "x": pa.array([0.5, 1.5, None] * 10, pa.float32()).cast(pa.float16()),
+        }
+    )
+    parquet.write_table(table, source := tmp_path / "a.parquet")
+    types = {"shape": "ignore", "kind": "category", "x": "number"}
+    assert schema_from(source, missing=("?",)).types == types
+    assert Schema.infer(table.to_pandas(types_mapper=pd.ArrowDtype), {}).types == types
+    assert pd.read_csv(scored(source, tmp_path / "a.csv", x="number"))["shape"][1] == "fb01"
+    (chunk,) = chunks(source, kind="category", x="number")
+    writers.write_rows(
+        [(chunk, chunk.values.fillna({"kind": "b", "x": 1}))], tmp_path / "b.parquet"
+    )
+    written = parquet.read_table(tmp_path / "b.parquet")
+    assert written.schema == parquet.read_schema(source)
+    assert written.to_pylist()[2] == {"shape": b"\xfb\2", "kind": "b", "x": 1}
+
+
+def test_a_model_that_took_a_workbooks_times_as_text_still_knows_them(tmp_path):
+    cells = [datetime.timedelta(hours=26), datetime.datetime(2024, 1, 2)]
+    table = read(workbook(tmp_path / "a.xlsx", [["long", "day"], cells]))
+    for name, label in (("long", "1 day, 2:00:00"), ("day", "2024-01-02")):
+        assert Category(name, "string", [label], [1]).encode(table[name]) == [0]

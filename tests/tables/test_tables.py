@@ -247,7 +247,7 @@ def test_a_newer_file_is_refused(tmp_path):
     ("call", "cause"),
     [
         (lambda model: model.anomaly_score(NEW.drop(columns="size")), r"lacks the columns \['size"),
-        (lambda model: model.impute(NEW.assign(size="big")), "'size' holds finite numbers"),
+        (lambda model: model.impute(NEW.assign(size="big")), "'size': 'big' is not a number"),
         (lambda model: model.sample(3, given={"colour": "red"}), "no modelled column 'colour'"),
         (lambda model: model.sample(3, given={"kind": "huge"}), "cannot hold 'huge'"),
         (lambda model: model.sample(-1), "`n`"),

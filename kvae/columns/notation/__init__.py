@@ -17,10 +17,16 @@ _FAILED_FORMULA = r"#[¡¿]?[A-Z/0]{3,}[!?]|#NV|#N/D|Err:5\d\d"
 
 def gaps(cells: pd.Series, missing: Sequence[str] = (), among_words: bool = False) -> np.ndarray:
     """Which cells are empty or hold a mark for a gap: one of `missing`, or else a usual one."""
-    marks = [*map(re.escape, missing or (MISSING if among_words else MISSING + WORDS_FOR_MISSING))]
-    pattern = "|".join(marks if missing else [*marks, _FAILED_FORMULA])
-    text = cells.astype("string").str.strip()
-    return text.str.fullmatch(f"(?:{pattern}|)", na=True).to_numpy(bool)
+    usual = MISSING if among_words else MISSING + WORDS_FOR_MISSING
+    marks = [_pattern(mark) for mark in missing] or [*map(re.escape, usual), _FAILED_FORMULA]
+    text = (cells.map(str, "ignore") if cells.dtype == object else cells).astype("string")
+    return text.str.strip().str.fullmatch(f"(?:{'|'.join(marks)}|)", na=True).to_numpy(bool)
+
+
+def _pattern(mark: str) -> str:
+    """-999 is also -999.0, as which a column of floats has it."""
+    whole = re.fullmatch(r"(-?\d+)(?:[.,]0+)?", mark)
+    return f"{whole[1]}(?:[.,]0+)?" if whole else re.escape(mark)
 
 
 def is_text(cells: pd.Series) -> bool:

@@ -19,7 +19,7 @@ class Notation:
 
     Attributes:
         decimal: The decimal mark.
-        thousands: Whether the other mark sets off thousands.
+        thousands: Whether the other mark sets off thousands, in a file with this `separator`.
         unit: What the numbers count, and `before` and `after` the text around their digits.
         date_format: As in `dates.py`.
         missing: The user's own marks for a gap, in place of the usual ones.
@@ -27,6 +27,7 @@ class Notation:
 
     decimal: str = ""
     thousands: bool = False
+    separator: str | None = ","
     unit: str = ""
     before: str = ""
     after: str = ""

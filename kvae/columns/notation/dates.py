@@ -25,7 +25,8 @@ SHAPE = re.compile(
 )
 _OFFSET = r"^(.*:(?:\d\d|%\d?[MSf])(?:[.,](?:\d+|%\d?f))?(?: ?(?:[AaPp][Mm]|%.?p))?)"
 _OFFSET += r"( ?(?:Z|UTC|GMT|%z|[+-][01]\d(?::?[0-5]\d)?))$"
-_VERSION = r"(?:\d\.\d\d?|\d\d\.\d)\.\d\d"  # such as 3.11.10
+_VERSION = r"(?!(?:1[3-9]|[23]\d)\.1[012]\.)[1-9]?\d\.[1-9]?\d\.[1-9]\d"  # 3.11.10, but no 25.12.24
+_MOST_MAJOR_VERSIONS = 7
 _DIGITS_ALONE = r"(?:19|20)\d\d(?:\d\d){1,5}"  # from 202401 to 20240119130500
 _FIELD = re.compile(r"(\d+|[A-Za-z]{2,})")
 _DIRECTIVE = re.compile(r"%([-^_\d]?)([A-Za-z])")
@@ -34,9 +35,11 @@ _REMEDY = "Pass --date-format, as in %d/%m/%Y, or in a DataFrame apply pd.to_dat
 
 
 def share(cells: pd.Series) -> float:
-    """The share that are plainly dates, going by some of them. 20240119 and 1.3.24 are not."""
+    """The share that are plainly dates, going by some of them. 20240119 is not."""
     text = _tidy(_some(cells))
-    if text.str.fullmatch(_VERSION).all() or not text.str.fullmatch(SHAPE).any():
+    are_versions = all(re.fullmatch(_VERSION, cell) for cell in text)
+    are_versions = are_versions and text.str.split(".").str[0].nunique() <= _MOST_MAJOR_VERSIONS
+    if are_versions or not text.str.fullmatch(SHAPE).any():
         return 0
     return max(_times(text, form).count() for form in _formats(text)) / len(text)
 
@@ -48,15 +51,14 @@ def could_be(cells: pd.Series, form: str = "") -> bool:
 
 
 def read(cells: pd.Series, known: Notation) -> tuple[pd.Series, Notation]:
-    """`cells` have no gaps. If the `known` order of day and month reads any, it must read all."""
+    """`cells` have no gaps. Those of the `known` shape must have its order of day and month."""
     if pd.api.types.infer_dtype(cells) in ("date", "datetime", "empty"):
         with contextlib.suppress(ValueError):  # their zones differ
             return pd.to_datetime(cells), known
     text, before = _tidy(cells), known.date_format
-    readings = {form: _times(text, form) for form in _formats(text, before)}
-    usual = {form: times for form, times in readings.items() if _order(form) == _order(before)}
-    if _order(before) and any(times.count() for times in usual.values()):
-        readings = {f: times for f, times in readings.items() if f in usual or not _order(f)}
+    forms, order = _formats(text, before), _order(before)
+    rivals = {_order(form) for form in forms if order and _order(form)[3:] == order[3:]} - {order}
+    readings = {form: _times(text, form) for form in forms if _order(form) not in rivals}
     best = max(readings, key=lambda form: readings[form].count())
     times = readings[best]
     like = f" like the others, which are {best}" if times.count() else ""
@@ -65,7 +67,7 @@ def read(cells: pd.Series, known: Notation) -> tuple[pd.Series, Notation]:
         if other.notna().all():
             problem = f"is one of ambiguous dates, which may be {best} or {form}, so kvae cannot"
             refuse(cells, other != times, f"{problem} tell which part is the day. {_REMEDY}")
-    offset = _without_offset(text[:1])[1].fillna("").iloc[0]
+    offset = next(iter(_without_offset(_some(text))[1].dropna()), "")
     if offset and _zone(offset) != times.dt.tz:  # the offsets differ
         offset = "+00:00"
     return times, dataclasses.replace(known, date_format=_flagged(best, text) + offset)
@@ -99,6 +101,7 @@ def _some(cells: pd.Series) -> pd.Series:
 
 def _tidy(cells: pd.Series) -> pd.Series:
     text = cells.astype("string").str.replace("[\\s\u00a0\u202f]+", " ", regex=True).str.strip()
+    text = text.str.replace(r"\bSept\b", "Sep", regex=True)
     return text.str.replace(r"^(\d+)\.0$|([AaPp])\. ?([Mm])\.", r"\1\2\3", regex=True)
 
 
@@ -126,6 +129,7 @@ def _times(text: pd.Series, form: str) -> pd.Series:
             forms = [f for f in _formats_of(left.iloc[0]) if _order(f) in (_order(form), "")]
     times = pd.concat([p for p in pieces if len(p)] or pieces).reindex(wall.index)
     if zones := {offset: _zone(offset) for offset in offsets.dropna().unique()}:
+        offsets = offsets.where(wall.str.contains(":"), offsets.bfill().ffill())
         shifts = offsets.map({offset: zone.utcoffset(None) for offset, zone in zones.items()})
         times = (times - shifts.astype("timedelta64[s]")).dt.tz_localize("UTC")
         if len(same := set(zones.values())) == 1:
@@ -139,9 +143,10 @@ def _parsed(text: pd.Series, form: str) -> pd.Series:
 
 
 def _order(form: str) -> str:
-    """Of the day, month and year. It is empty if a month's name or a leading year settles it."""
-    fields = "".join(letter for _, letter in _DIRECTIVE.findall(form) if letter in "dmyYbB")
-    return "" if re.search("^Y|[bB]", fields) else fields.lower()
+    """As "dmy/", with the separator. It is empty if a month's name or the year settles it."""
+    fields = re.findall(r"%[-^_]?([dmyYbB])([^%]?)", form)
+    letters = "".join(letter for letter, _ in fields)
+    return "" if re.search("^Y|[bB]|^$", letters) else letters.lower() + fields[0][1]
 
 
 def _formats(text: pd.Series, known: str = "") -> list[str]:

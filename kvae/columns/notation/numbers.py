@@ -57,16 +57,16 @@ def read(
         refuse(cells, durations.isna(), f"is not a duration like the others. {_REMEDY}")
         return durations, known
     written = ~cells.map(pd.api.types.is_number).astype(bool) | cells.map(pd.api.types.is_bool)
-    words, parts = cells[written], split(text[written])
-    refuse(words, parts.digits.isna(), f"is not a number. {_REMEDY}")
-    found = _with_unit(known, words, parts)
-    marked = parts.digits.str.contains("[.,]").to_numpy(bool)
-    if marked.any():
+    parts = split(text)
+    refuse(cells, parts.digits.isna(), f"is not a number. {_REMEDY}")
+    found, words, parts = _with_unit(known, cells, parts), cells[written], parts[written]
+    if parts.digits.str.contains("[.,]").any():
         mark = _decimal_mark(words, parts, known, decimal, separator)
         fits = parts.digits.str.fullmatch(_NUMBER[mark])
         refuse(words, ~fits, f"is not a number with {mark!r} before its decimals. {_REMEDY}")
         grouped = parts.digits.str.contains(_OTHER[mark], regex=False).any()
-        found.decimal, found.thousands = mark, bool(grouped or known.thousands)
+        found.thousands = bool(grouped or (known.thousands and mark == known.decimal))
+        found.decimal, found.separator = mark, separator
     digits = parts.digits.str.replace(f"[^0-9eE+{found.decimal}-]", "", regex=True)
     text[written] = digits.str.replace(",", ".").array
     values = text.astype("Float64")
@@ -105,25 +105,23 @@ def _decimal_mark(
     cells: pd.Series, parts: pd.DataFrame, known: Notation, given: str, separator: str | None
 ) -> str:
     is_marked = parts.digits.str.contains("[.,]").to_numpy(bool)
-    marked = parts.digits[is_marked]
-    fits = {mark: marked.str.fullmatch(pattern) for mark, pattern in _NUMBER.items()}
-    if mark := given or known.decimal:
-        plain = ~marked.str.contains(_OTHER[mark], regex=False)
-        if (fits[mark] & (plain | bool(given or known.thousands))).any():
-            return mark
-    if fits["."].sum() != fits[","].sum():
-        return max(fits, key=lambda mark: fits[mark].sum())
+    marked, whole = parts.digits[is_marked], parts.digits[~is_marked & (parts.digits != "0")]
+    fits = {mark: marked.str.fullmatch(pattern).sum() for mark, pattern in _NUMBER.items()}
+    expected = given or (known.decimal if known.thousands and known.separator == separator else "")
+    if fits.get(expected) or fits["."] != fits[","]:
+        return expected if fits.get(expected) else max(fits, key=fits.__getitem__)
     # Each cell has one mark and three digits after it, as 1.150 and 1,150 have.
-    shown = "," if marked.str.contains(",").any() else "."
-    # A program that writes 650 for 650.000 also writes 1.15 for 1.150.
-    padded = not is_marked.all() and marked.str.endswith("0").any()
-    if padded and (len(marked) > MANY or marked.str.endswith("000").any()):
-        return _OTHER[shown]
+    shown, usual = "," if marked.str.contains(",").any() else ".", "," if separator == ";" else "."
+    if shown == known.decimal or (known.decimal == usual and not known.thousands):
+        return known.decimal
     if parts.unit.isin(["$", "£", "¥"] if shown == "," else ["%"]).any():
         return "."
-    if shown == "." and (separator != ";" if is_marked.all() else separator == "," and not padded):
-        return "."
-    if known.decimal != ("," if separator == ";" else "."):
+    # A program that writes 650 for 650.000 also writes 1.15 for 1.150.
+    padded = len(whole) > 0 and marked.str.endswith("0").any()
+    if padded and shown != usual and (len(whole) > 2 or marked.str.endswith("000").any()):
+        return usual
+    is_plain = shown == usual == "." and not (known.thousands or padded)
+    if not (is_plain and (whole.empty or separator == ",")):
         problem = "has a mark that may set off decimals or thousands."
         refuse(cells, is_marked, f"{problem} Pass --decimal . or --decimal ,")
-    return known.decimal
+    return "."
