@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 from click import Choice, FloatRange, IntRange, UsageError
+from click.core import ParameterSource
 
 from kvae.base import files
 from kvae.base.files import TABLE_SUFFIXES
@@ -32,7 +33,7 @@ def _run(kind: str, given: dict[str, Any], suffixes: tuple[str, ...] = TABLE_SUF
     context = click.get_current_context()
     for own in context.command.params:
         if isinstance(own, KindOption) and kind not in own.kinds:
-            if context.get_parameter_source(name := str(own.name)) != click.ParameterSource.DEFAULT:
+            if context.get_parameter_source(name := str(own.name)) != ParameterSource.DEFAULT:
                 raise UsageError(f"{own.opts[0]} is only for {own.users}.")
             del given[name]
     if out := given.get("out") or given.get("plot"):

@@ -128,4 +128,14 @@ def _labels(cells: pd.Series, own: Notation, trained: list[object]) -> pd.Series
     if not own.missing and len(others) and others.str.fullmatch(_PLACE).mean() >= guess.MOSTLY:
         problem = "may be a gap, or a code like the others. Pass --missing NA if it is a gap, or"
         refuse(text, gaps & text.isin(["NA"]), f"{problem} --missing '' if only empty cells are.")
-    return text.mask(gaps).str.normalize("NFC")
+    labels = text.mask(gaps).str.normalize("NFC")
+    usual = {_stem(word): word for word in [*labels.value_counts().index[::-1], *words]}
+    for label in sorted({*labels.dropna().unique()} - {*usual.values(), *words})[:1]:
+        problem = f"{label!r} is taken as another category than {usual[_stem(label)]!r}"
+        warnings.warn(f"Column {cells.name!r}: {problem}.", stacklevel=2)
+    return labels
+
+
+def _stem(label: str) -> str:
+    """Without the case or the full stop that a slip may have given a word."""
+    return label.casefold().rstrip(".") if len(label) > 2 else label

@@ -75,8 +75,8 @@ class _Likeness(NamedTuple):
 def units(rows: list[Record]) -> list[str]:
     """Those in the first of the `rows` below a header, unless that is data."""
     row = _Likeness.of(rows)
-    are_known = 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in row.cells) >= len(row.cells)
-    if row.is_heading and row.names and are_known:
+    known = sum(bool(_UNIT.fullmatch(cell)) for cell in row.cells)
+    if row.is_heading and row.names and 2 * known >= len(row.cells) + bool(row.words):
         return [cell.strip(" []()") if cell.strip() in row.cells else "" for cell in rows[0][1]]
     return []
 
@@ -92,10 +92,8 @@ def find(path: Path, head: list[Record]) -> int:
             break
         more = len({*row.cells}) - len({*filled(above)})
         is_note = above[0].startswith("# ") or (more > 0 and len(above) < len(head[index][1]))
-        is_unlike = (
-            more >= 0 and row.names and row.names + (row.strangers and len(row.cells) == 2) > 1
-        )
-        if row.is_heading and (is_note or is_unlike or (more > 0 and row.names)):
+        signs = row.names + (more > 0) + (row.strangers > 0 and len(row.cells) == 2)
+        if row.is_heading and (is_note or (more >= 0 and row.names and signs > 1)):
             if not (is_note or more):
                 warnings.warn(
                     f"{path}: line {head[start][0]} is taken for a title, and line "

@@ -201,6 +201,21 @@ def test_a_number_marks_a_gap_however_it_is_spelled(tmp_path):
         assert read_file(path, missing="-999").a.isna().tolist() == [False, True, False]
 
 
+def test_a_slip_in_a_label_is_named(read, tmp_path):
+    with pytest.warns(UserWarning, match="'dream' is taken as another category than 'Dream'"):
+        assert read(as_text("dream", "Dream", "Dream")).a[0] == "dream"
+    with pytest.warns(UserWarning, match=r"'Dream\.' is taken"):
+        read_as(
+            remembered(tmp_path, as_text("Dream", "Biscoe")), saved(tmp_path, as_text("Dream."))
+        )
+
+
+def test_whole_numbers_leave_the_decimal_mark_open(tmp_path):
+    schema = remembered(tmp_path, as_text("3475.0", "3625.0"))
+    with pytest.raises(ValueError, match="--decimal"):
+        read_as(schema, saved(tmp_path, as_text("3.475", sep=";")))
+
+
 def test_na_among_regions_is_ambiguous(read):
     with pytest.raises(ValueError, match="--missing"):
         read(as_text("EMEA", "APAC", "NA"))

@@ -54,6 +54,11 @@ def test_words_in_the_first_row_are_never_dropped_silently(first, read):
         read(f"a,b,c\n{first}\n" + "".join(f"{n}.5,{n},{n * n}\n" for n in range(9)))
 
 
+def test_a_slash_in_the_first_row_is_no_unit(read):
+    with pytest.raises(ValueError, match="Line 2"):
+        read("name,n\nAl,n/d\n" + "".join(f"x{n},{n * n}\n" for n in range(9)))
+
+
 def test_a_title_as_wide_as_the_header_is_named(read):
     with pytest.warns(UserWarning, match="line 1 is taken for a title"):
         read("Station,Oslo\n" + TABLES["two columns"])

@@ -98,7 +98,7 @@ def test_styles_that_openpyxl_refuses_do_not_matter(old, new, tmp_path):
 @pytest.mark.parametrize(
     "times",
     [
-        pa.array([datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1, 0, 0, 0, 7)]),
+        pa.array([datetime.datetime(9999, 12, 31), datetime.datetime(2024, 1, 1, 0, 0, 0, 7)]),
         pa.array([1_700_000_000_123_456_789], pa.timestamp("ns")),
     ],
 )

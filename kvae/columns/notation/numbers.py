@@ -70,8 +70,10 @@ def read(
     digits = parts.digits.str.replace(f"[^0-9eE+{found.decimal}-]", "", regex=True)
     text[written] = digits.str.replace(",", ".").array
     values = text.astype("Float64")
-    if (values.abs() < integers.FLOAT_LIMIT).all():
-        return values.astype("Int64") if (values % 1 == 0).all() else values, found
+    if (values.abs() < integers.FLOAT_LIMIT).all() and (values % 1 == 0).all():
+        if not (decimal or found.thousands):  # 3475.0 says nothing about a later 3.475
+            found.decimal = known.decimal
+        return values.astype("Int64"), found
     if not text.str.fullmatch(r"[+-]?\d+").all():
         return values, found
     whole = list(map(int, text))
