@@ -24,9 +24,9 @@ def composed(value: Any) -> Any:
 
 def matches(names: Iterable[Any], others: Iterable[Any]) -> dict[Any, Any]:
     """The one of `others` that each of `names` stands for, if any. The closest spelling wins."""
-    wanted, spare, found = dict.fromkeys(names), dict.fromkeys(others), {}
+    wanted, spare, found = dict.fromkeys(names), dict.fromkeys(others), dict[Any, Any]()
     for key in (lambda name: name, composed, _caseless):
-        offered = {key(other): other for other in spare}
+        offered = {key(other): other for other in spare if len(found) < len(wanted)}
         for name in wanted:
             if name not in found and key(name) in offered:
                 found[name] = offered.pop(key(name))

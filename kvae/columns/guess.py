@@ -38,7 +38,7 @@ def meaning(cells: pd.Series, typed: bool) -> str | None:
         return None
     if (text := text[~notation.gaps(text)]).empty:
         return None
-    return "date" if dates.share(text) >= MOSTLY else "number" if _are_numbers(text) else None
+    return "number" if _are_numbers(text) else "date" if dates.share(text) >= MOSTLY else None
 
 
 def kind_of_words(seen: pd.Series) -> str:

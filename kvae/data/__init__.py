@@ -1,1 +1,1 @@
-"""Any accepted input as checked batches, and the files that it comes from."""
+"""Any accepted input as checked batches."""

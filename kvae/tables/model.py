@@ -207,10 +207,10 @@ class TableModel:
             fill_all: Also fills the cells that a rule says are empty.
         """
         found, filled = self._state.fills(table, draw, seed, fill_all), table.copy()
-        marks = {}
+        marks, columns = {}, self.schema.by_name
         for name, spelled in self.schema.names_in(table).items():
             if name in found:
-                filled[spelled] = self.schema.column(name).filled(table[spelled], found[name])
+                filled[spelled] = columns[name].filled(table[spelled], found[name])
             if mark:
                 rows = found[name].index if name in found else []
                 marks[f"{spelled}_imputed"] = np.isin(np.arange(len(table)), rows)

@@ -106,6 +106,8 @@ def _tidy(cells: pd.Series) -> pd.Series:
 
 
 def _without_offset(text: pd.Series) -> tuple[pd.Series, pd.Series]:
+    if not text.str.fullmatch(_OFFSET).any():
+        return text, text.mask(text.notna())
     wall = text.str.replace(_OFFSET, r"\1", regex=True)
     return wall, text.str.replace(_OFFSET, r"\2", regex=True).where(wall != text)
 

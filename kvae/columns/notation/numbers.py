@@ -18,6 +18,7 @@ _DIGITS = {
     for mark, lakhs in [(".", "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"), (",", "")]
 }
 _NUMBER = {mark: f"[+-]?{digits}" for mark, digits in _DIGITS.items()}
+_PLAIN, _GROUPED_OR_WHOLE = r"-?[0-9]+(?:\.[0-9]+)?", r"-?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})"
 BARE = f"(?:{_NUMBER['.']}|{_NUMBER[',']})"
 DURATION = r"-?\d+ days?,? \+?\d+:\d\d:\d\d(?:\.\d+)?"  # as Python and pandas write one
 MONEY = "(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF)"
@@ -52,10 +53,31 @@ def read(
 ) -> tuple[pd.Series, Notation]:
     """`cells` have no gaps. They give integers if all of them are whole."""
     text = cells.astype("string").str.strip()
-    if text.str.fullmatch(DURATION).any():
+    is_plain = "," not in (decimal, known.decimal) and text.str.fullmatch(_PLAIN).all()
+    if is_plain and not text.str.fullmatch(_GROUPED_OR_WHOLE).all():  # as most columns are
+        found = dataclasses.replace(known, decimal=".", separator=separator, before="", after="")
+    elif text.str.fullmatch(DURATION).any():
         durations = pd.to_timedelta(text.where(~text.str.fullmatch(BARE)), errors="coerce")
         refuse(cells, durations.isna(), f"is not a duration like the others. {_REMEDY}")
         return durations, known
+    else:
+        text, found = _as_plain(cells, text, known, decimal, separator)
+    values = text.astype("Float64")
+    if (values.abs() < integers.FLOAT_LIMIT).all() and (values % 1 == 0).all():
+        if not (decimal or found.thousands):  # 3475.0 says nothing about a later 3.475
+            found.decimal = known.decimal
+        return values.astype("Int64"), found
+    if not text.str.fullmatch(r"[+-]?\d+").all():
+        return values, found
+    whole = list(map(int, text))
+    dtype = {"int64": "Int64", "uint64": "UInt64", None: object}[integers.dtype_for(whole)]
+    return pd.Series(whole, dtype=dtype), found
+
+
+def _as_plain(
+    cells: pd.Series, text: pd.Series, known: Notation, decimal: str, separator: str | None
+) -> tuple[pd.Series, Notation]:
+    """The `text` of the `cells` with decimal points, and without groups or units."""
     written = ~cells.map(pd.api.types.is_number).astype(bool) | cells.map(pd.api.types.is_bool)
     parts = split(text)
     refuse(cells, parts.digits.isna(), f"is not a number. {_REMEDY}")
@@ -69,16 +91,7 @@ def read(
         found.decimal, found.separator = mark, separator
     digits = parts.digits.str.replace(f"[^0-9eE+{found.decimal}-]", "", regex=True)
     text[written] = digits.str.replace(",", ".").array
-    values = text.astype("Float64")
-    if (values.abs() < integers.FLOAT_LIMIT).all() and (values % 1 == 0).all():
-        if not (decimal or found.thousands):  # 3475.0 says nothing about a later 3.475
-            found.decimal = known.decimal
-        return values.astype("Int64"), found
-    if not text.str.fullmatch(r"[+-]?\d+").all():
-        return values, found
-    whole = list(map(int, text))
-    dtype = {"int64": "Int64", "uint64": "UInt64", None: object}[integers.dtype_for(whole)]
-    return pd.Series(whole, dtype=dtype), found
+    return text, found
 
 
 def require_same_unit(name: object, before: str, now: str) -> None:
