@@ -39,7 +39,8 @@ def check_output(
     for path in [*filter(None, [model]), *(data.files if data else ())] if exists else ():
         if target.samefile(path) or target in path.resolve().parents:
             raise ValueError(f"Writing {out} would replace the input {path}. Choose another path.")
-    if data and data.path.resolve() in target.parents and target.suffix == data.files[0].suffix:
+    is_inside = data is not None and data.path.resolve() in target.parents
+    if data and is_inside and out.suffix.lower() == data.files[0].suffix.lower():
         raise ValueError(f"{out} would become a part of the input {data.path}. Write it elsewhere.")
     if exists and not (target.is_dir() if folder else target.is_file()):
         raise ValueError(f"Cannot write {out}: it is no {'folder' if folder else 'file'}.")

@@ -168,6 +168,7 @@ def test_impute_keeps_the_types_of_a_parquet_file():
         "encode birds.kvae link.csv -o birds.csv",
         "encode birds.kvae parts -o parts/0.parquet",
         "score birds.kvae parts -o parts/new.parquet",
+        "score birds.kvae parts -o parts/new.PARQUET",
         "score birds.kvae birds.csv -o birds.csv",
         "impute birds.kvae birds.csv -o link.csv",
         "impute birds.kvae parts/0.parquet -o parts/0.parquet",
