@@ -40,6 +40,8 @@ def fit(data: Data, out: Path, seed: int | None, **options: Any) -> None:
         try:
             model = _fitted(data, folder, seed, options, crop=False)
         except OtherRunError:  # a fit from before format 3 has seen cropped images
+            if not data.options.size:
+                raise
             model = _fitted(data, folder, seed, options, crop=True)
         model.save(out)
 
@@ -69,7 +71,8 @@ def _fitted(data: Data, folder: Path, seed: int | None, options: dict[str, Any],
         decoder_body=options["body"],
         seed=seed or 0,
     )
-    model.likelihood.cropped, epochs = crop, EPOCHS
+    model.likelihood.cropped = crop
+    epochs = EPOCHS
     if batch := model.latents.batch_size(x.shape[1:]):
         epochs = min(max(LADDER_STEPS // math.ceil(len(x) / batch), EPOCHS), MOST_LADDER_EPOCHS)
     model.fit(x, y, epochs=options["epochs"] or epochs, checkpoint=folder)

@@ -5,6 +5,7 @@ An adapter is a module for one kind of model, with a function for each of its co
 
 import importlib
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import click
@@ -28,6 +29,12 @@ def _kind_of(model: Path) -> str:
     return kinds.get(files.marker_of(model), "arrays")
 
 
+def _adapter(kind: str) -> ModuleType:
+    """Importing it loads TensorFlow."""
+    with silenced():
+        return importlib.import_module(f"kvae.cli.{kind}")
+
+
 def _run(kind: str, given: dict[str, Any], suffixes: tuple[str, ...] = TABLE_SUFFIXES) -> None:
     """Hands the adapter the loaded model and the options that are for its `kind`."""
     context = click.get_current_context()
@@ -38,8 +45,7 @@ def _run(kind: str, given: dict[str, Any], suffixes: tuple[str, ...] = TABLE_SUF
             del given[name]
     if out := given.get("out") or given.get("plot"):
         check_output(out, suffixes, given.get("model"), given.get("data"))
-    with silenced():
-        adapter = importlib.import_module(f"kvae.cli.{kind}")
+    adapter = _adapter(kind)
     if "model" in given:
         given["model"] = adapter.load(given["model"])
     getattr(adapter, str(context.command.name))(**given)
@@ -197,6 +203,5 @@ def export(model: Path, folder: Path, format: str) -> None:
     if (kind := _kind_of(model)) != "arrays" and format == "litert":
         raise UsageError("A table or series model is exported as a saved_model alone.")
     check_output(folder, (), model, folder=format != "litert")
-    with silenced():
-        loaded = importlib.import_module(f"kvae.cli.{kind}").load(model)
-    loaded.export(folder, *[format] * (kind == "arrays"))
+    litert = {"format": format} if format == "litert" else {}
+    _adapter(kind).load(model).export(folder, **litert)

@@ -34,7 +34,7 @@ def meaning(cells: pd.Series, typed: bool) -> str | None:
         typed: Whether the cells could have been numbers. Plain digits are then text on purpose.
     """
     text = cells.astype("string").str.strip()
-    if typed and pd.api.types.infer_dtype(cells) == "string" and are_plain_numbers(text.dropna()):
+    if typed and pd.api.types.infer_dtype(cells) == "string" and _are_plain_numbers(text.dropna()):
         return None
     if (text := text[~notation.gaps(text)]).empty:
         return None
@@ -50,7 +50,7 @@ def kind_of_words(seen: pd.Series) -> str:
     return "free text" if text.str.contains(" ").mean() > 0.5 else "identifier"
 
 
-def are_plain_numbers(text: pd.Series) -> bool:
+def _are_plain_numbers(text: pd.Series) -> bool:
     return bool(text.str.fullmatch(r"[+-]?\d*\.?\d+(?:[eE][+-]?\d+)?").all())
 
 

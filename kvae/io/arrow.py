@@ -37,7 +37,7 @@ def common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
 
 
 def described(schema: pa.Schema, source: pa.Schema) -> pa.Schema:
-    """`schema` with the metadata of `source`, but for what is no longer true."""
+    """`schema` with the metadata of `source`, as far as that fits its columns."""
     types = dict(zip(schema.names, schema.types, strict=True))
     same = {field.name: field for field in source if types.get(field.name) == field.type}
     metadata = dict(source.metadata or {})

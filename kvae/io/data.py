@@ -42,7 +42,8 @@ class Data:
         if not self.path.is_dir():
             return [self.path]
         found = folders.walk(self.path)
-        if chosen := images.among(found) or parquet.among(found, self.path):
+        others = [path for path in found if path.suffix.lower() not in parquet.SUFFIXES]
+        if chosen := images.among(others) or parquet.among(found, self.path):
             return chosen
         raise ValueError(f"{self.path} holds no images and no Parquet files.")
 
@@ -66,9 +67,8 @@ class Data:
 
     def chunks(self, columns: Sequence[Column], whole: bool = False) -> Iterator[Chunk]:
         """The table, read as a model's `columns` were. With `whole` there is one chunk."""
-        names = {str(column.name): column.name for column in columns}
+        numbered = {str(c.name): c.name for c in columns if not isinstance(c.name, str)}
         for chunk in self._chunks(Parser(self.options, {}, columns), whole):
-            numbered = {text: name for text, name in names.items() if text != name}
             chunk.values = chunk.values.rename(columns=numbered)
             yield chunk
 

@@ -21,6 +21,7 @@ from kvae.io import arrays
 _FOREIGN = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
 _NAMED = Image.registered_extensions()
 _FORMATS = [name for name in Image.ID if name not in _FOREIGN]
+_WITH_SIGNATURE = [name for name in _FORMATS if Image.OPEN[name][1]]
 _RAW = (".heic", ".heif", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
 SUFFIXES = (*(suffix for suffix, name in _NAMED.items() if name in _FORMATS), ".mpo", *_RAW)
 _MODES = {(): "L", (1,): "L", (2,): "LA", (3,): "RGB", (4,): "RGBA"}  # by the axis of channels
@@ -52,9 +53,8 @@ def among(files: Sequence[Path]) -> list[Path]:
 
 
 def _is_image(path: Path) -> bool:
-    with_signature = [name for name in _FORMATS if Image.OPEN[name][1]]
     if path.is_file():
-        with contextlib.suppress(ValueError), _opened(path, with_signature):
+        with contextlib.suppress(ValueError), _opened(path, _WITH_SIGNATURE):
             return True
     return False
 

@@ -119,7 +119,7 @@ def test_codes_stay_as_written_from_a_file_and_a_dataframe(codes, read):
     assert column.labels == sorted(set(codes))
 
 
-@pytest.mark.parametrize("zero", ["$ -", "$-", " $ -   ", "$\u2013"])
+@pytest.mark.parametrize("zero", ["$ -", "- $", "$-", " $ -   ", "$\u2013"])
 def test_an_accounts_dash_is_zero(zero, read):
     assert read(as_text("$ 1,200.50", zero, "$ (3.00)", "-")).a.fillna(9).tolist() == [
         1200.5,

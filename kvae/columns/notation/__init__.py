@@ -50,7 +50,8 @@ def read(
         decimal: The mark that the user has named.
         separator: Between the cells of their file, if it has several columns.
     """
-    if cells.dtype.kind == "M" if kind == "date" else not holds_text(cells):
+    is_typed = cells.dtype.kind == "M" if kind == "date" else not holds_text(cells)
+    if is_typed:
         return cells, Notation.noted_on(cells)
     positions = pd.factorize(cells.mask(gaps(cells, known.missing)))[0]
     codes, firsts = np.unique(positions, return_index=True)

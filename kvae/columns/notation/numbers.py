@@ -27,7 +27,7 @@ PARTS = re.compile(
     rf"^(?P<open>[(+-]?)(?P<before>{MONEY}\s*)?(?P<sign>[(+-]?)"
     rf"(?P<digits>{_DIGITS['.']}|{_DIGITS[',']})(?P<after>{_UNIT})?(?P<close>[)-]?)$"
 )
-_ACCOUNTING_ZERO = re.compile(rf"(?:{MONEY}\s*[-\u2013]|[-\u2013]\s*{MONEY})")
+_ACCOUNTING_ZERO = re.compile(rf"^({MONEY}\s*)[-\u2013]\Z|^[-\u2013](\s*{MONEY})\Z")
 _SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
 _REMEDY = "Correct it, name it with --missing, or give the column another type."
 
@@ -36,16 +36,12 @@ def split(text: pd.Series) -> pd.DataFrame:
     """Each cell's signed `digits`, or NA if it is no number; its `unit`; and the text around."""
     if text.str.fullmatch(BARE).all():
         return pd.DataFrame({"digits": text, "unit": "", "before": "", "after": ""})
-    text = text.str.replace(_ACCOUNTING_ZERO, _as_zero, regex=True).str.replace("\u2212", "-")
+    text = text.str.replace(_ACCOUNTING_ZERO, r"\g<1>0\2", regex=True).str.replace("\u2212", "-")
     found = text.str.extract(PARTS)
     around = found.fillna("")
     sign = (around.open + around.sign + around.close).map(_SIGNS).astype("string")
     unit = (around.before + around.after).str.strip().str.replace("(..)s$", r"\1", regex=True)
     return around.assign(digits=sign + found.digits, unit=unit)
-
-
-def _as_zero(found: re.Match[str]) -> str:
-    return re.sub("[-\u2013]", "0", found[0]) if found[0] == found.string else found[0]
 
 
 def read(
