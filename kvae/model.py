@@ -3,8 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import random
-from collections import UserDict
 from collections.abc import Container, Hashable, Iterator
 from typing import Any, Self
 
@@ -15,32 +13,42 @@ from tensorflow_probability import distributions as tfd
 
 from kvae import conditions, likelihoods, objectives, posteriors, priors
 from kvae.base import files, noise
-from kvae.base.arguments import whole_number
+from kvae.base.arguments import refuse, seed_or_random, whole_number
+from kvae.base.limits import MOST_INT32
 from kvae.base.parts import register, resolve
 from kvae.core import assembly
 from kvae.core.inference import Inference
-from kvae.data.door import Door, Feed, as_source, split
-from kvae.data.sources import ArraySource, Source
-from kvae.evaluation.classes import class_probabilities
+from kvae.data.adapter import Feed, InputAdapter, as_source, split
+from kvae.data.sources import Source
+from kvae.evaluation.chunks import Compiled
 from kvae.evaluation.codes import fit_to_codes
 from kvae.evaluation.diagnosis import diagnose
 from kvae.evaluation.evaluator import Evaluator
 from kvae.evaluation.report import Report
 from kvae.export import keras_file, litert, saved_model
 from kvae.export.endpoints import endpoints
-from kvae.latents import NAMED as LAYOUTS
-from kvae.latents import Ladder, Latents
-from kvae.networks.classifier import Classifier
+from kvae.labels.classifier import Classifier
+from kvae.labels.inference import with_classifier
+from kvae.labels.prediction import class_probabilities
+from kvae.latents import NAMED as LATENTS
+from kvae.latents import Latents
 from kvae.objectives.base import Terms
 from kvae.priors.fitted import FittedPrior
-from kvae.training import distribute, fingerprint, names, survey
+from kvae.training import distribute, survey
 from kvae.training.callbacks import listed
-from kvae.training.checkpoints import Checkpoints, batch_size_in
 from kvae.training.engine import Engine, Plan
-from kvae.training.steady import SpikeGuard, Steady
-from kvae.training.teacher import Teacher, label_loss, teacher_for
 
-WHOLE = 2**31 - 1  # a batch size that takes all rows at once
+_NO_CLASSES = "A VAE has no classes to weigh, but it takes `sample_weight`."
+
+
+@dataclasses.dataclass
+class _Untracked:
+    """What a VAE keeps out of sight of Keras, which would save any layer or dict that it found."""
+
+    seed: int | None  # these two as they were given
+    latent_dim: int
+    fitted_prior: FittedPrior | None = None
+    traces: dict[Hashable, Compiled] = dataclasses.field(default_factory=dict)
 
 
 @register
@@ -82,75 +90,57 @@ class VAE(keras.Model):
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"autocast": False, **kwargs})
-        # Python's generator, so that `keras.utils.set_random_seed` governs an unseeded model.
-        self.seed = random.getrandbits(31) if seed is None else whole_number("seed", seed, least=0)
-        self.latents = resolve("latents", latents, Latents, LAYOUTS)
-        bodies = encoder_body, decoder_body
-        parts = assembly.assemble(
-            latent_dim,
-            self.latents,
-            likelihood,
-            prior,
-            posterior,
-            condition,
-            bodies,
-            self.dtype_policy,
-        )
-        # These three names, and their order, are part of the saved formats.
-        self.prior, self.encoder, self.decoder = parts.prior, parts.encoder, parts.decoder
-        self.latent_dim = int(latent_dim)
+        self.seed = seed_or_random(seed)
+        self.latents = resolve("latents", latents, Latents, LATENTS)
+        rest = encoder_body, decoder_body, self.dtype_policy
+        parts = assembly.Parts.of(latent_dim, likelihood, prior, posterior, condition, *rest)
+        # These four names, and their order, are part of the saved formats.
+        self.prior, (self.encoder, self.decoder) = parts.prior, self.latents.networks(parts)
         self._classifier: Classifier | None = None
-        self._teacher: Teacher | None = None
+        self.latent_dim = parts.latent_dim
         objective = resolve("objective", objective, objectives.Objective, objectives.NAMED)
-        self.objective = objective.settle(parts.closed_form_kl)
+        closed_form_kl = self.prior.diagonal_gaussian and self.encoder.posterior.diagonal_gaussian
+        self.objective = objective.settle(closed_form_kl)
         logged = self.objective.terms + ("bits_per_dim",) * self.likelihood.reports_bits
         self._engine = Engine(self, self.seed, logged, self._constants)
-        if self._is_ladder:
-            self._engine.stepper.guard = SpikeGuard(self)
-        # Keras would track and save what plain dicts hold.
-        self._traces: Any = UserDict()
-        self._noted: Any = UserDict(seed=seed and self.seed, latent_dim=self.latent_dim)
+        self._engine.stepper.gradient_filter = self.latents.gradient_filter(self)
+        self._untracked = _Untracked(seed and self.seed, self.latent_dim)
 
     # A step
 
     def train_step(self, data: Any) -> dict[str, tf.Tensor]:
-        """One step of gradient descent on the objective, for the encoder and the decoder."""
+        """One step of gradient descent on the loss. `fit` honours a subclass's override."""
         with tf.GradientTape() as tape:
             loss, terms = self._loss(data, training=True)
             scaled = self.optimizer.scale_loss(loss)
         self._engine.stepper.update(tape.gradient(scaled, self.trainable_weights), data)
         return self._engine.stepper.log(data, loss, terms)
 
-    def test_step(self, data: Any) -> dict[str, tf.Tensor]:
-        return self._engine.stepper.log(data, *self._loss(data, training=False))
+    def _terms(self, x: tf.Tensor, y: Any, seed: tf.Tensor, step: tf.Tensor | None) -> Terms:
+        """Each example's ELBO = E_q[log p(x|z)] - KL(q(z|x) || p(z)), its terms, and its loss."""
+        training = step is not None
+        batch = self._inference.observe(x, y, seed, training)
+        prior = self.prior.distribution(self.encoder.gaussian)  # by default N(0, I)
+        q = self.encoder.distribution(batch, training)  # by default a MultivariateNormalDiag
+        log_prob = functools.partial(self.decoder.log_prob, batch, q, training=training)
+        if classic := self.objective.as_classic():
+            z, _ = noise.draw(q, classic.num_samples, seed)  # q.mean() + q.stddev() * noise
+            reconstruction = tf.reduce_mean(log_prob(z), 0)
+            kl = tfd.kl_divergence(q, prior)
+            terms = classic.weigh(reconstruction, kl, q, prior, step)  # loss = kl - reconstruction
+        else:  # another estimator, such as IWAE, makes its own draws
+            terms = self.objective(q, prior, log_prob, seed, step)
+        return self._inference.conclude(terms, q, batch, seed, training)
 
     def _loss(self, data: Any, training: bool) -> tuple[tf.Tensor, Terms]:
-        """The mean loss for one example, and the objective's terms for each.
-
-        With the default parts, q is a `MultivariateNormalDiag`, the prior is N(0, I), and the
-        objective (objectives/elbo.py) is minus the reparameterised ELBO with the analytic KL:
-
-            z = q.mean() + q.stddev() * standard normal noise
-            elbo = log_likelihood(z) - tfd.kl_divergence(q, prior)
-        """
         x, y, weight = keras.utils.unpack_x_y_sample_weight(data)
-        seed, step = self._engine.progress.advance(training)
-        inference = self._as_built
-        batch = inference.observe(x, y, seed, training)
-        joint, q, _ = inference.infer(batch, training)
-        terms = self.objective(q, joint.prior, joint.log_likelihood, seed, step)
-        if training:
-            self.encoder.note(q, batch, terms)
-        elif (prior := self._fitted_prior()) is not None:  # which the objective has not seen
-            fitted, (z, _) = prior.given(batch.condition), noise.draw(q, 1, seed)
-            gain = (fitted.plain_log_prob(None, z) - joint.prior.log_prob(z))[0]
-            terms |= {"elbo": terms["elbo"] + gain} | {k: terms[k] - gain for k in ("kl", "loss")}
-        if batch.classes is not None:  # the terms are for each class that a row may have
-            terms = batch.classes.bound(terms)
-            teacher = self._teacher if training else None
-            terms["loss"] += label_loss(inference, batch.classes, teacher, seed)
+        terms = self._terms(x, y, *self._engine.progress.advance(training))
         terms["bits_per_dim"] = self.likelihood.bits_per_dim(terms["elbo"])
         return self._engine.stepper.mean_loss(terms["loss"], weight), terms
+
+    def test_step(self, data: Any) -> dict[str, tf.Tensor]:
+        """The logs of one batch, with no update."""
+        return self._engine.stepper.log(data, *self._loss(data, training=False))
 
     def call(self, x: tf.Tensor, condition: tf.Tensor | None = None) -> tf.Tensor:
         """The reconstruction of `x`."""
@@ -171,7 +161,7 @@ class VAE(keras.Model):
 
     @property
     def data_shape(self) -> tuple[int, ...] | None:
-        return self._door.shape
+        return self._adapter.shape
 
     @property
     def data_dtype(self) -> str:
@@ -184,7 +174,7 @@ class VAE(keras.Model):
         """
         if condition is None:
             return self._inference.prior_distribution()
-        source = self._door.source(np.zeros((1, self.latent_dim)), condition, self.latent_dim)
+        source = self._adapter.source(np.zeros((1, self.latent_dim)), condition, self.latent_dim)
         return self._inference.prior_distribution(next(source.batches()).y)
 
     # Using a fitted model
@@ -206,23 +196,21 @@ class VAE(keras.Model):
 
     def encode(self, x: Any, *, condition: Any = None) -> np.ndarray:
         """The means of q(z|x), [N, latent_dim]. A flow gives the image of its Gaussian's mean."""
-        return self._evaluator.over_rows(Inference.encode, self._door.source(x, condition))
+        return self._evaluator.map("encode", self._adapter.source(x, condition))
 
     def decode(self, z: Any, *, condition: Any = None) -> np.ndarray:
         """The means of p(x|z), [N, ...], for z [N, latent_dim]."""
-        return self._evaluator.over_rows(
-            Inference.decode, self._door.source(z, condition, self.latent_dim)
-        )
+        return self._evaluator.map("decode", self._adapter.source(z, condition, self.latent_dim))
 
     def reconstruct(self, x: Any, *, condition: Any = None) -> np.ndarray:
         """`decode(encode(x))`."""
-        return self._evaluator.over_rows(Inference.reconstruct, self._door.source(x, condition))
+        return self._evaluator.map("reconstruct", self._adapter.source(x, condition))
 
     def elbo(
         self, x: Any, num_samples: int = 1, seed: int | None = 0, *, condition: Any = None
     ) -> np.ndarray:
         """The ELBO of each example, [N], from `num_samples` draws of z."""
-        source = self._door.source(x, condition)
+        source = self._adapter.source(x, condition)
         return self._evaluator.estimates(source, num_samples, seed, refine=False).elbo
 
     def dataset_elbo(self, x: Any, dataset_size: int, *args: Any, **kwargs: Any) -> float:
@@ -245,7 +233,7 @@ class VAE(keras.Model):
         In expectation this is a lower bound that tightens as `num_samples` grows. With
         `verbose`, a run that takes more than a few seconds shows its progress.
         """
-        source, progress = self._door.source(x, condition), "log_prob" if verbose else None
+        source, progress = self._adapter.source(x, condition), "log_prob" if verbose else None
         return self._evaluator.estimates(source, num_samples, seed, progress).log_prob
 
     def impute(
@@ -261,21 +249,21 @@ class VAE(keras.Model):
 
         With `num_draws`, that many versions [num_draws, N, ...] with the gaps drawn at random.
         """
-        source = self._door.source(x, condition)
+        source = self._adapter.source(x, condition)
         return self._evaluator.impute(source, num_draws, num_samples, seed, progress="impute")
 
     def anomaly_score(self, x: Any, *, condition: Any = None, verbose: bool = True) -> np.ndarray:
         """How strange each example is, [N]. Higher is stranger.
 
-        It is minus log p(x), from 32 fixed draws. A ladder of images does better: it asks whether
-        an image costs what the training images do at each level, so a plain one counts too.
+        The kind of latents decides the score. By default it is minus log p(x), from 32 fixed
+        draws. docs/images.md gives that of a ladder.
         """
-        source, progress = self._door.source(x, condition), "anomaly_score" if verbose else None
-        return self._evaluator.anomaly_score(source, progress)
+        source, progress = self._adapter.source(x, condition), "anomaly_score" if verbose else None
+        return self._evaluator.score("anomaly_score", source, progress)
 
     def explain(self, x: Any, *, condition: Any = None) -> np.ndarray:
         """Where each example is strange, shaped like `x`. Higher is stranger."""
-        return self._evaluator.explain(self._door.source(x, condition))
+        return self._evaluator.score("explain", self._adapter.source(x, condition))
 
     def predict_proba(self, x: Any, num_samples: int | None = None) -> np.ndarray:
         """The probability of each of `condition.classes` for each example, [N, classes].
@@ -289,7 +277,7 @@ class VAE(keras.Model):
         self, x: Any, num_samples: int = 1000, seed: int | None = 0, *, condition: Any = None
     ) -> Report:
         """A report on what limits the model on `x`, which should be held-out data."""
-        return diagnose(self._evaluator, self._door.source(x, condition), num_samples, seed)
+        return diagnose(self._evaluator, self._adapter.source(x, condition), num_samples, seed)
 
     def export(
         self, folder: files.PathLike, format: str = "saved_model", *, batch_size: int | None = None
@@ -304,7 +292,7 @@ class VAE(keras.Model):
             return litert.write(self._evaluator.inference, folder, batch_size, self._is_chief)
         if batch_size is not None:
             raise ValueError("`batch_size` is only for format='litert'.")
-        if format != "saved_model":
+        if format not in ("saved_model", "tf_saved_model"):  # the second is Keras's spelling
             raise ValueError(f"`format` must be 'saved_model' or 'litert'. Received: {format!r}")
         saved_model.write(endpoints(self._evaluator.inference), folder, keep=self._is_chief)
 
@@ -327,23 +315,13 @@ class VAE(keras.Model):
             **kwargs: `run_eagerly`, and `metrics`, which compare x with its reconstruction.
                 To them, a missing value is reconstructed without error.
         """
-        if kwargs.get("loss") is not None:
-            raise ValueError(
-                "A VAE's loss comes from its `objective` and `likelihood`. Leave out `loss`. "
-                f"Received: loss={kwargs['loss']!r}"
-            )
-        auto, engine = steps_per_execution == "auto", self._engine
-        engine.block_steps = (
-            None if auto else whole_number("steps_per_execution", steps_per_execution)
-        )
+        for name in "loss", "loss_weights":
+            refuse(name, kwargs.get(name), "A VAE's loss comes from `objective` and `likelihood`.")
         with distribute.scope(self.distribute_strategy):
-            if optimizer is None:
-                optimizer = Steady() if self._is_ladder else keras.optimizers.Adam(1e-3)
+            optimizer = self.latents.optimizer() if optimizer is None else optimizer
             super().compile(optimizer, jit_compile=jit_compile != "auto" and jit_compile, **kwargs)
-        engine.jit_choice, engine.runners = jit_compile, {}
-        engine.stepper.compares = bool(kwargs.get("metrics") or kwargs.get("weighted_metrics"))
-        # Noted now, because training may change the optimiser's own learning rate.
-        self._noted["optimizer"] = fingerprint.described(self.optimizer)
+        compares = bool(kwargs.get("metrics") or kwargs.get("weighted_metrics"))
+        self._engine.configure(steps_per_execution, jit_compile, compares)
 
     def adapt(self, x: Any, y: Any = None) -> None:
         """Builds the model and learns the data's location and scale, as the first `fit` does."""
@@ -383,34 +361,23 @@ class VAE(keras.Model):
         Raises:
             FloatingPointError: If the loss stops being finite. That epoch is undone.
         """
-        if class_weight is not None:
-            raise ValueError("A VAE has no classes to weigh. Pass `sample_weight` instead.")
+        refuse("class_weight", class_weight, _NO_CLASSES)
         if checkpoint is not None:
             files.require_writable(files.local(checkpoint) / "epoch")
-        source = as_source(x, y, sample_weight, batch_size)
-        if validation_split and validation_data is None:
-            source, validation_data = split(source, validation_split)
-        if isinstance(source, ArraySource) and batch_size is None:
-            usual = max(source.batch_size, self._engine.least_batch_size)
-            resumed = None if checkpoint is None else batch_size_in(checkpoint)
-            source.batch_size = resumed or self.latents.batch_size(source.rows.x.shape[1:]) or usual
-        train, validation = self._feed(source, steps_per_epoch, "steps_per_epoch"), None
-        self._meet(train)
-        if self._classifier is not None:
-            begun = self._engine.progress.steps > 0
-            self._teacher = teacher_for(train, self._inference, begun, self._teacher)
-        if validation_data is not None:
-            if isinstance(validation_data, list) and len(validation_data) <= 3:  # as in Keras
-                validation_data = tuple(validation_data)
-            held = as_source(validation_data, batch_size=validation_batch_size or batch_size)
-            validation = self._feed(held, validation_steps, "validation_steps")
+        source, held_size = as_source(x, y, sample_weight, batch_size), validation_batch_size
+        source, held = split(source, validation_split, validation_data, held_size or batch_size)
+        if batch_size is None:
+            self._engine.choose_batch_size(source, self.latents.batch_size, checkpoint)
+        self._meet(train := self._feed(source, steps_per_epoch, "steps_per_epoch"))
+        self._inference.prepare(train, trained := self._engine.progress.steps > 0)
+        validation = held and self._feed(held, validation_steps, "validation_steps")
         warn = functools.partial(survey.warn_of_other_units, likelihood=self.likelihood)
         span = range(initial_epoch, whole_number("epochs", epochs, least=0))
-        trained = self._engine.progress.steps
         plan = Plan(train, validation, span, shuffle, validation_freq, warn if trained else None)
         pace = {"epochs": epochs, "steps": train.length, "validation_freq": validation_freq}
-        callbacks = listed(self, callbacks, verbose, True, **pace)
-        saved = None if checkpoint is None else self._checkpoints(checkpoint, plan, callbacks)
+        callbacks, saved = listed(self, callbacks, verbose, True, **pace), None
+        if checkpoint is not None:
+            saved = self._engine.checkpoints(checkpoint, plan, callbacks, self._run_parts())
         with self._dropping_fitted_prior():
             self._engine.fit(plan, callbacks, saved)
         return self.history
@@ -425,8 +392,8 @@ class VAE(keras.Model):
         Raises:
             ValueError: For a ladder, or too few rows. The model then stays as it was.
         """
-        found = fit_to_codes(self._evaluator, as_source(x, y), self.seed)
-        self._set_fitted_prior(FittedPrior.of(found.gaussians, found.slopes))
+        fitted = fit_to_codes(self._evaluator, as_source(x, y), self.seed)
+        self._set_fitted_prior(FittedPrior.of(fitted.gaussians, fitted.slopes))
 
     def evaluate(
         self,
@@ -446,10 +413,16 @@ class VAE(keras.Model):
         return self._engine.in_keras_order(logs, return_dict)
 
     def train_on_batch(
-        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+        self,
+        x: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        class_weight: None = None,
+        return_dict: bool = False,
     ) -> Any:
         """Takes one training step."""
-        self._meet(feed := self._feed(as_source(x, y, sample_weight, WHOLE)))
+        refuse("class_weight", class_weight, _NO_CLASSES)
+        self._meet(feed := self._feed(as_source(x, y, sample_weight, MOST_INT32)))
         self.reset_metrics()
         with self._dropping_fitted_prior():
             logs = self._engine.train(feed.epoch(), 1, listed(self, None, 0))
@@ -459,24 +432,23 @@ class VAE(keras.Model):
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
         """Evaluates one batch."""
-        return self.evaluate(x, y, WHOLE, 0, sample_weight, return_dict=return_dict)
+        return self.evaluate(x, y, MOST_INT32, 0, sample_weight, return_dict=return_dict)
 
-    def predict(self, x: Any, batch_size: int | None = None, *args: Any, **kwargs: Any) -> Any:
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        steps: int | None = None,
+        callbacks: Any = None,
+    ) -> Any:
         """Returns reconstructions."""
-
-        def run(
-            verbose: int | str = "auto", steps: int | None = None, callbacks: Any = None
-        ) -> Any:
-            step = functools.partial(self._evaluator.run, self._predicted, jit=False)
-            feed = self._door.feed(as_source(x, batch_size=batch_size), steps, "steps")
-            return self._engine.predict(
-                step, feed, listed(self, callbacks, verbose, steps=feed.length)
-            )
-
-        return run(*args, **kwargs)
+        step = functools.partial(self._evaluator.run, self._predicted, jit=False)
+        feed = self._adapter.feed(as_source(x, batch_size=batch_size), steps, "steps")
+        return self._engine.predict(step, feed, listed(self, callbacks, verbose, steps=feed.length))
 
     def predict_on_batch(self, x: Any) -> Any:
-        return self.predict(x, WHOLE, verbose=0)
+        return self.predict(x, MOST_INT32, verbose=0)
 
     @property
     def metrics(self) -> list[keras.Metric]:
@@ -491,31 +463,21 @@ class VAE(keras.Model):
     # What the layers below are handed
 
     @property
-    def _as_built(self) -> Inference:
-        """The model that training sees, which never has a fitted prior."""
-        sampled_kl = getattr(self.objective, "kl", None) == "monte_carlo"
-        return Inference(self.encoder, self.decoder, self.prior, sampled_kl, self._classifier)
-
-    @property
     def _inference(self) -> Inference:
-        return dataclasses.replace(self._as_built, prior=self._fitted_prior() or self.prior)
-
-    def _fitted_prior(self) -> FittedPrior | None:  # Keras would save a property's layer too
-        return self._noted.get(FittedPrior)
+        networks, fitted = (self.encoder, self.decoder, self.latents), self._untracked.fitted_prior
+        sampled_kl = getattr(self.objective, "kl", None) == "monte_carlo"
+        inference = Inference(*networks, self.prior, fitted, sampled_kl)
+        return with_classifier(inference, self._classifier)
 
     @property
-    def _door(self) -> Door:
-        return Door(self.likelihood, self.condition)
+    def _adapter(self) -> InputAdapter:
+        return InputAdapter(self.likelihood, self.condition)
 
     @property
     def _evaluator(self) -> Evaluator:
         if not (self.built and self._engine.progress.has_seen_data):
             raise RuntimeError("The model has seen no data yet. Call `fit` first.")
-        return Evaluator(self._inference, self._engine.mode, self._traces)
-
-    @property
-    def _is_ladder(self) -> bool:
-        return isinstance(self.latents, Ladder)
+        return Evaluator(self._inference, self._engine.mode, self._untracked.traces)
 
     @property
     def _is_chief(self) -> bool:
@@ -525,18 +487,16 @@ class VAE(keras.Model):
         return self.predict_step(data)
 
     def _constants(self) -> Hashable:
-        objective = id(self.objective), *self.objective.constants().items()
-        return *objective, self.likelihood.constants(), self._teacher, self._fitted_prior()
+        return id(self.objective), *self.objective.constants().items(), self._inference.constants()
 
     def _set_fitted_prior(self, prior: FittedPrior | None) -> None:
-        if prior is not self._fitted_prior():
-            self._noted[FittedPrior] = prior
-            self._traces.clear()
+        if prior is not self._untracked.fitted_prior:
+            self._untracked.fitted_prior, self._untracked.traces = prior, {}
 
     @contextlib.contextmanager
     def _dropping_fitted_prior(self) -> Iterator[None]:
         """For training. The prior comes back if an error leaves the model as it was."""
-        fitted, steps = self._fitted_prior(), self._engine.steps_taken
+        fitted, steps = self._untracked.fitted_prior, self._engine.steps_taken
         self._set_fitted_prior(None)
         try:
             yield
@@ -546,15 +506,14 @@ class VAE(keras.Model):
             raise
 
     def _feed(self, source: Source, steps: int | None = None, argument: str | None = None) -> Feed:
-        return distribute.share(self.distribute_strategy, self._door.feed(source, steps, argument))
+        return distribute.share(
+            self.distribute_strategy, self._adapter.feed(source, steps, argument)
+        )
 
     def _meet(self, feed: Feed) -> None:
         """Gets ready to train on `feed`, which may be the first data or show new features."""
         if self.built and self._engine.progress.has_seen_data:
-            unseen, strategy = self.likelihood.unseen, self.distribute_strategy
-            self.likelihood.unseen = survey.still_unseen(feed, unseen, strategy)
-            if self.likelihood.has_bounds():
-                self.likelihood.widen_bounds(*survey.ranges(feed, self.likelihood.size, strategy))
+            survey.widen(feed, self.likelihood, self.distribute_strategy)
         else:
             self._adapt(feed)
         self._engine.get_ready(self.likelihood.data_shape)
@@ -565,29 +524,20 @@ class VAE(keras.Model):
             if not self.built:
                 assembly.plan(self._inference, data, given)
                 self.build((None, *data.shape))
-            assembly.adapt(self._as_built, data, given)
+            assembly.adapt(self._inference, data, given)
             self._engine.progress.note_data()
 
-    def _checkpoints(self, folder: files.PathLike, plan: Plan, callbacks: Any) -> Checkpoints:
-        parts = self._parts()
-        settings = {name: fingerprint.described(part) for name, part in parts.items()} | {
-            # As this run began, since a callback may have annealed it.
-            "objective": self._noted.setdefault(folder, fingerprint.described(self.objective)),
-            "seed": self._noted["seed"],  # if none, the checkpoint brings the first run's
-            "optimizer": self._noted["optimizer"],
-            "dtype": self.dtype_policy.name,
-            "latent_dim": self.latent_dim,
-        }
+    def _run_parts(self) -> dict[str, object]:
+        """Without a seed, a checkpoint brings that of its first run."""
+        sizes = {"seed": self._untracked.seed, "latent_dim": self.latent_dim}
         roles = {"encoder": self.encoder, "decoder": self.decoder, "classifier": self._classifier}
-        variables = names.stable(self, parts | roles)
-        return Checkpoints(folder, self, variables, callbacks, plan.feeds, settings | plan.settings)
+        return self._parts() | sizes | {"dtype": self.dtype_policy.name} | roles
 
     # Building and saving
 
     def build(self, input_shape: Any) -> None:
         if not self.built:
-            if self.condition is not None and self.condition.infer:
-                self._classifier = Classifier(self.condition.size, self.dtype_policy)
+            self._classifier = Classifier.for_condition(self.condition, self.dtype_policy)
             assembly.build(self._inference, tuple(input_shape[1:]), self.seed)
             self.latent_dim = self.encoder.latent_dim
 
@@ -606,7 +556,7 @@ class VAE(keras.Model):
 
     def save_own_variables(self, store: keras_file.Store) -> None:
         super().save_own_variables(store)
-        keras_file.write_prior(store, self._fitted_prior())
+        keras_file.write_prior(store, self._untracked.fitted_prior)
 
     def load_own_variables(self, store: keras_file.Store) -> None:
         variables, prior = keras_file.read_prior(store)
@@ -614,14 +564,14 @@ class VAE(keras.Model):
         self._set_fitted_prior(prior)
 
     def _parts(self) -> dict[str, object]:
-        bodies = {"encoder_body": self.encoder.body, "decoder_body": self.decoder.body}
         return {
             "likelihood": self.likelihood,
             "prior": self.prior,
             "posterior": self.encoder.posterior,
             "condition": self.condition,
             "objective": self.objective,
-            **({"latents": self.latents} if self._is_ladder else bodies),
+            "latents": self.latents,
+            **self.latents.bodies(self.encoder, self.decoder),
         }
 
     def get_config(self) -> dict[str, Any]:
@@ -629,7 +579,7 @@ class VAE(keras.Model):
             "format_version": keras_file.FORMAT_VERSION,
             "name": self.name,
             "dtype": self.dtype_policy.name,
-            "latent_dim": self._noted["latent_dim"],
+            "latent_dim": self._untracked.latent_dim,
             "seed": self.seed,
             **keras.saving.serialize_keras_object(self._parts()),
         }
@@ -641,8 +591,8 @@ class VAE(keras.Model):
         return cls(**keras.saving.deserialize_keras_object(config))
 
     def get_build_config(self) -> dict[str, Any] | None:
-        own = {"least_batch_size": self._engine.least_batch_size}
-        return keras_file.state_of(self._as_built) | own if self.built else None
+        sizes = {"least_batch_size": self._engine.least_batch_size}
+        return keras_file.state_of(self._inference) | sizes if self.built else None
 
     def build_from_config(self, config: dict[str, Any]) -> None:
         self.likelihood.data_dtype = config["data_dtype"]

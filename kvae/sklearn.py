@@ -14,8 +14,9 @@ from sklearn import base
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from kvae.base.limits import MOST_INT32
 from kvae.tables import TableModel
-from kvae.tables.training import LEAST_ROWS
+from kvae.tables.network.training import LEAST_ROWS
 
 __all__ = ["Embedder", "Imputer", "OutlierDetector"]
 
@@ -34,7 +35,7 @@ class _Estimator(base.BaseEstimator):
         self.max_steps, self.random_state = max_steps, random_state
 
     def fit(self, X: Any, y: None = None) -> Self:
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        seed = int(check_random_state(self.random_state).randint(MOST_INT32))
         table, types = self._table(X, first=True), dict(self.types or {})
         if not isinstance(X, pd.DataFrame):  # whose every column is meant as a feature
             types = dict.fromkeys(table, "number") | types

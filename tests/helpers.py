@@ -109,7 +109,8 @@ class LinearGaussian:
     def terms(self, objective, seed=0, step=None, x=None):
         """Runs `objective` on the model's distributions."""
         batch = self.model.encoder.batch(self.x if x is None else x)
-        joint, q, _ = self.model._inference.infer(batch)
+        joint = self.model._inference.infer(batch)
+        q = joint.q
         return objective(q, joint.prior, joint.log_likelihood, kvae.noise.make_seed(seed), step)
 
 

@@ -16,7 +16,6 @@ import pytest
 import kvae
 from kvae.cli import commands
 from kvae.cli.commands import kvae as command_line
-from kvae.tables.model import MOST_SAMPLES
 from tests.helpers import ROOT, run_python
 
 MODULES = [
@@ -97,9 +96,8 @@ def test_a_model_shows_keras_names_and_those_of_the_reference(fitted):
     assert ours - listed - {"stop_predicting", "stop_evaluating"} == set()
 
 
-def test_the_command_knows_the_librarys_names_and_limits():
+def test_the_command_knows_the_librarys_likelihoods():
     assert tuple(kvae.likelihoods.NAMED) == commands.LIKELIHOODS
-    assert commands.MOST_SAMPLES == MOST_SAMPLES
 
 
 @pytest.mark.parametrize("line", ["--help", "fit --help", "fit", "fit README.md -o m --epochs 2"])

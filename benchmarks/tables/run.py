@@ -19,7 +19,8 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 
-from kvae.tables import TableModel, quality
+from kvae.tables import TableModel
+from kvae.tables.evaluation import quality
 
 PENGUINS = Path(__file__).parents[2] / "examples" / "data" / "penguins.csv"
 CASES = Path(__file__).parents[2] / "tests" / "tables" / "cases"

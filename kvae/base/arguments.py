@@ -2,10 +2,13 @@
 
 import math
 import numbers
+import random
 from typing import Any
 
+from kvae.base.limits import MOST_INT32
 
-def whole_number(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
+
+def whole_number(name: str, value: Any, least: int = 1, most: int = MOST_INT32) -> int:
     """Returns `value` as an int, which must lie from `least` to `most`."""
     value = value.numpy() if hasattr(value, "numpy") else value
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
@@ -25,3 +28,14 @@ def real_number(name: str, value: Any, *, zero: bool = False) -> float:
         expected = "zero or more" if zero else "above zero"
         raise ValueError(f"`{name}` must be finite and {expected}. Received: {name}={value}")
     return number
+
+
+def seed_or_random(seed: int | None) -> int:
+    """From Python's generator, so that `keras.utils.set_random_seed` governs an unseeded model."""
+    return random.getrandbits(31) if seed is None else whole_number("seed", seed, least=0)
+
+
+def refuse(name: str, value: object, why: str) -> None:
+    """For an argument that Keras takes, and that must be None here."""
+    if value is not None:
+        raise ValueError(f"{why} Leave out `{name}`. Received: {name}={value!r}")

@@ -1,11 +1,12 @@
 """Examples as tensors."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tensorflow as tf
 
-from kvae.base.candidates import Candidates
+if TYPE_CHECKING:
+    from kvae.labels.candidates import Candidates
 
 CHANNELS_LAST = "kvae takes channels last, not channels_first: use np.moveaxis(x, 1, -1)."
 
@@ -17,7 +18,7 @@ class Batch(NamedTuple):
     mask: tf.Tensor | None  # [B, D], false in the gaps; None if there can be none
     condition: tf.Tensor | None  # [B, C], as features
     given: tf.Tensor  # [B, D], as it came
-    classes: Candidates | None = None  # if the rows are repeated, once under each of these
+    classes: "Candidates | None" = None  # if the rows are repeated, once under each of these
 
 
 def map_arrays(function: Callable[..., Any], *structures: Any) -> Any:

@@ -62,7 +62,7 @@ def require_model_path(path: PathLike) -> None:
     target = local(path).resolve()
     is_other = target.is_file() and target.stat().st_size and not _kinds(target)
     is_other = is_other and target.suffix not in (".kvae", ".keras", ".tflite")
-    if is_other or any(_DATA_SUFFIX.fullmatch(own.suffix) for own in (Path(path), target)):
+    if is_other or any(_DATA_SUFFIX.fullmatch(name.suffix) for name in (Path(path), target)):
         why = "is a file that holds no model" if is_other else "is a name for data"
         raise ValueError(f"{path} {why}, so no model is written there. Use one such as model.kvae.")
 
@@ -175,7 +175,7 @@ def reading_archive(path: PathLike, marker: str) -> Iterator[zipfile.ZipFile]:
 @contextlib.contextmanager
 def replacing_keras(path: PathLike, *, keep: bool, overwrite: bool) -> Iterator[Path]:
     """`replacing` for a Keras model. Unzipped, its files must not land on others of their names."""
-    folder = local(path)
+    refuse_hdf5(folder := local(path))
     if keep and not (folder / "model.weights.h5").exists():
         for name in ("config.json", "metadata.json"):
             if (folder / name).exists():
@@ -187,14 +187,22 @@ def replacing_keras(path: PathLike, *, keep: bool, overwrite: bool) -> Iterator[
         yield draft
 
 
+def refuse_hdf5(path: PathLike) -> None:
+    if Path(path).suffix in (".h5", ".hdf5"):
+        raise ValueError(
+            f"Keras's old HDF5 format cannot hold a kvae model. Received: {path}. Use a name that "
+            "ends in .keras or, for the weights alone, `save_weights` and .weights.h5."
+        )
+
+
 class NewerFormatError(ValueError):
     """A file comes from a later release."""
 
 
-def check_version(found: int, known: int) -> None:
-    if found > known:
+def check_version(saved: int, known: int) -> None:
+    if saved > known:
         raise NewerFormatError(
-            f"This file has format {found}, from a newer kvae; this one reads up to format "
+            f"This file has format {saved}, from a newer kvae; this one reads up to format "
             f"{known}. Upgrade kvae."
         )
 

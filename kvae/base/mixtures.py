@@ -6,7 +6,7 @@ over the components. Trying every size here is faster than fitting the largest o
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -15,6 +15,7 @@ MOST_COMPONENTS, MOST_COVARIANCE_VALUES = 128, 2**18
 MOST_MIXED_AXES = 32  # along the other axes, all components share one Gaussian
 LEAST_ROWS_EACH = 10  # for a component
 MOST_STEPS, LEAST_GAIN = 40, 0.005  # of EM; the gain is in nats for one point
+CHUNK_ROWS = 4096
 LEAST_VARIANCE = 1e-4  # of the points' own, below which float32 monomials resolve nothing
 
 
@@ -52,7 +53,7 @@ def fit_mixture(
     best_scores = _expect(best, test)[1]
     for count in (2**power for power in range(1, int(math.log2(max(most, 1))) + 1)):
         nearest = _nearest_seed(train[:, 1 : 1 + mixed], count, random)
-        candidate = _em(nearest, train, train_weights, mixed)
+        candidate = _em(nearest, train, train_weights)
         scores = _expect(candidate, test)[1]
         gain, error = mean_and_error(scores - best_scores, weights[held])
         if gain > error:
@@ -62,14 +63,40 @@ def fit_mixture(
 
     if len(best.means) == 1:
         whole_mean, whole_factor = _one_gaussian(points, weights)
-        found = Gaussians(np.zeros(1), whole_mean[None], (whole_factor @ whole_factor.T)[None])
+        mixture = Gaussians(np.zeros(1), whole_mean[None], (whole_factor @ whole_factor.T)[None])
     else:
-        best = _em(_expect(best, terms)[0], terms, weights, mixed)
+        best = _em(_expect(best, terms)[0], terms, weights)
         inside, outside = np.split(factor, [mixed], 1)
         covariances = inside @ best.covariances @ inside.T + outside @ outside.T
-        found = Gaussians(best.log_weights, mean + best.means @ inside.T, covariances)
+        mixture = Gaussians(best.log_weights, mean + best.means @ inside.T, covariances)
     unmixed = -0.5 * (np.square(white[held, mixed:]) + math.log(2 * math.pi)).sum(1)
-    return found, best_scores + unmixed - np.log(np.diag(factor)).sum(), _expect(best, terms)[0]
+    return mixture, best_scores + unmixed - np.log(np.diag(factor)).sum(), _expect(best, terms)[0]
+
+
+def class_mixture(points: np.ndarray, start: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Each point's shares in one Gaussian for each class, from the first guess `start` [N, M].
+
+    The `known` points keep their shares. They and the last few thousand others are fitted.
+    """
+    points = (points - points.mean(0)) / (points.std(0) + 1e-3)
+    fitted = known | (np.arange(len(points)) >= len(points) - CHUNK_ROWS)
+    terms, weights = _monomials(points[fitted]), np.ones(fitted.sum())
+    gaussians = _em(start[fitted], terms, weights, known[fitted])
+    chunks = np.split(points, range(CHUNK_ROWS, len(points), CHUNK_ROWS))
+    return np.concatenate([_expect(gaussians, _monomials(chunk))[0] for chunk in chunks])
+
+
+def complete(x: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The E-step of one Gaussian of mean zero, for rows `x` in which NaN is missing.
+
+    Returns:
+        `x` with each gap at its conditional mean, and the mean of the conditional covariances.
+    """
+    gaps, precision, x = np.isnan(x), np.linalg.inv(covariance), np.nan_to_num(x)
+    patterns, pattern = np.unique(gaps, axis=0, return_inverse=True)
+    pairs = patterns[:, None] & patterns[..., None]
+    conditional = (np.linalg.inv(np.where(pairs, precision, np.eye(x.shape[1]))) * pairs)[pattern]
+    return x - (conditional @ (x @ precision)[..., None])[..., 0], conditional.mean(0)
 
 
 def mean_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
@@ -106,12 +133,15 @@ def _nearest_seed(points: np.ndarray, count: int, random: np.random.Generator) -
     return np.eye(count, dtype="float32")[nearest]
 
 
-def _em(shares: np.ndarray, terms: np.ndarray, weights: np.ndarray, size: int) -> Gaussians:
-    """Goes on from each point's `shares` [N, M] in the components."""
-    weights, last = weights.astype("float32"), -np.inf
+def _em(shares: np.ndarray, terms: np.ndarray, weights: np.ndarray, known: Any = ()) -> Gaussians:
+    """Goes on from each point's `shares` [N, M] in the components. `known` points keep theirs."""
+    weights, last, known = weights.astype("float32"), -np.inf, np.flatnonzero(known)
+    size, given = math.isqrt(2 * terms.shape[1]) - 1, shares[known]  # F = (J + 1)(J + 2) / 2
     for _ in range(MOST_STEPS):
+        shares[known] = given
         shares *= weights[:, None]
-        gaussians = _maximise(shares.T @ terms, size)
+        # Classes often differ in shape, so theirs are hardly shrunk.
+        gaussians = _maximise(shares.T @ terms, size, prior_rows=1 if len(known) else size)
         shares, scores = _expect(gaussians, terms)
         if (score := np.average(scores, weights=weights)) < last + LEAST_GAIN:
             break
@@ -119,10 +149,10 @@ def _em(shares: np.ndarray, terms: np.ndarray, weights: np.ndarray, size: int) -
     return gaussians
 
 
-def _maximise(sums: np.ndarray, size: int) -> Gaussians:
+def _maximise(sums: np.ndarray, size: int, prior_rows: int) -> Gaussians:
     """From each component's weighted `sums` [M, F] of the monomials.
 
-    Each covariance is shrunk to the pooled one, as if by J more rows, so that a
+    Each covariance is shrunk to the pooled one, as if by `prior_rows` more rows, so that a
     component with few points stays well formed.
     """
     moments = np.zeros((len(sums), size + 1, size + 1))
@@ -131,7 +161,7 @@ def _maximise(sums: np.ndarray, size: int) -> Gaussians:
     counts = moments[:, :1, :1] + 1e-6
     means = moments[:, :1, 1:] / counts
     scatters = moments[:, 1:, 1:] - counts * means.mT * means
-    covariances = (scatters + size * scatters.sum(0) / counts.sum()) / (counts + size)
+    covariances = (scatters + prior_rows * scatters.sum(0) / counts.sum()) / (counts + prior_rows)
     variances, axes = np.linalg.eigh(covariances)
     covariances = axes * np.maximum(variances, LEAST_VARIANCE)[:, None] @ axes.mT
     return Gaussians(np.log(counts.ravel() / counts.sum()), means[:, 0], covariances)

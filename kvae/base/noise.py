@@ -14,7 +14,7 @@ import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
 from kvae.base.arguments import whole_number
-from kvae.base.stepwise import Stepwise, log_density
+from kvae.base.hierarchical import Hierarchical, log_density
 
 _BITS = 23  # with the half added below, as many as a float32 holds exactly
 
@@ -75,7 +75,7 @@ def categorical(logits: tf.Tensor, n: Any, seed: tf.Tensor) -> tf.Tensor:
 
 def reparameterise(q: tfd.Distribution, eps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Maps standard normal `eps` [K, B, J] to z ~ q [K, B, J] and log q(z) [K, B]."""
-    if isinstance(q, Stepwise):
+    if isinstance(q, Hierarchical):
         walk = q.draw(eps)
         return walk.z, log_density(eps, walk.scale)
     if not isinstance(q, tfd.MultivariateNormalDiag):  # a flow on top of one

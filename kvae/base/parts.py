@@ -1,12 +1,23 @@
 """What the interchangeable parts of a VAE have in common."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import keras
 
 # A class's registered name is part of the `.keras` format: "kvae>ClassName".
 register = keras.saving.register_keras_serializable(package="kvae")
+
+
+class Settings:
+    """A part without weights. Its attributes are its constructor's arguments, and are saved."""
+
+    def get_config(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config)
 
 
 class Part(keras.Layer):

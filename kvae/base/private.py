@@ -1,4 +1,4 @@
-"""Every use of a private part of Keras or TensorFlow. `tests/test_private.py` watches each."""
+"""Every use of a private part of Keras or TensorFlow. `tests/base/test_private.py` watches each."""
 
 import keras
 import tensorflow as tf
@@ -45,6 +45,12 @@ def supports_jit(layer: keras.Layer) -> bool:
 def slot_index(optimizer: keras.Optimizer, variable: keras.Variable | tf.Variable) -> int:
     """Where `variable`, or a replica's copy of it, stands among those that `optimizer` knows."""
     return int(optimizer._get_variable_index(variable))
+
+
+def moving_averages(optimizer: keras.Optimizer) -> list[tuple[keras.Variable, keras.Variable]]:
+    """Each weight with its average, under `use_ema`."""
+    averages = optimizer._model_variables_moving_average if optimizer.use_ema else []
+    return list(zip(optimizer._trainable_variables, averages, strict=False))
 
 
 def profiles_batches(callback: keras.callbacks.TensorBoard) -> bool:

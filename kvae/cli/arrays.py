@@ -122,9 +122,7 @@ def score(model: VAE, data: Data, out: Path, maps: Path | None) -> None:
                 for name, picture in zip(names, overlays(x, model.explain(x)), strict=True):
                     (path := folder / f"{name}.png").parent.mkdir(parents=True, exist_ok=True)
                     picture.save(path)
-            if isinstance(model.latents, Ladder):
-                return rows.assign(anomaly_score=model.anomaly_score(x, verbose=False))
-            return rows.assign(anomaly_score=-model.log_prob(x, verbose=False))
+            return rows.assign(anomaly_score=model.anomaly_score(x, verbose=False))
 
         writers.write_table((scored(*piece) for piece in pieces), out, count)
 

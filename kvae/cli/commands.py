@@ -14,13 +14,14 @@ from click.core import ParameterSource
 
 from kvae.base import files
 from kvae.base.files import TABLE_SUFFIXES
+from kvae.base.limits import MOST_CLASSES, MOST_CONTAMINATION, MOST_SAMPLES
 from kvae.cli import options
 from kvae.cli.console import silenced
 from kvae.cli.options import KindOption, option
 from kvae.cli.paths import LocalPath, check_new_folder, check_output
 
 LIKELIHOODS = ("gaussian", "bernoulli", "logistic", "pixels", "categorical", "counts", "student_t")
-MOST_SAMPLES = 10**9
+SHARE = FloatRange(0, MOST_CONTAMINATION)
 _PAIRS: dict[str, Any] = {"multiple": True, "callback": options.pairs, "metavar": "COLUMN=VALUE"}
 
 
@@ -72,7 +73,7 @@ def kvae() -> None:
 @option("tables series", "--type", "types", **_PAIRS, help="number, date, category or ignore.")
 @option("tables", "--rule", "rules", multiple=True, help="Such as 'end > start'.")
 @option("tables", "--skip-rule", "skipped", multiple=True, help="A found one, or 'all'.")
-@option("tables", "--contamination", type=FloatRange(0, 0.4), help="The anomalies' share.")
+@option("tables", "--contamination", type=SHARE, help="The anomalies' share.")
 @option("series", "--time", metavar="COLUMN", help="Fit one, with its times in this column.")
 @option("series", "--group", metavar="COLUMN", help="It names each row's machine.")
 @option("tables series", "--max-steps", type=IntRange(1), help="[default: by size]")
@@ -82,7 +83,7 @@ def kvae() -> None:
 @option("arrays", "--latents", type=Choice(["single", "ladder"]), help="A ladder with --size.")
 @option("arrays", "--body", type=Choice(["mlp", "conv"]))
 @option("arrays", "--labels", is_flag=True, help="Subfolders are classes; the rest is unknown.")
-@option("arrays", "--clusters", type=IntRange(2, 10_000), help="Find so many.")
+@option("arrays", "--clusters", type=IntRange(2, MOST_CLASSES), help="Find so many.")
 def fit(**given: Any) -> None:
     """Fit a model to DATA: CSV, TSV, .xlsx, Parquet, .npy, .npz or a folder of images.
 

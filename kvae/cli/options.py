@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from kvae.base.limits import MOST_INT32
 from kvae.cli.paths import LocalPath
 
 MOST_SIDE = 1024
@@ -49,7 +50,7 @@ def _size(given: str) -> tuple[int, int]:
 
 model = click.argument("model", type=LocalPath(exists=True, dir_okay=False))
 out = click.option("-o", "--out", required=True, type=LocalPath(dir_okay=False))
-seed = click.option("--seed", type=click.IntRange(0, 2**31 - 1), help="Makes the run repeat.")
+seed = click.option("--seed", type=click.IntRange(0, MOST_INT32), help="Makes the run repeat.")
 
 
 def data(command: Callable[..., None]) -> Callable[..., None]:

@@ -8,13 +8,13 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base.arguments import whole_number
-from kvae.base.candidates import UNKNOWN
+from kvae.base.limits import MOST_CLASSES
 from kvae.base.parts import register
 from kvae.base.summary import Summary
 from kvae.base.text import composed
 from kvae.conditions.base import Condition
 
-MOST_CLASSES = 10_000
+UNKNOWN = -1
 # Beside a plain one-hot code, z is the louder input and learns the class first. Saved weights
 # depend on this number.
 INFERRED_STRENGTH = 10.0

@@ -1,45 +1,57 @@
-"""Making an `Inference` from a VAE's arguments, and sizing it to its data."""
+"""A VAE's parts, and sizing them to its data."""
 
 import contextlib
 import random
 import warnings
 from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
 
-from kvae import conditions, latents, likelihoods, posteriors, priors
+from kvae import conditions, likelihoods, posteriors, priors
 from kvae.base.arguments import whole_number
 from kvae.base.parts import resolve
 from kvae.base.summary import Summary
 from kvae.core.inference import CHUNK_VALUES, Inference
-from kvae.latents.layouts import Wishes
 
 
-def assemble(
-    latent_dim: int,
-    layout: latents.Latents,
-    likelihood: likelihoods.Likelihood | str,
-    prior: priors.Prior | str,
-    posterior: posteriors.Posterior | str,
-    condition: conditions.Condition | str | None,
-    bodies: tuple[keras.Layer | str | None, keras.Layer | str | None],
-    policy: keras.DTypePolicy,
-) -> Inference:
-    latent_dim = whole_number("latent_dim", latent_dim, most=2**16)
-    likelihood = resolve("likelihood", likelihood, likelihoods.Likelihood, likelihoods.NAMED)
-    prior = resolve("prior", prior, priors.Prior, priors.NAMED)
-    posterior = resolve("posterior", posterior, posteriors.Posterior, posteriors.NAMED)
-    for part in (prior, posterior):
-        if latent_dim < part.least_latents:
-            raise ValueError(
-                f"{type(part).__name__} needs at least {part.least_latents} latents. Received: "
-                f"latent_dim={latent_dim}. Raise it, or choose another part."
-            )
-    if condition is not None:
-        condition = resolve("condition", condition, conditions.Condition, conditions.NAMED)
-    wishes = Wishes(latent_dim, likelihood, prior, posterior, condition, *bodies, policy)
-    return Inference(*layout.networks(wishes), prior)
+class Parts(NamedTuple):
+    """A VAE's arguments."""
+
+    latent_dim: int
+    likelihood: likelihoods.Likelihood
+    prior: priors.Prior
+    posterior: posteriors.Posterior
+    condition: conditions.Condition | None
+    encoder_body: keras.Layer | str | None
+    decoder_body: keras.Layer | str | None
+    policy: keras.DTypePolicy
+
+    @classmethod
+    def of(
+        cls,
+        latent_dim: int,
+        likelihood: Any,
+        prior: Any,
+        posterior: Any,
+        condition: Any,
+        *rest: Any,
+    ) -> Self:
+        """Turns names into parts, and refuses those that cannot go together."""
+        latent_dim = whole_number("latent_dim", latent_dim, most=2**16)
+        likelihood = resolve("likelihood", likelihood, likelihoods.Likelihood, likelihoods.NAMED)
+        prior = resolve("prior", prior, priors.Prior, priors.NAMED)
+        posterior = resolve("posterior", posterior, posteriors.Posterior, posteriors.NAMED)
+        for part in (prior, posterior):
+            if latent_dim < part.least_latents:
+                raise ValueError(
+                    f"{type(part).__name__} needs at least {part.least_latents} latents. Received: "
+                    f"latent_dim={latent_dim}. Raise it, or choose another part."
+                )
+        if condition is not None:
+            condition = resolve("condition", condition, conditions.Condition, conditions.NAMED)
+        return cls(latent_dim, likelihood, prior, posterior, condition, *rest)
 
 
 def plan(inference: Inference, data: Summary, conditions: Summary) -> None:
@@ -65,9 +77,9 @@ def build(inference: Inference, shape: tuple[int, ...], seed: int) -> None:
             condition.build()
         inference.encoder.build((None, *shape))
         inference.decoder.build((None, inference.latent_dim))
-        inference.prior.build(inference.latent_dim, (None, inference.encoder.input_size))
-        if (classifier := inference.classifier) is not None:
-            classifier.build((None, inference.encoder.input_size - classifier.classes))
+        inference.built_prior.build(inference.latent_dim, (None, inference.encoder.input_size))
+        for layer in inference.other_layers:
+            layer.build((None, inference.encoder.input_size))
 
 
 def adapt(inference: Inference, data: Summary, conditions: Summary) -> None:
@@ -85,13 +97,13 @@ def adapt(inference: Inference, data: Summary, conditions: Summary) -> None:
             f"{len(unseen)} of the features are NaN in every row, the first at position "
             f"{tuple(map(int, np.unravel_index(unseen[0], data.shape)))}. The model passes "
             "over them, and gives NaN for them, until a `fit` shows it their values.",
-            stacklevel=5,
+            stacklevel=6,
         )
     if encoder.condition is not None:
         encoder.condition.adapt(conditions)
     few = slice(max(1, CHUNK_VALUES // encoder.input_size))
     examples = encoder.batch(data.sample[few].reshape(-1, *data.shape), conditions.sample[few])
-    inference.prior.adapt(encoder.body_inputs(examples))
+    inference.built_prior.adapt(encoder.body_inputs(examples))
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""p(x, z) for a batch of examples, as a function of z."""
+"""p(x, z) for a batch of examples, as a function of z, and q(z|x) beside it."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,6 @@ import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
 from kvae.base.batch import Batch
-from kvae.base.stepwise import Stepwise
 from kvae.likelihoods.base import Params
 from kvae.networks import Decoder
 
@@ -17,22 +16,14 @@ class Joint(NamedTuple):
     prior: tfd.Distribution
     decoder: Decoder
     batch: Batch
-    training: bool
     q: tfd.Distribution
+    gaussian: tfd.MultivariateNormalDiag  # the encoder's, from which `q` is made
 
     def params(self, z: tf.Tensor) -> Params:
-        if isinstance(self.q, Stepwise) and self.q.drawn and self.q.drawn.z is z:
-            return self.q.drawn.params()  # a ladder goes down through its decoder to draw z
-        return self.decoder.params(z, self.batch.condition, self.training)
-
-    def log_likelihood_of(self, params: Params) -> tf.Tensor:
-        likelihood, mask = self.decoder.likelihood, self.batch.mask
-        if self.training:
-            params = likelihood.for_training(params, mask)
-        return tf.reduce_sum(likelihood.log_prob_of_seen(params, self.batch.x, mask), -1)
+        return self.decoder.params_along(self.q, z, self.batch.condition)
 
     def log_likelihood(self, z: tf.Tensor) -> tf.Tensor:
-        return self.log_likelihood_of(self.params(z))
+        return self.decoder.log_prob(self.batch, self.q, z)
 
     def log_prob(self, z: tf.Tensor) -> tf.Tensor:
         return self.log_likelihood(z) + self.prior.log_prob(z)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kvae.data.door import Door
+from kvae.data.adapter import InputAdapter
 from kvae.data.rows import Rows
 from kvae.data.sources import ArraySource, DatasetSource, Source
 
@@ -12,14 +12,16 @@ READ_AHEAD = 10  # times the sample's size, of a dataset that can only be read i
 
 
 class RandomRows(Source):
-    """One pass over a random sample of `size` rows of `source`, checked by `door`.
+    """One pass over a random sample of `size` rows of `source`, checked by `adapter`.
 
     The sample is the rows of lowest random priority. Until the length of the data is known, more
     than `size` rows might be among those, so all such pass, and `kept` then tells which were.
     """
 
-    def __init__(self, source: Source, door: Door, size: int, random: np.random.Generator) -> None:
-        self._source, self._door, self._size, self._random = source, door, size, random
+    def __init__(
+        self, source: Source, adapter: InputAdapter, size: int, random: np.random.Generator
+    ) -> None:
+        self._source, self._adapter, self._size, self._random = source, adapter, size, random
         self._priorities, self._weights = [np.zeros(0)], [np.zeros(0)]
 
     def kept(self) -> tuple[np.ndarray, np.ndarray]:
@@ -39,8 +41,14 @@ class RandomRows(Source):
             taken = (priority * total < self._size) & (weight > 0)
             self._priorities.append(priority[taken])
             self._weights.append(weight[taken])
-            y = None if self._door.condition is None else self._door.conditions(rows.y, len(rows.x))
-            yield Rows(rows.x.astype(self._door.likelihood.data_dtype, copy=False), y).take(taken)
+            y = (
+                None
+                if self._adapter.condition is None
+                else self._adapter.conditions(rows.y, len(rows.x))
+            )
+            yield Rows(rows.x.astype(self._adapter.likelihood.data_dtype, copy=False), y).take(
+                taken
+            )
             if read >= most:
                 break
 
@@ -50,6 +58,6 @@ class RandomRows(Source):
             total = len(source.rows.x)
             index = np.sort(self._random.choice(total, min(total, self._size), replace=False))
             parts = np.split(index, range(1024, len(index), 1024))
-            return (self._door.check(source.rows.take(part)) for part in parts)
+            return (self._adapter.check(source.rows.take(part)) for part in parts)
         order = int(self._random.integers(2**31)), 0
-        return source.epoch(source.checked(self._door.check).batches(order))
+        return source.epoch(source.checked(self._adapter.check).batches(order))

@@ -26,6 +26,11 @@ class Source(abc.ABC):
     restarts = False  # whether each epoch reads afresh, and not on from the last one's iterator
 
     @property
+    def whole(self) -> "Source":
+        """All the data, of which this may be one worker's share."""
+        return self
+
+    @property
     def num_batches(self) -> int | None:
         """In one pass, if known."""
         return None

@@ -14,7 +14,8 @@ from tensorflow_probability import mcmc
 
 from kvae.base import noise
 from kvae.base.arguments import whole_number
-from kvae.core.inference import Inference, Inferred
+from kvae.core.inference import Inference
+from kvae.core.joint import Joint
 from kvae.data.rows import Rows
 from kvae.data.sources import Source
 from kvae.evaluation.chunks import map_rows
@@ -47,7 +48,7 @@ def annealed_log_prob(
 ) -> np.ndarray:
     """log p(x) for each example, [N]. In expectation it is a lower bound, like `log_prob`."""
     evaluator = evaluator_of(model).given_labels
-    source = evaluator.door.source(x, condition, known=True)
+    source = evaluator.adapter.source(x, condition, known=True)
     return _over_rows(evaluator, _forward, source, num_steps, num_chains, seed)
 
 
@@ -67,7 +68,7 @@ def annealed_bounds(
     """
     evaluator = evaluator_of(model).given_labels
     blanks = np.zeros((whole_number("n", n, most=10**6), 1))
-    source = evaluator.door.source(blanks, condition, latents=1)
+    source = evaluator.adapter.source(blanks, condition, latents=1)
     return _over_rows(evaluator, _both_ways, source, num_steps, num_chains, seed)
 
 
@@ -84,8 +85,8 @@ def _over_rows(
     key = noise.make_seed(seed)
 
     def run(rows: Rows, index: int) -> Any:
-        own = noise.fold(key, index)
-        return evaluator.run(job, rows.x, rows.y, own, steps, jit=True, chains=chains)
+        chunk_seed = noise.fold(key, index)
+        return evaluator.run(job, rows.x, rows.y, chunk_seed, steps, jit=True, chains=chains)
 
     return map_rows(run, source, size, "AIS")
 
@@ -99,7 +100,7 @@ def _forward(
 def _both_ways(
     inference: Inference, rows: tf.Tensor, y: tf.Tensor, seed: tf.Tensor, steps: int, chains: int
 ) -> Bounds:
-    z, decoder = inference.latents(tf.shape(rows)[0], seed, y=y), inference.decoder
+    z, decoder = inference.sample_prior(tf.shape(rows)[0], seed, y=y), inference.decoder
     x = decoder.shaped(decoder.likelihood.sample(decoder.params_for(z, y), noise.fold(seed, -2)))
     path = _Path(inference.infer(inference.encoder.batch(x, y)), chains, seed)
     return Bounds(x, path.forward(steps), path.reverse(steps, z))
@@ -108,10 +109,10 @@ def _both_ways(
 class _Path:
     """The way from q(z|x) to p(z|x) for a batch, with a step size tuned for each row."""
 
-    def __init__(self, inferred: Inferred, chains: int, seed: tf.Tensor) -> None:
-        self.q, self.joint = inferred.q, inferred.joint.log_prob
+    def __init__(self, joint: Joint, chains: int, seed: tf.Tensor) -> None:
+        self.q, self.joint = joint.q, joint.log_prob
         self.chains, self.seed = chains, seed
-        self.step_size = self._tuned(inferred.gaussian.stddev())
+        self.step_size = self._tuned(joint.gaussian.stddev())
 
     def forward(self, steps: int) -> tf.Tensor:
         start, _ = noise.draw(self.q, self.chains, noise.fold(self.seed, 1))

@@ -44,7 +44,7 @@ class PriorFit(NamedTuple):
 def fit_to_codes(run: Evaluator, source: Source, seed: int | None) -> PriorFit:
     """Maximises the mean of log p(z) over the codes, which is all of the ELBO that p(z) moves."""
     latents, random = run.inference.latent_dim, np.random.default_rng(seed)
-    if run.inference.levels:
+    if len(run.inference.encoder.group_sizes) > 1:
         raise NoPriorError(
             "`fit_prior` needs one vector of latents. A ladder learns its prior in `fit`; for more "
             "typical draws from it, use sample(n, temperature=0.8)."
@@ -53,7 +53,7 @@ def fit_to_codes(run: Evaluator, source: Source, seed: int | None) -> PriorFit:
         raise NoPriorError(
             f"`fit_prior` takes at most {MOST_LATENTS:,} latents. The model has {latents:,}."
         )
-    sample = RandomRows(source, run.door, min(MOST_ROWS, MOST_CODE_VALUES // latents), random)
+    sample = RandomRows(source, run.adapter, min(MOST_ROWS, MOST_CODE_VALUES // latents), random)
     centres, draws, y = run.over_rows(_codes, sample, noise.make_seed(seed))
     kept, weights = sample.kept()
     if len(kept) < (least := max(LEAST_ROWS, 2 * latents)):
@@ -72,11 +72,12 @@ def fit_to_codes(run: Evaluator, source: Source, seed: int | None) -> PriorFit:
     weights = (weights / weights.mean() / each).repeat(each)
     # The principal axes of the centres put the latents that are in use first.
     axes = np.linalg.eigh(np.atleast_2d(np.cov(centres.T)))[1][:, ::-1]
-    (log_weights, means, covariances), scores, shares = fit_mixture(
-        codes @ axes, weights, held, random
+    turned, scores, shares = fit_mixture(codes @ axes, weights, held, random)
+    gaussians = turned._replace(means=turned.means @ axes.T)
+    gaussians = gaussians._replace(covariances=axes @ turned.covariances @ axes.T)
+    slopes = _slopes(
+        run.adapter.condition, y[kept].repeat(each, 0), weights[:, None] * shares, held
     )
-    gaussians = Gaussians(log_weights, means @ axes.T, axes @ covariances @ axes.T)
-    slopes = _slopes(run.door.condition, y[kept].repeat(each, 0), weights[:, None] * shares, held)
     return PriorFit(gaussians, slopes, codes[held], weights[held], scores)
 
 

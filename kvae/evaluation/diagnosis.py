@@ -9,7 +9,7 @@ import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
 from kvae.base import noise
-from kvae.base.stepwise import kl_of_each
+from kvae.base.hierarchical import kl_of_each
 from kvae.core.inference import Inference
 from kvae.data.sources import Source
 from kvae.evaluation.codes import NoPriorError, fit_to_codes
@@ -18,7 +18,7 @@ from kvae.evaluation.report import Report
 from kvae.likelihoods import Likelihood
 
 ACTIVE_VARIANCE = 0.01  # of a latent's mean over the data, as in Burda et al. (2016)
-COLLAPSED_RATE = 0.1  # nats
+IDLE_KL = 0.1  # nats: below it a latent, or all of z, carries next to nothing
 FEW_EFFECTIVE_DRAWS = 3
 MOMENT_DRAWS = 256
 NOTABLE_GAIN = 0.25  # nats, of a fitted prior over the present one
@@ -32,7 +32,7 @@ def diagnose(run: Evaluator, source: Source, num_samples: int, seed: int | None)
         raise ValueError("A diagnosis compares rows, so it needs at least two. Received: one")
     centres, kl, on_floor = run.over_rows(_describe, source, noise.make_seed(seed))
     log_prob = float(estimates.log_prob.mean())
-    sizes = [level.group_size for level in run.inference.levels for _ in range(level.groups)]
+    sizes, varies = run.inference.encoder.group_sizes, centres.var(0) > ACTIVE_VARIANCE
     report = Report(
         elbo=float(estimates.elbo.mean()),
         elbo_error=float(estimates.elbo.std(ddof=1)) / math.sqrt(rows),
@@ -41,14 +41,14 @@ def diagnose(run: Evaluator, source: Source, num_samples: int, seed: int | None)
         rate=float((estimates.reconstruction - estimates.elbo).mean()),
         distortion=-float(estimates.reconstruction.mean()),
         kl_per_latent=kl.mean(0),
-        active_units=int((centres.var(0) > ACTIVE_VARIANCE).sum()),
+        active_units=int((varies & (kl.mean(0) > IDLE_KL)).sum()),
         num_samples=num_samples,
         effective_draws=estimates.effective_draws,
         on_floor=float(on_floor.mean()),
         bits_per_dim=likelihood.bits_per_dim(log_prob),
         kl_per_group=np.add.reduceat(kl.mean(0), np.cumsum([0, *sizes[:-1]])),
     )
-    _explain(report, likelihood)
+    _explain(report, likelihood, collapsed=not varies.any() or report.rate < IDLE_KL)
     with contextlib.suppress(NoPriorError):
         _explain_prior(report, *fit_to_codes(run, source, seed).gain(run))
     return report
@@ -57,33 +57,33 @@ def diagnose(run: Evaluator, source: Source, num_samples: int, seed: int | None)
 def _describe(inference: Inference, x: tf.Tensor, y: tf.Tensor, seed: tf.Tensor, index: int) -> Any:
     """For each row: its latents' centre, their KLs, and the share of its scales on the floor."""
     seed, inference, y = noise.fold(seed, index), inference.given_labels, inference.likeliest(x, y)
-    joint, q, gaussian = inference.infer(inference.observe(x, y, seed))
-    centre = inference.encoder.posterior.centre(gaussian)
+    joint = inference.infer(inference.observe(x, y, seed))
+    q, centre = joint.q, inference.encoder.posterior.centre(joint.gaussian)
     if inference.closed_form_kl:
         noise.draw(q, 1, seed)  # for a ladder, whose groups depend on those above
         kl = kl_of_each(q, joint.prior)
     else:
-        from_prior = inference.latents(16 * MOMENT_DRAWS, seed)
-        moments = (
-            tf.nn.moments(z, [0]) for z in (noise.draw(q, MOMENT_DRAWS, seed)[0], from_prior)
+        draws = (
+            noise.draw(q, MOMENT_DRAWS, seed)[0],
+            inference.sample_prior(16 * MOMENT_DRAWS, seed),
         )
+        moments = (tf.nn.moments(z, [0]) for z in draws)
         kl = tfd.kl_divergence(*(tfd.Normal(mean, tf.sqrt(var)) for mean, var in moments))
     on_floor = inference.likelihood.on_floor(joint.params(centre))
     return centre, kl, tf.reduce_mean(tf.cast(on_floor, tf.float32), -1)
 
 
-def _explain(report: Report, likelihood: Likelihood) -> None:
+def _explain(report: Report, likelihood: Likelihood, collapsed: bool) -> None:
     latents, is_ladder = len(report.kl_per_latent), len(report.kl_per_group) > 1
-    if report.active_units == 0 or report.rate < COLLAPSED_RATE:
+    if collapsed:
         report.warnings.append(
             "The posterior has collapsed: z carries next to nothing about x. Try "
             "ELBO(warmup_steps=...) or ELBO(free_bits=...), a lower beta, a lower `min_scale`, or "
             "more epochs. Features that are independent of each other also look like this."
         )
     elif report.active_units < latents and not is_ladder:
-        report.notes.append(
-            f"{latents - report.active_units} latents are idle; more would not help."
-        )
+        idle = latents - report.active_units
+        report.notes.append(f"{idle} of the latents are idle, so more would not help.")
     if report.on_floor > 0.5:
         text = f"The scale sits on its floor for {report.on_floor:.0%} of the values"
         if likelihood.floor_is_deliberate():
@@ -92,9 +92,7 @@ def _explain(report: Report, likelihood: Likelihood) -> None:
                 "only at the same floor, or use a discrete likelihood."
             )
         else:
-            report.warnings.append(
-                f"{text}, so the floor limits the model. Try a lower `min_scale`."
-            )
+            report.warnings.append(f"{text}, which limits the model. Try a lower `min_scale`.")
     few_draws = np.median(report.effective_draws) < FEW_EFFECTIVE_DRAWS
     if few_draws and is_ladder:
         report.notes.append(

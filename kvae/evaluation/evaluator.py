@@ -8,13 +8,12 @@ import numpy as np
 
 from kvae.base import noise
 from kvae.base.arguments import real_number, whole_number
-from kvae.base.candidates import UNKNOWN
 from kvae.base.xla import Mode
+from kvae.conditions.label import UNKNOWN
 from kvae.core.inference import Inference
-from kvae.data.door import Door
+from kvae.data.adapter import InputAdapter
 from kvae.data.rows import Rows
 from kvae.data.sources import ArraySource, Source
-from kvae.evaluation import anomalies
 from kvae.evaluation.chunks import Compiled, map_rows
 from kvae.evaluation.importance import MOST_DRAWS, Estimates, Sampler, chunk_shape, run_sampler
 
@@ -30,8 +29,8 @@ class Evaluator:
     traces: dict[Hashable, Compiled]
 
     @property
-    def door(self) -> Door:
-        return Door(self.inference.likelihood, self.inference.decoder.condition)
+    def adapter(self) -> InputAdapter:
+        return InputAdapter(self.inference.likelihood, self.inference.decoder.condition)
 
     @property
     def given_labels(self) -> "Evaluator":
@@ -40,9 +39,8 @@ class Evaluator:
     def _sparing(self, source: Source) -> "Evaluator":
         """Without the sum over classes, if `source` is seen to need none."""
         y = source.rows.y if isinstance(source, ArraySource) else None
-        if self.inference.classifier is None or not isinstance(y, np.ndarray):
-            return self
-        return self.given_labels if y.dtype.kind in "iu" and UNKNOWN not in y else self
+        all_known = isinstance(y, np.ndarray) and y.dtype.kind in "iu" and UNKNOWN not in y
+        return self.given_labels if all_known else self
 
     def run(
         self, function: Callable[..., Any], *args: Any, jit: bool, small: bool = False, **fixed: Any
@@ -84,21 +82,18 @@ class Evaluator:
         **fixed: Any,
     ) -> Any:
         """Joins `job(sampler, **fixed)` over the rows. See `Proposal` for `refine` and `shared`."""
-        total, key = (
-            whole_number("num_samples", num_samples, most=MOST_DRAWS),
-            noise.make_seed(seed),
-        )
-        own = self._sparing(source)
-        draws, size = chunk_shape(own.inference, total, refine, fixed.get("count", 0))
+        total = whole_number("num_samples", num_samples, most=MOST_DRAWS)
+        key, run_on = noise.make_seed(seed), self._sparing(source)
+        draws, size = chunk_shape(run_on.inference, total, refine, fixed.get("count", 0))
         fixed.update(job=job, draws=draws, shared=shared)
 
         def run(rows: Rows, index: int) -> Any:
             gaps = not refine or bool(np.isnan(rows.x).any())
             # By position and not by the job's size, so that no row's rounding depends on others.
-            small = (index + 1) * size * total * own.inference.candidates <= FEW_PASSES
+            small = (index + 1) * size * total * run_on.inference.candidates <= FEW_PASSES
             small = small and not shared
             options = {"gaps": gaps, "refine": refine and gaps, "small": small, **fixed}
-            return own.run(run_sampler, rows.x, rows.y, key, index, total, jit=True, **options)
+            return run_on.run(run_sampler, rows.x, rows.y, key, index, total, jit=True, **options)
 
         return map_rows(run, source, size, progress)
 
@@ -114,20 +109,22 @@ class Evaluator:
         draws = self.importance(Sampler.completions, source, num_samples, seed, **options)
         return draws.swapaxes(0, 1)
 
-    def anomaly_score(self, source: Source, progress: str | None) -> np.ndarray:
-        passes = anomalies.draws(self.inference)
-        return self.over_rows(anomalies.score, source, passes=passes, progress=progress)
+    def score(self, method: str, source: Source, progress: str | None = None) -> np.ndarray:
+        """`Inference.anomaly_score` or `explain`, over the rows."""
+        passes = self.inference.latents.score_draws(self.inference.encoder)
+        return self.map(method, source, passes=passes, progress=progress)
 
-    def explain(self, source: Source) -> np.ndarray:
-        return self.over_rows(anomalies.surprise, source, passes=anomalies.draws(self.inference))
+    def map(self, method: str, source: Source, **options: Any) -> np.ndarray:
+        """A method of `Inference`, over the rows."""
+        return self.over_rows(getattr(type(self.inference), method), source, **options)
 
     def sample(
         self, n: int, seed: int | None, condition: Any, temperature: float, mean: bool
     ) -> np.ndarray:
-        heat = real_number("temperature", temperature, zero=True)
+        temperature = real_number("temperature", temperature, zero=True)
         n = whole_number("n", n, least=0, most=self.inference.most_samples)
-        y, key = self.door.conditions(condition, n), noise.make_seed(seed)
-        given = n, y, key, None if heat == 1 else heat
+        y, key = self.adapter.conditions(condition, n), noise.make_seed(seed)
+        given = n, y, key, None if temperature == 1 else temperature
         return self.run(Inference.sample, *given, jit=False, mean=mean).numpy()
 
 

@@ -64,19 +64,18 @@ class Sampler:
         """Estimates log p(x) as the log of the mean weight, and the ELBO from q's own draws."""
 
         def update(sums: Any, chunk: Chunk, share: tf.Tensor) -> Any:
-            own = chunk.live & chunk.draws.from_q
+            counted = chunk.live & chunk.draws.from_q
             terms = chunk.log_likelihood, chunk.draws.log_q - chunk.log_prior, 1.0 + self._zeros
-            added = [tf.reduce_sum(tf.where(own, term, 0.0), 0) for term in terms]
+            added = [tf.reduce_sum(tf.where(counted, term, 0.0), 0) for term in terms]
             count = sums[3] + added[2]
             means = [m + (a - m * added[2]) / count for m, a in zip(sums[1:3], added, strict=False)]
-            return _add_in_logs(sums[0], 2 * chunk.log_w), *means, count
+            return add_in_logs(sums[0], 2 * chunk.log_w), *means, count
 
         start = (tf.math.log(self._zeros), self._zeros, self._zeros, self._zeros)
-        log_total, (log_squares, reconstruction, kl, _) = self._fold(update, start)
-        if self.inference.closed_form_kl and not (
-            self.inference.sampled_kl or self.inference.levels
-        ):
-            kl = tfd.kl_divergence(self.proposal.q, self.joint.prior)
+        log_total, (log_squares, reconstruction, kl, _) = self.fold(update, start)
+        one_group = len(self.inference.encoder.group_sizes) == 1
+        if self.inference.closed_form_kl and one_group and not self.inference.sampled_kl:
+            kl = tfd.kl_divergence(self.joint.q, self.joint.prior)
         log_prob = log_total - tf.math.log(tf.cast(self.total, tf.float32))
         effective_draws = tf.exp(2 * log_total - log_squares)
         if (classes := self.batch.classes) is None:
@@ -102,24 +101,10 @@ class Sampler:
         origin = self._zeros[None, :, None] + tf.zeros(self.inference.latent_dim)
         shapes = statistic(self.joint.params(origin))
         start = tf.nest.map_structure(lambda t: tf.zeros_like(t[0]), shapes)
-        log_total, means = self._fold(update, start)
+        log_total, means = self.fold(update, start)
         if (classes := self.batch.classes) is None:
             return means
         return tf.nest.map_structure(lambda t: classes.mean(t, classes.posterior(log_total)), means)
-
-    def leave_one_out(self) -> tf.Tensor:
-        """log p(x_d | the rest of x) for each feature d, [B, D], or zero where it is missing.
-
-        A weight without its factor p(x_d|z) estimates p(the rest), so one set of draws serves all.
-        """
-
-        def update(log_rest: tf.Tensor, chunk: Chunk, share: tf.Tensor) -> tf.Tensor:
-            own = self.likelihood.log_prob(chunk.params, self.batch.x)
-            return _add_in_logs(log_rest, chunk.log_w[..., None] - tf.where(seen, own, 0.0))
-
-        seen = True if self.batch.mask is None else self.batch.mask
-        log_total, log_rest = self._fold(update, tf.math.log(tf.zeros_like(self.batch.x)))
-        return log_total[:, None] - log_rest
 
     def resample(self, count: int) -> tuple[tf.Tensor, tf.Tensor | None]:
         """`count` draws from p(z|x), [count, B, J], picked by their weights, and the condition."""
@@ -131,7 +116,7 @@ class Sampler:
             return tf.where(replace[..., None], picked, kept)
 
         start = self._zeros[:, None, None] + tf.zeros((count, self.inference.latent_dim))
-        log_total, kept = self._fold(update, start)
+        log_total, kept = self.fold(update, start)
         z = tf.transpose(kept, [1, 0, 2])
         if (classes := self.batch.classes) is None:
             return z, self.batch.condition
@@ -156,7 +141,7 @@ class Sampler:
         given = given if self.batch.classes is None else given[: self.batch.classes.rows]
         return tf.where(tf.math.is_nan(given), tf.cast(values, given.dtype), given)
 
-    def _fold(self, update: Callable[[Any, Chunk, tf.Tensor], Any], start: Any) -> Any:
+    def fold(self, update: Callable[[Any, Chunk, tf.Tensor], Any], start: Any) -> Any:
         """Returns the log of the summed weights, and the state after `update` saw each chunk.
 
         `update` also gets the chunk's share [B] of all the weight so far.
@@ -164,20 +149,20 @@ class Sampler:
 
         def body(done: tf.Tensor, before: Any) -> Any:
             chunk = self._chunk(done)
-            log_total = _add_in_logs(before[0], chunk.log_w)
+            log_total = add_in_logs(before[0], chunk.log_w)
             after = log_total, update(before[1], chunk, 1 - tf.exp(before[0] - log_total))
             return done + self.draws, tf.nest.map_structure(keep_shape, after, before)
 
         first = (0, (tf.math.log(self._zeros), start))
-        return tf.while_loop(lambda done, _: done < self.total, body, first, parallel_iterations=1)[
-            1
-        ]
+        _, last = tf.while_loop(lambda n, _: n < self.total, body, first, parallel_iterations=1)
+        return last
 
     def _chunk(self, done: tf.Tensor) -> Chunk:
         index, seed = done + tf.range(self.draws), noise.fold(self.seed, done)
         draws = self.proposal.draw(index, self.total, seed)
         params = self.joint.params(draws.z)
-        log_likelihood = self.joint.log_likelihood_of(params)
+        each = self.likelihood.log_prob_of_seen(params, self.batch.x, self.batch.mask)
+        log_likelihood = tf.reduce_sum(each, -1)
         log_prior, live = self.joint.prior.log_prob(draws.z), (index < self.total)[:, None]
         log_w = tf.where(live, log_likelihood + log_prior - draws.log_proposal, -float("inf"))
         return Chunk(draws, params, log_likelihood, log_prior, log_w, live, seed)
@@ -204,6 +189,6 @@ def run_sampler(
     return job(Sampler(proposal, total, draws, seed), **fixed)
 
 
-def _add_in_logs(total: tf.Tensor, terms: tf.Tensor) -> tf.Tensor:
+def add_in_logs(total: tf.Tensor, terms: tf.Tensor) -> tf.Tensor:
     """log(exp(total) + sum of exp(terms)), for total [B, ...] and terms [K, B, ...]."""
     return tf.reduce_logsumexp(tf.concat([total[None], terms], 0), 0)

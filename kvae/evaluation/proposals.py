@@ -25,8 +25,8 @@ class Draws(NamedTuple):
 
 
 def fitted_values(inference: Inference) -> int:
-    """Of one row's covariance. A ladder of images fits none: its q heeds gaps by itself."""
-    return 0 if inference.levels[1:] else inference.latent_dim**2
+    """Of one row's covariance, if it needs one."""
+    return 0 if inference.encoder.heeds_gaps else inference.latent_dim**2
 
 
 class Proposal:
@@ -44,18 +44,16 @@ class Proposal:
         self, inference: Inference, batch: Batch, seed: tf.Tensor, refine: bool, shared: bool
     ) -> None:
         self.inference, self.shared = inference, shared
-        self.joint, self.q, gaussian = inference.infer(batch)
-        self.fitted = None
+        self.joint, self.fitted = inference.infer(batch), None
+        self.q, gaussian = self.joint.q, self.joint.gaussian
         if refine and 0 < fitted_values(inference) <= MOST_FITTED_LATENTS**2:
             centre = inference.encoder.posterior.centre(gaussian)
             self.fitted = self._fit(centre, gaussian.stddev(), noise.fold(seed, -3))
 
     def draw(self, index: tf.Tensor, total: tf.Tensor, seed: tf.Tensor) -> Draws:
         """The draws numbered `index` [K] out of `total`."""
-        rows = tf.shape(self.joint.batch.x)[0]
-        eps = noise.normal(
-            [tf.size(index), 1 if self.shared else rows, self.inference.latent_dim], seed
-        )
+        rows = 1 if self.shared else tf.shape(self.joint.batch.x)[0]
+        eps = noise.normal([tf.size(index), rows, self.inference.latent_dim], seed)
         z, log_q = noise.reparameterise(self.q, eps)
         if self.fitted is None:
             return Draws(z, log_q, log_q, tf.constant(True))

@@ -19,7 +19,8 @@ class Report:
         kl_per_latent: [J]. Exact for diagonal Gaussians. For other parts it is the KL between
             Gaussians of the same marginal moments, which need not sum to the rate.
         kl_per_group: Those, summed over each group of a ladder from the top down.
-        active_units: The number of latents whose mean varies over the data.
+        active_units: The latents that are in use. Such a latent's mean has a variance above 0.01
+            over the data, as in Burda et al. (2016), and its KL is above 0.1 nats.
         effective_draws: [N], the effective sample size of each row's importance weights.
         on_floor: The share of the decoder's scales that sit on their floor.
         bits_per_dim: For likelihoods of 8-bit data.
@@ -66,9 +67,10 @@ class Report:
         }
         lines = [f"{len(self.effective_draws)} rows, in nats for one example"]
         lines += [f"  {name:<20}{value}" for name, value in rows.items() if value]
-        said = [f"Warning: {text}" for text in self.warnings] or ["No problems found."]
-        said += [f"Note: {text}" for text in self.notes]
-        return "\n".join(lines + [textwrap.fill(text, 80, subsequent_indent="  ") for text in said])
+        remarks = [f"Warning: {text}" for text in self.warnings] or ["No problems found."]
+        remarks += [f"Note: {text}" for text in self.notes]
+        lines += [textwrap.fill(text, 80, subsequent_indent="  ") for text in remarks]
+        return "\n".join(lines)
 
     def plot(self) -> Figure:
         """Draws the KL of each latent or group, the effective draws, and what makes up the ELBO."""

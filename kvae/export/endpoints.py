@@ -7,12 +7,12 @@ import tensorflow as tf
 
 from kvae.base import spans
 from kvae.base.batch import map_arrays
-from kvae.base.candidates import UNKNOWN
 from kvae.conditions import Label
+from kvae.conditions.label import UNKNOWN
 from kvae.core.inference import Inference
-from kvae.evaluation import anomalies
 from kvae.evaluation.importance import MOST_DRAWS, Sampler, chunk_shape, run_sampler
 from kvae.export.saved_model import INTEGER, Endpoint, checked, seed_or_fresh, within
+from kvae.labels.inference import SemiSupervised
 from kvae.likelihoods import Likelihood
 
 
@@ -29,20 +29,14 @@ def _log_prob(inference: Inference, x: tf.Tensor, y: tf.Tensor, count: int, seed
         # Padded as the library pads, so that both draw the same noise.
         rows = tf.shape(x[span])[0]
         padding = tf.minimum(tf.range(size), rows - 1)
-        own_x, own_y = map_arrays(lambda part: tf.gather(part[span], padding), (x, y))
+        x_in, y_in = map_arrays(lambda part: tf.gather(part[span], padding), (x, y))
 
         def estimate(gaps: bool) -> tf.Tensor:
-            options: dict[str, Any] = {
-                "job": Sampler.estimates,
-                "draws": draws,
-                "gaps": gaps,
-                "refine": gaps,
-            }
-            return run_sampler(inference, own_x, own_y, seed, index, count, **options).log_prob[
-                :rows
-            ]
+            options: dict[str, Any] = {"job": Sampler.estimates, "gaps": gaps, "refine": gaps}
+            run = run_sampler(inference, x_in, y_in, seed, index, count, draws=draws, **options)
+            return run.log_prob[:rows]
 
-        gaps = tf.reduce_any(tf.math.is_nan(own_x))
+        gaps = tf.reduce_any(tf.math.is_nan(x_in))
         return tf.cond(gaps, lambda: estimate(True), lambda: estimate(False))
 
     return spans.in_chunks(chunk, tf.shape(x)[0], size, tf.TensorSpec((None,)))
@@ -50,11 +44,8 @@ def _log_prob(inference: Inference, x: tf.Tensor, y: tf.Tensor, count: int, seed
 
 def endpoints(inference: Inference) -> dict[str, Endpoint]:
     """An unconditional model's have no `condition` parameters."""
-    likelihood, kind, variables = (
-        inference.likelihood,
-        inference.decoder.condition,
-        inference.variables,
-    )
+    likelihood, kind = inference.likelihood, inference.decoder.condition
+    variables, infers = inference.variables, isinstance(inference, SemiSupervised)
 
     def for_rows(condition: Any, rows: tf.Tensor, needed: bool = False) -> tf.Tensor | None:
         if kind is None:
@@ -70,10 +61,10 @@ def endpoints(inference: Inference) -> dict[str, Endpoint]:
         n: tf.Tensor, condition: tf.Tensor, seed: int = -1, temperature: float = 1.0, *, mean: bool
     ) -> tf.Tensor:
         n, key = within("n", n, 0, inference.most_samples), seed_or_fresh(seed)
-        heat = within("temperature", temperature, 0, 10**6)
+        temperature = within("temperature", temperature, 0, 10**6)
         y = inference.drawn_labels(n, for_rows(condition, n), key)
-        latents = functools.partial(inference.latents, n, key, y=y)
-        z = tf.cond(heat == 1, lambda: latents(), lambda: latents(heat))
+        latents = functools.partial(inference.sample_prior, n, key, y=y)
+        z = tf.cond(temperature == 1, lambda: latents(), lambda: latents(temperature))
         return inference.generate(z, y, key, mean)
 
     def encode(x: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
@@ -90,7 +81,7 @@ def endpoints(inference: Inference) -> dict[str, Endpoint]:
     ) -> tf.Tensor:
         y = for_rows(condition, tf.shape(x)[0])
         given = _data(likelihood, x), y, num_samples, seed
-        if inference.classifier is None:
+        if not infers:
             return _log_prob(inference, *given)
         return tf.cond(
             tf.reduce_any(y == UNKNOWN),
@@ -100,18 +91,16 @@ def endpoints(inference: Inference) -> dict[str, Endpoint]:
 
     def predict_proba(x: tf.Tensor) -> tf.Tensor:
         spec = tf.TensorSpec((None, cast(Label, kind).size))
-        return spans.over_rows(inference.predict_proba, size, spec, _data(likelihood, x))
+        predict = cast(SemiSupervised, inference).predict_proba
+        return spans.over_rows(predict, size, spec, _data(likelihood, x))
 
     def classes() -> tf.Tensor:
         return tf.constant(cast(Label, kind).classes.tolist())
 
     def anomaly_score(x: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
         inputs = _data(likelihood, x), for_rows(condition, tf.shape(x)[0])
-        score, rows = (
-            functools.partial(anomalies.score, inference),
-            -(-size // anomalies.draws(inference)),
-        )
-        return spans.over_rows(score, rows, tf.TensorSpec((None,)), *inputs)
+        rows = -(-size // inference.latents.score_draws(inference.encoder))
+        return spans.over_rows(inference.anomaly_score, rows, tf.TensorSpec((None,)), *inputs)
 
     size = inference.chunk_size
     specs = {
@@ -123,8 +112,8 @@ def endpoints(inference: Inference) -> dict[str, Endpoint]:
     fixed: dict[str, Any] = {"condition": None}
     if kind is not None:
         specs["condition"], fixed = tf.TensorSpec(None, kind.value_dtype), {}
-    usual = fixed | {"defaults": {"condition": UNKNOWN} if inference.classifier else {}}
-    found = {
+    usual = fixed | {"defaults": {"condition": UNKNOWN} if infers else {}}
+    functions = {
         "sample": Endpoint(variables, sample, specs, "x", mean=False, **usual),
         "sample_mean": Endpoint(variables, sample, specs, "x", mean=True, **usual),
         "encode": Endpoint(variables, encode, specs, "z", **usual),
@@ -132,8 +121,8 @@ def endpoints(inference: Inference) -> dict[str, Endpoint]:
         "log_prob": Endpoint(variables, log_prob, specs, "log_prob", **usual),
         "anomaly_score": Endpoint(variables, anomaly_score, specs, "anomaly_score", **usual),
     }
-    if inference.classifier is not None:
-        found["predict_proba"] = Endpoint(variables, predict_proba, specs, "probabilities")
+    if infers:
+        functions["predict_proba"] = Endpoint(variables, predict_proba, specs, "probabilities")
     if isinstance(kind, Label) and (kind.infer or len(kind.names)):
-        found["classes"] = Endpoint(variables, classes, specs, "classes")
-    return found
+        functions["classes"] = Endpoint(variables, classes, specs, "classes")
+    return functions

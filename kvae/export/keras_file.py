@@ -24,7 +24,7 @@ Store = MutableMapping[str, np.ndarray]  # a layer's own arrays in the file of w
 
 def state_of(inference: Inference) -> dict[str, Any]:
     facts = ("data_shape", "data_dtype", "unseen", "cropped")
-    trainable = {name: attrgetter(name)(inference).trainable for name in _FREEZABLE + _INNER}
+    trainable = {name: _layer(inference, name).trainable for name in _FREEZABLE + _INNER}
     state = {name: getattr(inference.likelihood, name) for name in facts} | {"trainable": trainable}
     label = inference.decoder.condition
     return state | ({"label_counts": label.counts.tolist()} if isinstance(label, Label) else {})
@@ -40,7 +40,11 @@ def restore(inference: Inference, state: dict[str, Any]) -> None:
     # Where a file does not say, freezing either network froze the likelihood.
     saved.setdefault("likelihood", saved.get("encoder", True) and saved.get("decoder", True))
     for name, trainable in saved.items():
-        restore_trainable(attrgetter(name)(inference), trainable)
+        restore_trainable(_layer(inference, name), trainable)
+
+
+def _layer(inference: Inference, name: str) -> Any:
+    return inference.built_prior if name == "prior" else attrgetter(name)(inference)
 
 
 def write_prior(store: Store, prior: FittedPrior | None) -> None:

@@ -26,23 +26,25 @@ def write(inference: Inference, path: files.PathLike, rows: int | None, keep: bo
         raise IsADirectoryError(f"{path} is a folder. A LiteRT model is one file, as in m.tflite.")
     files.require_model_path(path)
     with portable.refusing(inference):
-        own = portable.functions(inference, rows)
-        content = _converted(inference, own)
+        signatures = portable.functions(inference, rows)
+        content = _converted(inference, signatures)
         interpreter = Interpreter(model_content=content)
 
         def run(name: str, inputs: portable.Arrays) -> np.ndarray:
-            return interpreter.get_signature_runner(name)(**inputs)[own[name].output]
+            return interpreter.get_signature_runner(name)(**inputs)[signatures[name].output]
 
-        portable.check(inference, own, run)
+        portable.check(inference, signatures, run)
     with files.replacing(path, keep=keep) as draft:
         draft.write_bytes(content)
 
 
-def _converted(inference: Inference, own: Mapping[str, portable.Function]) -> bytes:
+def _converted(inference: Inference, signatures: Mapping[str, portable.Function]) -> bytes:
     root = tf.Module()
     root.weights = [variable.value for variable in inference.variables]
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        tf.saved_model.save(root, folder, {name: each.traced() for name, each in own.items()})
+        tf.saved_model.save(
+            root, folder, {name: each.traced() for name, each in signatures.items()}
+        )
         try:
             return bytes(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
         except Exception as error:  # the converter's own class is not public

@@ -1,7 +1,6 @@
 """A VAE's functions without loops, checks or random operations, for other runtimes."""
 
 import contextlib
-import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -10,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import noise
-from kvae.base.candidates import UNKNOWN
+from kvae.conditions.label import UNKNOWN
 from kvae.core.inference import Inference
-from kvae.evaluation import anomalies
+from kvae.labels.inference import SemiSupervised
 
 TOLERANCE = 1e-3
 Arrays = Mapping[str, np.ndarray]
@@ -54,8 +53,14 @@ def functions(inference: Inference, rows: int | None = None) -> dict[str, Functi
     likelihood, kind = inference.likelihood, inference.decoder.condition
     if likelihood.data_dtype != "float32":
         raise ValueError("Its data needs float64.")
+    for body in inference.encoder.body, inference.decoder.body:
+        if (policy := body.dtype_policy.name) != "float32":
+            raise ValueError(
+                f"Its networks have the dtype {policy}, and LiteRT needs float32. Make the model "
+                "again in float32, call `adapt`, and move the weights with `save_weights`."
+            )
     for_z, for_x = 2 * inference.latent_dim + 1, 2 * likelihood.size
-    classifier = inference.classifier
+    classifier = inference.classifier if isinstance(inference, SemiSupervised) else None
 
     def sample(uniform: tf.Tensor, y: tf.Tensor | None = None) -> tf.Tensor:
         uniform = tf.clip_by_value(uniform, 2**-24, 1 - 2**-24)
@@ -77,34 +82,34 @@ def functions(inference: Inference, rows: int | None = None) -> dict[str, Functi
         condition = tf.TensorSpec((rows, *kind.value_shape), kind.value_dtype, "condition")
         return Function(run, [*inputs, condition], output)
 
-    score = functools.partial(anomalies.score, inference)
-    found = {
+    score = inference.anomaly_score
+    named = {
         "encode": function(inference.encode, "x", *likelihood.data_shape, output="z"),
         "decode": function(inference.decode, "z", inference.latent_dim, output="x"),
         "sample": function(sample, "noise", for_z + for_x + (classifier is not None), output="x"),
         "anomaly_score": function(score, "x", *likelihood.data_shape, output="anomaly_score"),
     }
-    if classifier is not None:
+    if isinstance(inference, SemiSupervised):
         for name in "encode", "sample", "anomaly_score":
-            found[f"{name}_labelled"], found[name] = found[name], found[name].unconditional()
-        examples = found["encode"].inputs
-        found["predict_proba"] = Function(inference.predict_proba, examples, "probabilities")
-    return found
+            named[f"{name}_labelled"], named[name] = named[name], named[name].unconditional()
+        examples = named["encode"].inputs
+        named["predict_proba"] = Function(inference.predict_proba, examples, "probabilities")
+    return named
 
 
 def check(
-    inference: Inference, own: Mapping[str, Function], run: Callable[[str, Arrays], np.ndarray]
+    inference: Inference,
+    signatures: Mapping[str, Function],
+    run: Callable[[str, Arrays], np.ndarray],
 ) -> None:
     """Compares `run(name, inputs)` with the model, on its own draws, in two sizes of batch."""
-    for inputs in _trials(inference, own["sample"]):
-        for name, function in own.items():
+    for inputs in _trials(inference, signatures["sample"]):
+        for name, function in signatures.items():
             given = {spec.name: inputs[spec.name] for spec in function.inputs}
-            expected, found = (
-                function.run(*map(tf.constant, given.values())).numpy(),
-                run(name, given),
-            )
+            expected = function.run(*map(tf.constant, given.values())).numpy()
+            result = run(name, given)
             room = TOLERANCE * max(1, np.nanmax(abs(expected)))
-            wrong = found.shape != expected.shape or ~np.isclose(found, expected, 0, room, True)
+            wrong = result.shape != expected.shape or ~np.isclose(result, expected, 0, room, True)
             # A draw at the very edge of a bin may round the other way.
             if np.mean(wrong) > 0.01 * name.startswith("sample"):
                 raise ValueError(f"The converted `{name}` differs from the model's.")

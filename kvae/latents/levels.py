@@ -11,7 +11,6 @@ from typing import NamedTuple
 import tensorflow as tf
 
 TOP_SIDE = 4  # the most pixels across the thumbnail
-LEAST_SIDE = 8  # of the longer side, for an example to count as an image
 
 
 class Level(NamedTuple):
@@ -25,10 +24,6 @@ class Level(NamedTuple):
     @property
     def group_size(self) -> int:
         return math.prod(self.grid) * self.latents
-
-
-def is_image(shape: Sequence[int]) -> bool:
-    return len(shape) in (2, 3) and max(shape[:2]) >= LEAST_SIDE and min(shape[:2]) > 1
 
 
 def plan(image: tuple[int, int, int], width: int, groups: int, top_latents: int) -> list[Level]:

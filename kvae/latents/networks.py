@@ -9,9 +9,10 @@ import keras
 import tensorflow as tf
 
 from kvae.base.batch import Batch
+from kvae.base.hierarchical import AncestralSample, Choose, Hierarchical
 from kvae.base.parts import register
-from kvae.base.stepwise import Choose, Stepwise, Walk
 from kvae.conditions import Condition
+from kvae.core.anomalies import is_image
 from kvae.latents import levels
 from kvae.latents.bodies import BottomUp, TopDown
 from kvae.latents.levels import Level
@@ -44,7 +45,7 @@ class LadderDecoder(Decoder):
         likelihood, shape = self.likelihood, self.likelihood.data_shape
         size = likelihood.inputs(tf.zeros((1, likelihood.size), likelihood.data_dtype), None).shape
         sides = (1, 1)
-        if levels.is_image(shape) and not isinstance(likelihood, Columns):
+        if is_image(shape) and not isinstance(likelihood, Columns):
             whole = (size[1], *likelihood.heads().values())
             sides = sides if any(n % (shape[0] * shape[1]) for n in whole) else (shape[0], shape[1])
         return levels.plan((*sides, size[1] // math.prod(sides)), **self.sizes)
@@ -82,6 +83,11 @@ class LadderDecoder(Decoder):
         )
         return self.params_from(state, tf.unstack(tf.shape(inputs))[:-1])
 
+    def params_along(
+        self, q: Hierarchical, z: tf.Tensor, condition: tf.Tensor | None, training: bool = False
+    ) -> Params:
+        return q.drawn.params() if q.drawn and q.drawn.z is z else self.params(z, condition)
+
     def params_from(self, state: State, leading: list[tf.Tensor]) -> Params:
         """The canvas goes to the likelihood's first head, if that is laid out as the input is."""
         outputs = [tf.cast(head(state.hidden), tf.float32) for head in self.heads]
@@ -115,6 +121,8 @@ class LadderEncoder(Encoder):
         self.data_shape = self.row_shape = tuple(input_shape[1:])
         self.latent_dim, plan = self.decoder.latent_dim, self.levels
         self.input_size = math.prod(plan[-1].image) + self._condition_size
+        self.hidden_size = max(8 * level.width * math.prod(level.grid) for level in plan)
+        self.heeds_gaps = len(plan) > 1
         self.body.lay_out(plan)
         self.typicality = Typicality(len(plan) + 1)
 
@@ -122,7 +130,11 @@ class LadderEncoder(Encoder):
     def levels(self) -> list[Level]:
         return list(dict.fromkeys(rung.level for rung in self.decoder.body.rungs))
 
-    def gaussian_for(self, batch: Batch, training: bool = False) -> Stepwise:
+    @property
+    def group_sizes(self) -> tuple[int, ...]:
+        return self.decoder.group_sizes
+
+    def gaussian_for(self, batch: Batch, training: bool = False) -> Hierarchical:
         plan, rows = self.levels, tf.shape(batch.x)[0]
         image = tf.reshape(self.likelihood.inputs(batch.x, batch.mask), [-1, *plan[-1].image])
         views = levels.pyramid(image, self._seen(batch.mask, image), plan)
@@ -131,9 +143,9 @@ class LadderEncoder(Encoder):
         )
         condition = tf.zeros((rows, self._condition_size))
         condition += 0.0 if batch.condition is None else batch.condition
-        edges = [0, *itertools.accumulate(self.decoder.group_sizes)]
+        edges = [0, *itertools.accumulate(self.group_sizes)]
 
-        def walk(choose: Choose, draws: int | tf.Tensor) -> Walk:
+        def walk(choose: Choose, draws: int | tf.Tensor) -> AncestralSample:
             def copies(tensor: tf.Tensor) -> tf.Tensor:
                 if isinstance(draws, int) and draws == 1:
                     return tensor
@@ -151,11 +163,13 @@ class LadderEncoder(Encoder):
             copied = {level: tf.nest.map_structure(copies, own) for level, own in below.items()}
             state = self.decoder.body.walk(copies(condition), pick)
             z, loc, scale = (tf.concat(parts, -1) for parts in zip(*found, strict=True))
-            return Walk(z, loc, scale, lambda: self.decoder.params_from(state, [draws, rows]))
+            return AncestralSample(
+                z, loc, scale, lambda: self.decoder.params_from(state, [draws, rows])
+            )
 
-        return Stepwise(walk, batch.x, self.latent_dim)
+        return Hierarchical(walk, batch.x, self.latent_dim)
 
-    def note(self, q: Stepwise, batch: Batch, terms: Mapping[str, tf.Tensor]) -> None:
+    def note(self, q: Hierarchical, batch: Batch, terms: Mapping[str, tf.Tensor]) -> None:
         if q.drawn is not None and "reconstruction" in terms:
             own = profile(q.drawn, self.levels, terms["reconstruction"], batch.mask)
             self.typicality.note(own if batch.classes is None else own[: batch.classes.rows])

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from kvae.base.hierarchical import AncestralSample
 from kvae.base.parts import Part
-from kvae.base.stepwise import Walk
 from kvae.latents.levels import Level
 
 MEMORY, RECENT_SHARE = 4096, 1 / 16  # in rows, and of all rows so far: the less of the two counts
@@ -13,7 +13,7 @@ LEAST_VARIANCE = 1e-3
 
 
 def profile(
-    walk: Walk, levels: Sequence[Level], log_likelihood: tf.Tensor, mask: tf.Tensor
+    walk: AncestralSample, levels: Sequence[Level], log_likelihood: tf.Tensor, mask: tf.Tensor
 ) -> tf.Tensor:
     """[B, levels + 1]: the log of each level's KL, and log p(x|z) for one value.
 

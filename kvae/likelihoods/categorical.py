@@ -9,11 +9,10 @@ from tensorflow_probability import distributions as tfd
 
 from kvae.base import noise
 from kvae.base.arguments import whole_number
+from kvae.base.limits import MOST_CLASSES
 from kvae.base.parts import register
 from kvae.base.summary import Summary
 from kvae.likelihoods.base import Likelihood, Params
-
-MOST_CLASSES = 10_000
 
 
 @register

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
+from kvae.base.batch import Batch
 from kvae.base.parts import register
 from kvae.conditions import Condition
 from kvae.likelihoods import Columns
@@ -43,6 +44,21 @@ class Decoder(Network):
         self, z: tf.Tensor, condition: tf.Tensor | None = None, training: bool = False
     ) -> tfd.Distribution:
         return self.likelihood.distribution(self.params_for(z, condition, training))
+
+    def log_prob(
+        self, batch: Batch, q: tfd.Distribution, z: tf.Tensor, training: bool = False
+    ) -> tf.Tensor:
+        """log p(x|z) [K, B] for z [K, B, J], which may be draws from `q`. Gaps play no part."""
+        params = self.params_along(q, z, batch.condition, training)
+        if training:
+            params = self.likelihood.for_training(params, batch.mask)
+        return tf.reduce_sum(self.likelihood.log_prob_of_seen(params, batch.x, batch.mask), -1)
+
+    def params_along(
+        self, q: tfd.Distribution, z: tf.Tensor, condition: tf.Tensor | None, training: bool = False
+    ) -> Params:
+        """`params`, for a decoder that can reuse what `q` computed in drawing z."""
+        return self.params(z, condition, training)
 
     def params_for(self, z: tf.Tensor, y: tf.Tensor | None, training: bool = False) -> Params:
         return self.params(z, self.condition_features(y), training)

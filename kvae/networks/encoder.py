@@ -24,6 +24,9 @@ MIN_SCALE = 1e-6
 class Encoder(Network):
     """Maps x [B, ...] to q(z|x), with batch shape [B] and event shape [latent_dim]."""
 
+    heeds_gaps = False  # whether q widens by itself where values are missing
+    hidden_size = 0  # the most values in one of its arrays for one example, if that is many
+
     def __init__(
         self,
         body: keras.Layer,
@@ -60,7 +63,15 @@ class Encoder(Network):
     def call(
         self, x: tf.Tensor, condition: tf.Tensor | None = None, training: bool = False
     ) -> tfd.Distribution:
-        return self.posterior.distribution(self.gaussian_for(self.batch(x, condition), training))
+        return self.distribution(self.batch(x, condition), training)
+
+    def distribution(self, batch: Batch, training: bool = False) -> tfd.Distribution:
+        return self.posterior.distribution(self.gaussian_for(batch, training))
+
+    @property
+    def group_sizes(self) -> tuple[int, ...]:
+        """The latents in each group that is drawn given the groups before it."""
+        return (self.latent_dim,)
 
     def batch(
         self,

@@ -3,16 +3,21 @@
 import abc
 import numbers
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
+
+from kvae.base.parts import Settings
+
+if TYPE_CHECKING:
+    from kvae.objectives.elbo import ELBO
 
 LogLikelihood = Callable[[tf.Tensor], tf.Tensor]  # z [K, B, J] -> log p(x|z) [K, B]
 Terms = dict[str, tf.Tensor]  # each [B]
 
 
-class Objective(abc.ABC):
+class Objective(Settings, abc.ABC):
     """What training minimises. It sees distributions, and never the model or the data."""
 
     #: The terms that are logged beside the loss. `elbo` is always the true bound.
@@ -41,14 +46,10 @@ class Objective(abc.ABC):
         """Returns the objective for a model whose KL has a closed form or not, or refuses it."""
         return self
 
+    def as_classic(self) -> "ELBO | None":
+        """Itself, if its loss only weighs the two terms of the ELBO with the analytic KL."""
+        return None
+
     def constants(self) -> dict[str, object]:
         """The settings that tracing freezes. A change to one of them makes the model trace anew."""
         return {k: v for k, v in vars(self).items() if isinstance(v, numbers.Real | str | None)}
-
-    def get_config(self) -> dict[str, Any]:
-        """The constructor's arguments. By default, every attribute of the instance."""
-        return dict(vars(self))
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**config)

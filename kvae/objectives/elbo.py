@@ -3,14 +3,13 @@
 import copy
 from typing import Any, Self
 
-import keras
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
 from kvae.base import noise
 from kvae.base.arguments import real_number, whole_number
+from kvae.base.hierarchical import kl_of_each
 from kvae.base.parts import register
-from kvae.base.stepwise import kl_of_each
 from kvae.objectives.base import LogLikelihood, Objective, Terms
 
 
@@ -57,10 +56,9 @@ class ELBO(Objective):
 
     @beta.setter
     def beta(self, value: float) -> None:
-        own = isinstance(value, tf.Variable | keras.Variable)  # which its owner goes on assigning
-        self._beta = value if own else real_number("beta", value, zero=True)
+        self._beta = real_number("beta", value, zero=True)
         if self._live_beta is not None:
-            self._live_beta.assign(float(value))
+            self._live_beta.assign(self._beta)
 
     def __call__(
         self,
@@ -76,20 +74,25 @@ class ELBO(Objective):
             kl = tf.reduce_mean(log_q - prior.log_prob(z), 0)
         else:
             kl = tfd.kl_divergence(q, prior)
-        loss = self._weight(step) * self._charged(kl, q, prior) - reconstruction
-        return {
-            "loss": loss,
-            "elbo": reconstruction - kl,
-            "reconstruction": reconstruction,
-            "kl": kl,
-        }
+        return self.weigh(reconstruction, kl, q, prior, step)
 
-    def _weight(self, step: tf.Tensor | None) -> tf.Tensor:
-        live = self._live_beta is not None and isinstance(self.beta, float)
-        beta = tf.convert_to_tensor(self._live_beta if live else self.beta)
-        if step is None or not self.warmup_steps:
-            return beta
-        return beta * tf.minimum(tf.cast(step + 1, tf.float32) / self.warmup_steps, 1.0)
+    def as_classic(self) -> Self | None:
+        return self if self.kl == "analytic" and type(self).__call__ is ELBO.__call__ else None
+
+    def weigh(
+        self,
+        reconstruction: tf.Tensor,
+        kl: tf.Tensor,
+        q: tfd.Distribution,
+        prior: tfd.Distribution,
+        step: tf.Tensor | None,
+    ) -> Terms:
+        """The bound and its terms, and the loss: by default, minus the bound."""
+        beta = self.beta if self._live_beta is None else self._live_beta
+        if step is not None and self.warmup_steps:
+            beta = beta * tf.minimum(tf.cast(step + 1, tf.float32) / self.warmup_steps, 1.0)
+        terms = {"elbo": reconstruction - kl, "reconstruction": reconstruction, "kl": kl}
+        return {"loss": beta * self._charged(kl, q, prior) - reconstruction, **terms}
 
     def _charged(self, kl: tf.Tensor, q: tfd.Distribution, prior: tfd.Distribution) -> tf.Tensor:
         """The KL [B], with a constant in place of each group of latents within its allowance."""
@@ -111,15 +114,15 @@ class ELBO(Objective):
             )
         settled = copy.copy(self)
         settled.kl = self.kl or ("analytic" if closed_form_kl else "monte_carlo")
-        settled._live_beta = tf.Variable(float(self.beta), trainable=False)
+        settled._live_beta = tf.Variable(self.beta, trainable=False)
         return settled
 
     def constants(self) -> dict[str, object]:
         constants = super().constants()
         if type(self) is ELBO:  # a subclass may read `beta` as a number
-            constants["_beta"] = type(self.beta)
+            del constants["_beta"]
         return constants
 
     def get_config(self) -> dict[str, Any]:
-        config = {**super().get_config(), "beta": float(self.beta)}
+        config = {**super().get_config(), "beta": self.beta}
         return {name: value for name, value in config.items() if not name.endswith("_beta")}

@@ -161,7 +161,7 @@ def _or_typical(model: VAE, condition: Any, count: int) -> Any:
 def _first(model: VAE, x: Any, condition: Any, count: int) -> tuple[np.ndarray, Any]:
     """The first `count` rows of any input, and their conditions, guessed where unknown."""
     evaluator, batches = evaluator_of(model), []
-    source = evaluator.door.source(x, condition)
+    source = evaluator.adapter.source(x, condition)
     for rows in source.batches():
         batches.append(rows)
         if sum(len(rows.x) for rows in batches) >= count:
@@ -176,7 +176,7 @@ def _spread_of(model: VAE, x: Any, condition: Any) -> np.ndarray:
     z = np.empty((0, model.latent_dim)) if x is None else model.encode(x, condition=condition)
     if len(z) >= 20:
         return z
-    return np.concatenate([z, evaluator_of(model).inference.latents(4096, noise.make_seed(0))])
+    return np.concatenate([z, evaluator_of(model).inference.sample_prior(4096, noise.make_seed(0))])
 
 
 def as_images(images: Any) -> np.ndarray:

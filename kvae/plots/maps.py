@@ -26,7 +26,7 @@ def anomalies(model: VAE, x: Any, n: int = 8, *, condition: Any = None) -> Figur
     worst, kept = np.empty(0), list[Rows]()
     places, seen = np.empty(0, int), 0
     # In one pass, since a dataset may come in another order each time.
-    for rows in evaluator.door.source(x, condition).batches():
+    for rows in evaluator.adapter.source(x, condition).batches():
         scores = np.concatenate(
             [worst, model.anomaly_score(rows.x, condition=rows.y, verbose=False)]
         )

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
@@ -11,19 +11,6 @@ from kvae.base.parts import Part
 
 # The encoder's Gaussian, as a function of what its body sees.
 Encode = Callable[[tf.Tensor], tfd.Distribution]
-Features = Callable[[tf.Tensor], tf.Tensor]  # [B, C] of a condition y
-
-
-class Conditioned(Protocol):
-    """A prior for some rows, whose conditions it may depend on. `Prior` explains the methods."""
-
-    def distribution(self, encode: Encode) -> tfd.Distribution: ...
-    def sample(self, encode: Encode, n: tf.Tensor, seed: tf.Tensor) -> tf.Tensor: ...
-    def tempered(
-        self, encode: Encode, n: tf.Tensor, seed: tf.Tensor, heat: tf.Tensor
-    ) -> tf.Tensor: ...
-    def from_noise(self, encode: Encode, eps: tf.Tensor, u: tf.Tensor) -> tf.Tensor: ...
-    def plain_log_prob(self, encode: Encode, z: tf.Tensor) -> tf.Tensor: ...
 
 
 class Prior(Part, abc.ABC):
@@ -40,19 +27,13 @@ class Prior(Part, abc.ABC):
     def distribution(self, encode: Encode) -> tfd.Distribution:
         """The prior, with event shape [J] and no batch shape."""
 
-    def given(self, y: tf.Tensor | None, features: Features = tf.identity) -> Conditioned:
-        """p(z|y), which for most priors is p(z)."""
-        return self
-
-    def sample(self, encode: Encode, n: Any, seed: tf.Tensor) -> tf.Tensor:
-        """Draws z [n, J]."""
-        # TFP cannot draw nothing.
-        return self.distribution(encode).sample(tf.maximum(n, 1), seed=seed)[:n]
-
-    def tempered(self, encode: Encode, n: Any, seed: tf.Tensor, heat: tf.Tensor) -> tf.Tensor:
-        """`sample`, with `heat` times the spread. By default that is about the prior's mean."""
-        mean = tf.reduce_mean(self.sample(encode, 4096, tf.constant([0, 0])), 0)
-        return mean + heat * (self.sample(encode, n, seed) - mean)
+    def sample(self, encode: Encode, n: Any, seed: tf.Tensor, temperature: Any = None) -> tf.Tensor:
+        """Draws z [n, J]. A `temperature` multiplies the spread, by default about the mean."""
+        z = self.distribution(encode).sample(tf.maximum(n, 1), seed=seed)[:n]  # TFP cannot draw 0
+        if temperature is None:
+            return z
+        mean = tf.reduce_mean(self.distribution(encode).sample(4096, seed=tf.constant([0, 0])), 0)
+        return mean + temperature * (z - mean)
 
     def from_noise(self, encode: Encode, eps: tf.Tensor, u: tf.Tensor) -> tf.Tensor:
         """`sample`, from normal `eps` [n, J] and uniform `u` [n, 1]. Some exports need it."""
@@ -61,3 +42,7 @@ class Prior(Part, abc.ABC):
     def plain_log_prob(self, encode: Encode, z: tf.Tensor) -> tf.Tensor:
         """log p(z). LiteRT cannot convert float64, and garbles TFP's own Gaussian density."""
         return self.distribution(encode).log_prob(z)
+
+
+def tempered(eps: tf.Tensor, temperature: tf.Tensor | None) -> tf.Tensor:
+    return eps if temperature is None else temperature * eps

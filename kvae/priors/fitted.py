@@ -1,8 +1,8 @@
 """The prior that `VAE.fit_prior` makes: a mixture of Gaussians with full covariances."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Self
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -10,9 +10,11 @@ import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
 from kvae.base import noise, spans
+from kvae.base.hierarchical import log_density
 from kvae.base.mixtures import Gaussians
-from kvae.base.stepwise import log_density
-from kvae.priors.base import Encode, Features, Prior
+from kvae.priors.base import Encode, Prior, tempered
+
+Features = Callable[[tf.Tensor], tf.Tensor]  # [B, C] of a condition y
 
 
 class FittedPrior(Prior):
@@ -66,17 +68,13 @@ class ConditionedMixture:
         mixture.source = self
         return mixture
 
-    def sample(self, encode: Encode, n: int | tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        return self.tempered(encode, n, seed, 1.0)
-
-    def tempered(
-        self, encode: Encode, n: int | tf.Tensor, seed: tf.Tensor, heat: tf.Tensor
-    ) -> tf.Tensor:
+    def sample(self, encode: Encode, n: Any, seed: tf.Tensor, temperature: Any = None) -> tf.Tensor:
         def chunk(eps: tf.Tensor, u: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
             return self.prior.given(y, self.features).from_noise(encode, eps, u)
 
         size = self.prior.latent_dim
-        eps, u = heat * noise.normal([n, size], seed), noise.uniform([n, 1], noise.fold(seed, 0))
+        eps = tempered(noise.normal([n, size], seed), temperature)
+        u = noise.uniform([n, 1], noise.fold(seed, 0))
         return spans.over_rows(chunk, 1024, tf.TensorSpec((None, size)), eps, u, self.y)
 
     def from_noise(self, encode: Encode, eps: tf.Tensor, u: tf.Tensor) -> tf.Tensor:

@@ -7,9 +7,9 @@ from tensorflow_probability import distributions as tfd
 
 from kvae.base import spans
 from kvae.base.flows import Flow
+from kvae.base.hierarchical import log_density
 from kvae.base.parts import register
-from kvae.base.stepwise import log_density
-from kvae.priors.base import Encode, Prior
+from kvae.priors.base import Encode, Prior, tempered
 from kvae.priors.normal import standard_normal
 
 
@@ -24,13 +24,10 @@ class FlowPrior(Flow, Prior):
     def distribution(self, encode: Encode) -> tfd.Distribution:
         return tfd.TransformedDistribution(standard_normal(self.latent_dim), self.bijector())
 
-    def sample(self, encode: Encode, n: Any, seed: tf.Tensor) -> tf.Tensor:
-        return self.tempered(encode, n, seed, 1.0)
-
-    def tempered(self, encode: Encode, n: Any, seed: tf.Tensor, heat: tf.Tensor) -> tf.Tensor:
-        base = heat * standard_normal(self.latent_dim).sample(tf.maximum(n, 1), seed=seed)[:n]
+    def sample(self, encode: Encode, n: Any, seed: tf.Tensor, temperature: Any = None) -> tf.Tensor:
+        base = standard_normal(self.latent_dim).sample(tf.maximum(n, 1), seed=seed)[:n]
         spec = tf.TensorSpec((None, self.latent_dim))
-        return spans.over_rows(self.bijector().forward, 1024, spec, base)
+        return spans.over_rows(self.bijector().forward, 1024, spec, tempered(base, temperature))
 
     def from_noise(self, encode: Encode, eps: tf.Tensor, u: tf.Tensor) -> tf.Tensor:
         return self.bijector().forward(eps)

@@ -10,10 +10,10 @@ from tensorflow_probability import distributions as tfd
 
 from kvae.base import noise
 from kvae.base.arguments import whole_number
+from kvae.base.hierarchical import log_density
 from kvae.base.parts import register
 from kvae.base.special import softplus
-from kvae.base.stepwise import log_density
-from kvae.priors.base import Encode, Prior
+from kvae.priors.base import Encode, Prior, tempered
 
 MIN_SCALE = 1e-3
 
@@ -46,25 +46,22 @@ class Mixture(Prior):
         """The components' logits [M], means [M, J] and scales [M, J]."""
 
     def distribution(self, encode: Encode) -> tfd.Distribution:
-        return GaussianMixture(*map(tf.convert_to_tensor, self._parameters(encode)))
+        return GaussianMixture(*self._parameters(encode))
 
-    def sample(self, encode: Encode, n: Any, seed: tf.Tensor) -> tf.Tensor:
-        return self.tempered(encode, n, seed, 1.0)
-
-    def tempered(self, encode: Encode, n: Any, seed: tf.Tensor, heat: tf.Tensor) -> tf.Tensor:
+    def sample(self, encode: Encode, n: Any, seed: tf.Tensor, temperature: Any = None) -> tf.Tensor:
         # TFP would draw from all M components for each z.
         logits, loc, scale = self._parameters(encode)
-        chosen = noise.categorical(tf.convert_to_tensor(logits)[None], n, noise.fold(seed, 0))[0]
-        eps = heat * noise.normal([n, self.latent_dim], seed)
+        chosen = noise.categorical(logits[None], n, noise.fold(seed, 0))[0]
+        eps = tempered(noise.normal([n, self.latent_dim], seed), temperature)
         return tf.gather(loc, chosen) + tf.gather(scale, chosen) * eps
 
     def from_noise(self, encode: Encode, eps: tf.Tensor, u: tf.Tensor) -> tf.Tensor:
-        logits, loc, scale = map(tf.convert_to_tensor, self._parameters(encode))
+        logits, loc, scale = self._parameters(encode)
         chosen = tf.cast(noise.pick(logits, u), tf.int32)
         return tf.gather(loc, chosen) + tf.gather(scale, chosen) * eps
 
     def plain_log_prob(self, encode: Encode, z: tf.Tensor) -> tf.Tensor:
-        logits, loc, scale = map(tf.convert_to_tensor, self._parameters(encode))
+        logits, loc, scale = self._parameters(encode)
         each = log_density((z[..., None, :] - loc) / scale, scale)
         return tf.reduce_logsumexp(tf.nn.log_softmax(logits) + each, -1)
 
@@ -87,11 +84,8 @@ class MixturePrior(Mixture):
         self.scale = self.add_weight(shape, "zeros", name="scale")
 
     def _parameters(self, encode: Encode) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        return (
-            self.logits.value,
-            self.loc.value,
-            softplus(tf.convert_to_tensor(self.scale)) + MIN_SCALE,
-        )
+        logits, loc, scale = map(tf.convert_to_tensor, (self.logits, self.loc, self.scale))
+        return logits, loc, softplus(scale) + MIN_SCALE
 
 
 @register

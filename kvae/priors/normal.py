@@ -5,9 +5,9 @@ from typing import Any
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
+from kvae.base.hierarchical import log_density
 from kvae.base.parts import register
-from kvae.base.stepwise import log_density
-from kvae.priors.base import Encode, Prior
+from kvae.priors.base import Encode, Prior, tempered
 
 
 @register
@@ -19,8 +19,8 @@ class NormalPrior(Prior):
     def distribution(self, encode: Encode) -> tfd.Distribution:
         return standard_normal(self.latent_dim)
 
-    def tempered(self, encode: Encode, n: Any, seed: tf.Tensor, heat: tf.Tensor) -> tf.Tensor:
-        return heat * self.sample(encode, n, seed)
+    def sample(self, encode: Encode, n: Any, seed: tf.Tensor, temperature: Any = None) -> tf.Tensor:
+        return tempered(super().sample(encode, n, seed), temperature)
 
     def from_noise(self, encode: Encode, eps: tf.Tensor, u: tf.Tensor) -> tf.Tensor:
         return eps

@@ -8,11 +8,11 @@ import tensorflow as tf
 
 from kvae.base import spans
 from kvae.model import VAE
-from kvae.series import linear, network
-from kvae.series.linear import Path, Windows
+from kvae.series import autoregression, network
+from kvae.series.autoregression import Autoregression, Windows
 from kvae.series.log import Layout, Log
 from kvae.series.network import Step
-from kvae.series.past import Course, Track
+from kvae.series.seasonal import Deviations, SeasonalProfile
 
 MOST_ROWS, MOST_VALUES = 50_000, 2**23  # that training takes, and in their windows
 CHUNK_CELLS = 2**14
@@ -24,19 +24,21 @@ class Dynamics:
     shocks: [C, C], the correlation between the channels' errors in one row.
     """
 
-    course: Course
-    paths: dict[str, Path]
+    course: SeasonalProfile
+    paths: dict[str, Autoregression]
     shocks: np.ndarray
     vae: VAE
 
     @classmethod
     def of(cls, layout: Layout, log: Log, seed: int, most_steps: int | None, verbose: bool) -> Self:
-        course = Course.of(layout, log)
+        course = SeasonalProfile.of(layout, log)
         track, random = course.track(log), np.random.default_rng(seed)
         rows = random.permutation(np.flatnonzero(~np.isnan(log.cells).all(1))).astype("int32")
         few = rows[: min(MOST_ROWS, MOST_VALUES // (len(course.lags) * len(course.owners)))]
         tame = _tamed(course.window(track, few).numpy())
-        paths = linear.paths(course, Windows(tame, linear.drifts(track.values.numpy(), log.tracks)))
+        paths = autoregression.paths(
+            course, Windows(tame, autoregression.drifts(track.values.numpy(), log.tracks))
+        )
 
         def steps(own: np.ndarray) -> tuple[Step, tf.Tensor]:
             window = course.window(track, own)
@@ -62,7 +64,7 @@ class Dynamics:
     def chunk_rows(self) -> int:
         return CHUNK_CELLS // max(len(self.course.owners), 8)
 
-    def surprises(self, track: Track) -> tf.Tensor:
+    def surprises(self, track: Deviations) -> tf.Tensor:
         """[N, 2 x paths, columns]: each path's error in deviations, and then its square.
 
         A category has only the square, which is twice its cost in nats under the VAE. Numbers
@@ -85,7 +87,7 @@ class Dynamics:
         spec = tf.TensorSpec((None, 2 * len(self.paths), columns), tf.float64)
         return spans.over_rows(chunk, self.chunk_rows, spec, tf.range(tf.shape(track.ticks)[0]))
 
-    def expected(self, track: Track) -> tf.Tensor:
+    def expected(self, track: Deviations) -> tf.Tensor:
         """[N, 2, numbers]: each number's mean and deviation given its past, in standard units."""
 
         def chunk(rows: tf.Tensor) -> tf.Tensor:
@@ -115,13 +117,13 @@ class Dynamics:
         return np.concatenate(found)
 
     def advance(
-        self, track: Track, rows: tf.Tensor, window: tf.Tensor, seed: tf.Tensor
+        self, track: Deviations, rows: tf.Tensor, window: tf.Tensor, seed: tf.Tensor
     ) -> tf.Tensor:
         """Draws the values [rows, C] that begin `window`: categories first, then numbers."""
         course, near = self.course, self.paths["near"]
         blank = tf.concat([window[:, :1] * np.nan, window[:, 1:]], 1)
 
-        def drawn(window: tf.Tensor) -> tuple[linear.Prediction, tf.Tensor]:
+        def drawn(window: tf.Tensor) -> tuple[autoregression.Prediction, tf.Tensor]:
             predicted = near(window)
             condition = network.step(course, track, rows, window, predicted).condition
             return predicted, tf.gather(
@@ -133,7 +135,7 @@ class Dynamics:
         states = tf.where(is_number, np.float64("nan"), flags - tf.gather(track.usual, rows))
         if self.count and not is_number.all():
             predicted, x = drawn(tf.concat([states[:, None], window[:, 1:]], 1))
-        scale = tf.where(predicted.scale > linear.UNKNOWN, np.float64(1), predicted.scale)
+        scale = tf.where(predicted.scale > autoregression.UNKNOWN, np.float64(1), predicted.scale)
         return tf.where(is_number, predicted.mean + scale * x, states)
 
 

@@ -7,10 +7,10 @@ from kvae.columns import Column, Number
 from kvae.columns.frames import ordinary
 from kvae.series import clock, cycles
 from kvae.series.log import Layout, Log
-from kvae.series.past import Course
+from kvae.series.seasonal import SeasonalProfile
 
 
-def summary(layout: Layout, course: Course, context: int) -> pd.DataFrame:
+def summary(layout: Layout, course: SeasonalProfile, context: int) -> pd.DataFrame:
     named = [name for name, period in cycles.CALENDAR.items() if period in course.periods]
     found = ", ".join(named or [f"{turn} steps" for turn in course.turns]) or "none"
     name = layout.clock.name

@@ -1,6 +1,5 @@
 """`SeriesModel`. docs/series.md explains the method."""
 
-import random
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
@@ -9,7 +8,7 @@ import pandas as pd
 import tensorflow as tf
 
 from kvae.base import noise
-from kvae.base.arguments import real_number, whole_number
+from kvae.base.arguments import real_number, seed_or_random, whole_number
 from kvae.base.files import PathLike
 from kvae.evaluation.chunks import Compiled
 from kvae.export import saved_model
@@ -19,9 +18,9 @@ from kvae.series.clock import Times
 from kvae.series.dynamics import Dynamics
 from kvae.series.forecasting import Forecast
 from kvae.series.log import Layout, Log
-from kvae.series.past import Track
-from kvae.series.scoring import Norms
-from kvae.series.storage import Fitted
+from kvae.series.scoring import Calibration
+from kvae.series.seasonal import Deviations
+from kvae.series.storage import FittedSeries
 
 
 class SeriesModel:
@@ -33,9 +32,9 @@ class SeriesModel:
     """
 
     def __init__(self, seed: int | None = None, types: Mapping[Any, str] | None = None) -> None:
-        self.seed = random.getrandbits(31) if seed is None else whole_number("seed", seed, least=0)
+        self.seed = seed_or_random(seed)
         self._types = dict(types or {})
-        self._fitted: Fitted | None = None
+        self._fitted: FittedSeries | None = None
         self._traces: dict[str, Compiled] = {}
 
     def fit(
@@ -61,12 +60,14 @@ class SeriesModel:
         layout.schema.warn_of_ignored()
         log = layout.read(table)
         dynamics = Dynamics.of(layout, log, self.seed, steps, verbose)
-        self._fitted = Fitted(layout, dynamics, Norms.of(dynamics, dynamics.course.track(log)))
+        self._fitted = FittedSeries(
+            layout, dynamics, Calibration.of(dynamics, dynamics.course.track(log))
+        )
         self._traces = {}
         return self
 
     @property
-    def _state(self) -> Fitted:
+    def _state(self) -> FittedSeries:
         if self._fitted is None:
             raise RuntimeError("The model has seen no series yet. Call `fit` first.")
         return self._fitted
@@ -232,7 +233,7 @@ class SeriesModel:
         each = draws * len(np.unique(log.tracks)) * len(layout.owners)
         whole_number("steps", steps, most=max(forecasting.MOST_VALUES // each, 0))
 
-        def advance(track: Track, rows: Any, window: Any, key: Any, number: Any) -> tf.Tensor:
+        def advance(track: Deviations, rows: Any, window: Any, key: Any, number: Any) -> tf.Tensor:
             return dynamics.advance(track, rows, window, noise.fold(key, number))
 
         log, future = forecasting.with_future(layout, log, steps)

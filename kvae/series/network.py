@@ -10,15 +10,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 from scipy import special, stats
-from tqdm.auto import tqdm
 
 from kvae import likelihoods
 from kvae.base import noise
 from kvae.evaluation.evaluator import evaluator_of
 from kvae.model import VAE
 from kvae.networks import MLP
-from kvae.series.linear import Prediction
-from kvae.series.past import Course, Track
+from kvae.series.autoregression import Prediction
+from kvae.series.seasonal import Deviations, SeasonalProfile
+from kvae.training.rounds import Rounds
 
 DRAWS = 8  # of z, over which a row's expected value and spread are averaged
 WILD = 8.0  # deviations, to which training cuts an error
@@ -34,7 +34,7 @@ class Step(NamedTuple):
 
 
 def step(
-    course: Course, track: Track, rows: tf.Tensor, window: tf.Tensor, near: Prediction
+    course: SeasonalProfile, track: Deviations, rows: tf.Tensor, window: tf.Tensor, near: Prediction
 ) -> Step:
     count = int((course.labels < 0).sum())
     errors = ((window[:, 0] - near.mean) / near.scale)[:, :count]
@@ -75,29 +75,20 @@ def fit(data: Step, classes: list[int], seed: int, most_steps: int | None, verbo
     vae.adapt(x, y)
     held = np.arange(len(x)) * 25 // len(x) % 5 == 3
     some = np.random.default_rng(seed).choice(np.flatnonzero(held), 2048)
-    rounds = -(-steps // ROUND_STEPS)
-    with tqdm(total=rounds, desc="fit", unit="round", disable=not verbose) as bar:
 
-        def validate(epoch: int, logs: dict[str, float]) -> None:
-            """Eagerly, since tracing would take longer."""
-            inference, key = evaluator_of(vae).inference, noise.make_seed(0)
-            joint, q, _ = inference.infer(inference.observe(x[some], y[some], key))
-            terms = vae.objective(q, joint.prior, joint.log_likelihood, key)
-            logs["val_loss"] = -float(tf.reduce_mean(terms["elbo"]))
-            bar.update()
+    def held_out_loss() -> float:
+        """Eagerly, since tracing would take longer."""
+        inference, key = evaluator_of(vae).inference, noise.make_seed(0)
+        joint = inference.infer(inference.observe(x[some], y[some], key))
+        terms = vae.objective(joint.q, joint.prior, joint.log_likelihood, key)
+        return -float(tf.reduce_mean(terms["elbo"]))
 
-        callbacks = [
-            keras.callbacks.LambdaCallback(on_epoch_end=validate),
-            keras.callbacks.EarlyStopping(patience=PATIENCE, restore_best_weights=True),
-        ]
-        pace = min(ROUND_STEPS, steps)
-        vae.fit(x[~held], y[~held], BATCH_SIZE, rounds, 0, callbacks, steps_per_epoch=pace)
-        bar.total = bar.n
-    vae.compile()  # drops the optimiser's state
+    rounds = Rounds(steps, ROUND_STEPS, PATIENCE, verbose)
+    rounds.train(vae, held_out_loss, x=x[~held], y=y[~held], batch_size=BATCH_SIZE)
     return vae
 
 
-class Outlook(NamedTuple):
+class Predictive(NamedTuple):
     """p(row | its past), summed up for each column."""
 
     mean: tf.Tensor  # [rows, numbers], of the errors
@@ -105,7 +96,7 @@ class Outlook(NamedTuple):
     costs: tf.Tensor  # [rows, categories]: minus the log-probability of each code
 
 
-def outlook(vae: VAE, data: Step, count: int) -> Outlook:
+def outlook(vae: VAE, data: Step, count: int) -> Predictive:
     """Averages over fixed values of z, so that a row's result depends on nothing else."""
     grid = stats.qmc.LatinHypercube(vae.latent_dim, scramble=False, seed=0).random(DRAWS)
     z = special.ndtri(grid).astype("float32")[:, None] + tf.zeros_like(data.x[:, :1])
@@ -124,7 +115,7 @@ def outlook(vae: VAE, data: Step, count: int) -> Outlook:
             cost = np.log(DRAWS) - tf.reduce_logsumexp(log_p, 0)
             costs.append(tf.where(tf.math.is_nan(codes), codes, tf.where(fits, cost, UNSEEN_COST)))
     found = mean, tf.sqrt(variance), tf.concat(costs, 1)
-    return Outlook(*(tf.cast(each, tf.float64) for each in found))
+    return Predictive(*(tf.cast(each, tf.float64) for each in found))
 
 
 def draw(vae: VAE, condition: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:

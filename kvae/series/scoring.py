@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from kvae.series.clock import TICKS
 from kvae.series.dynamics import Dynamics
-from kvae.series.past import Track, from_rows, latest
+from kvae.series.seasonal import Deviations, from_rows, latest
 
 MEMORY, WINDOW = 12, 40  # in steps, over which a surprise fades; and the rows that it lasts for
 LEAST_SPREAD = math.sqrt(1 / MEMORY)  # what the squares of Gaussian errors give
@@ -16,7 +16,7 @@ STUCK, MOST_STUCK = 6.0, 4.0  # the score for each further longest run, and the 
 LEVELS = np.linspace(0, 1, 2001)
 
 
-class Norms(NamedTuple):
+class Calibration(NamedTuple):
     """What the training rows gave.
 
     Attributes:
@@ -34,7 +34,7 @@ class Norms(NamedTuple):
     rows: np.ndarray
 
     @classmethod
-    def of(cls, dynamics: Dynamics, track: Track) -> Self:
+    def of(cls, dynamics: Dynamics, track: Deviations) -> Self:
         surprises = dynamics.surprises(track)
         capped = np.ma.masked_invalid(np.clip(surprises, -25, 25))
         means = capped.mean(0).filled(0)
@@ -52,15 +52,15 @@ class Norms(NamedTuple):
         scores = _total(norms._of_columns(track, surprises))
         return norms._replace(scores=np.quantile(scores, LEVELS))
 
-    def _of_columns(self, track: Track, surprises: tf.Tensor) -> tf.Tensor:
+    def _of_columns(self, track: Deviations, surprises: tf.Tensor) -> tf.Tensor:
         excess = _sized(_lasting(track.ticks, surprises - self.means) - self.medians) / self.spreads
         stuck = STUCK * tf.clip_by_value(_runs(track) / self.runs - 1, 0, MOST_STUCK)
         return tf.math.softplus(2 * tf.reduce_max(excess, 1)) / 2 + stuck
 
-    def score(self, dynamics: Dynamics, track: Track) -> tf.Tensor:
+    def score(self, dynamics: Dynamics, track: Deviations) -> tf.Tensor:
         return _total(self._of_columns(track, dynamics.surprises(track)))
 
-    def blame(self, dynamics: Dynamics, track: Track) -> tf.Tensor:
+    def blame(self, dynamics: Dynamics, track: Deviations) -> tf.Tensor:
         """[N, columns]: how far the score falls when a column is hidden, past and present."""
         count, nan = track.cells.shape[1], np.float64("nan")
 
@@ -126,7 +126,7 @@ def _lasting(ticks: tf.Tensor, excess: tf.Tensor) -> tf.Tensor:
     return total / tf.maximum(weights, MEMORY)
 
 
-def _runs(track: Track) -> tf.Tensor:
+def _runs(track: Deviations) -> tf.Tensor:
     """[N, columns]: how many readings before each were the very same. Gaps are passed over."""
     cells, seen = track.cells, ~tf.math.is_nan(track.cells)
     before = tf.pad(latest(seen), [[1, 0], [0, 0]], constant_values=-1)[:-1]

@@ -8,24 +8,24 @@ import tensorflow as tf
 from kvae.export import saved_model as export
 from kvae.series.clock import MOST_STEPS, TICKS
 from kvae.series.log import APART
-from kvae.series.storage import Fitted
-from kvae.tables import raw
+from kvae.series.storage import FittedSeries
+from kvae.tables.export import inputs
 
 OFFSET = "utc_offset"
 
 
-def endpoints(fitted: Fitted) -> dict[str, export.Scoring]:
+def endpoints(fitted: FittedSeries) -> dict[str, export.Scoring]:
     (layout, dynamics, norms), clock, group = fitted, fitted.layout.clock, fitted.layout.group
     named = [column for column in (clock.column, group, *layout.schema.columns) if column]
-    specs = {str(column.name): raw.spec(column) for column in named}
+    specs = {str(column.name): inputs.spec(column) for column in named}
     if is_zoned := bool(getattr(clock.column, "zone", None)):
         specs[OFFSET] = tf.TensorSpec((None,), tf.float64)
 
     def score(columns: Mapping[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-        cells = tf.stack([raw.numbers(c, columns[str(c.name)]) for c in layout.columns], 1)
+        cells = tf.stack([inputs.numbers(c, columns[str(c.name)]) for c in layout.columns], 1)
         tracks = machines = tf.zeros_like(cells[:, 0], tf.int32)
         if group is not None:
-            codes = raw.numbers(group, names := columns[str(group.name)])
+            codes = inputs.numbers(group, names := columns[str(group.name)])
             codes = export.checked(codes, tf.reduce_all(codes >= 0), "A row names no machine.")
             machines, tracks = tf.cast(codes, tf.int32), tf.unique(names).idx
         if clock.column is None:

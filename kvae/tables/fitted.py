@@ -13,22 +13,23 @@ from kvae.base.text import printable
 from kvae.columns import Gap, Number, Schema
 from kvae.columns.frames import spread_out
 from kvae.export.saved_model import Endpoint, Scoring
-from kvae.tables import serving, training
-from kvae.tables.anomalies import Scorer, Usual
-from kvae.tables.conditions import Conditions, Given
-from kvae.tables.costs import Costs
-from kvae.tables.filling import Filler, hidden
-from kvae.tables.forest import Forest
-from kvae.tables.network import TableVAE
+from kvae.tables.anomalies.covariance import MinCovDet
+from kvae.tables.anomalies.forest import Forest
+from kvae.tables.anomalies.score import RobustScaler, Scorer
+from kvae.tables.completion.conditions import Conditions, Given
+from kvae.tables.completion.imputation import Imputer, hidden
+from kvae.tables.completion.sampling import Sampler
+from kvae.tables.export import endpoints
+from kvae.tables.network import training
+from kvae.tables.network.costs import Costs
+from kvae.tables.network.vae import TableVAE
 from kvae.tables.rules.kinds import Cells, Comparison, Rule, class_count
-from kvae.tables.sampling import Sampler
-from kvae.tables.sketches import Bulk
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
 @dataclasses.dataclass
-class Fitted:
+class FittedTable:
     """Attributes:
     train_codes, held_codes: Some real rows, for `evaluate`. They are not saved.
     """
@@ -37,13 +38,15 @@ class Fitted:
     vae: TableVAE
     rules: list[Rule]
     scorer: Scorer
-    filler: Filler
+    filler: Imputer
     held_out_scores: np.ndarray
     train_codes: np.ndarray | None = None
     held_codes: np.ndarray | None = None
 
     @classmethod
-    def of(cls, table: pd.DataFrame, schema: Schema, rules: list[Rule], run: training.Run) -> Self:
+    def of(
+        cls, table: pd.DataFrame, schema: Schema, rules: list[Rule], run: training.FitOptions
+    ) -> Self:
         x = schema.encode(table)
         own = [not isinstance(column, Gap) for column in schema.features]
         train, held = training.hold_out(~np.isnan(x) & own, run.seed)
@@ -51,11 +54,11 @@ class Fitted:
         training.train(vae, x[train], x[held], run)
         train = train[: training.KEPT_ROWS]
         numbers = schema.standardised(x[train])
-        bulk = Bulk.of(numbers, run.contamination) if schema.numbers else None
+        bulk = MinCovDet.of(numbers, run.contamination) if schema.numbers else None
         forest = Forest.of(numbers) if schema.numbers and run.contamination else None
-        scorer = Scorer(vae, schema, rules, bulk, forest, Usual(*np.zeros((3, 0))))
+        scorer = Scorer(vae, schema, rules, bulk, forest, RobustScaler(*np.zeros((3, 0))))
         scorer.learn(x[train], x[held])
-        filler, cells = Filler(vae, schema, rules), schema.cells(table.iloc[held])
+        filler, cells = Imputer(vae, schema, rules), schema.cells(table.iloc[held])
         filler.learn(x[train], cells)
         scores = np.sort(scorer.scores(cells, None))
         return cls(schema, vae, rules, scorer, filler, scores, x[train], x[held])
@@ -163,7 +166,7 @@ class Fitted:
 
     def endpoints(self) -> dict[str, Endpoint | Scoring]:
         sampler = Sampler(self.vae, self.schema, self.rules)
-        return {**serving.endpoints(sampler), "anomaly_score": serving.scoring(self.scorer)}
+        return {**endpoints.endpoints(sampler), "anomaly_score": endpoints.scoring(self.scorer)}
 
 
 def _impossible(conditions: Conditions, row: int, why: str) -> ValueError:

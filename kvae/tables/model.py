@@ -2,28 +2,27 @@
 
 import contextlib
 import math
-import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from kvae.base.arguments import real_number, whole_number
+from kvae.base.arguments import real_number, seed_or_random, whole_number
 from kvae.base.files import PathLike
+from kvae.base.limits import MOST_CONTAMINATION, MOST_SAMPLES
 from kvae.columns import Category, Schema
 from kvae.export import saved_model
 from kvae.model import VAE
-from kvae.tables import evaluation, explanations, storage
-from kvae.tables.conditions import Given
-from kvae.tables.evaluation import Evaluation
-from kvae.tables.fitted import Fitted
-from kvae.tables.format1.fitted import Fitted as Format1
+from kvae.tables import storage
+from kvae.tables.anomalies import explanations
+from kvae.tables.completion.conditions import Given
+from kvae.tables.evaluation.report import Evaluation, evaluate
+from kvae.tables.fitted import FittedTable
+from kvae.tables.format1.fitted import Format1Table
+from kvae.tables.network.training import KEPT_ROWS, LEAST_ROWS, FitOptions
 from kvae.tables.rules import search
-from kvae.tables.training import KEPT_ROWS, LEAST_ROWS, Run
 from kvae.training.checkpoints import OtherRunError
-
-MOST_SAMPLES = 10**9
 
 
 class TableModel:
@@ -47,10 +46,10 @@ class TableModel:
         rules: Sequence[str] = (),
         skip_rules: Sequence[str] | bool = (),
     ) -> None:
-        self.seed = random.getrandbits(31) if seed is None else whole_number("seed", seed, least=0)
+        self.seed = seed_or_random(seed)
         self._types, self._stated = dict(types or {}), _listed(rules)
         self._skipped = skip_rules if isinstance(skip_rules, bool) else _listed(skip_rules)
-        self._fitted: Fitted | Format1 | None = None
+        self._fitted: FittedTable | Format1Table | None = None
         self._figures: Evaluation | None = None  # on the held-out rows, which a file lacks
 
     def fit(
@@ -72,31 +71,31 @@ class TableModel:
             contamination: The share of `table` that is anomalies, to 0.4, if that is roughly known.
                 With 0, rare kinds of row count as normal; with more, as strange.
         """
-        if (
-            contamination is not None
-            and real_number("contamination", contamination, zero=True) > 0.4
-        ):
-            raise ValueError(f"`contamination` must be 0.4 or less. Received: {contamination}")
+        if real_number("contamination", contamination or 0, zero=True) > MOST_CONTAMINATION:
+            most = MOST_CONTAMINATION
+            raise ValueError(f"`contamination` must be {most} or less. Received: {contamination}")
         types = {**self._types, **(types or {})}
         schema = Schema.infer(table, types)
         schema.warn_of_ignored()
         steps = None if max_steps is None else whole_number("max_steps", max_steps)
-        run = Run(self.seed, steps, verbose, checkpoint, contamination)
+        run = FitOptions(self.seed, steps, verbose, checkpoint, contamination)
         rules = search.settle(table, schema, self._stated, self._skipped)
         try:
-            self._fitted = Fitted.of(table, schema, rules, run)
+            self._fitted = FittedTable.of(table, schema, rules, run)
         except OtherRunError:
             if self._stated:
                 raise
             with contextlib.suppress(OtherRunError):  # unless a format 1 fit left the checkpoint
-                self._fitted = Format1.of(table, Schema.infer(table, types, iso_only=True), run)
+                self._fitted = Format1Table.of(
+                    table, Schema.infer(table, types, iso_only=True), run
+                )
                 return self
             raise
         self._figures = None
         return self
 
     @property
-    def _state(self) -> Fitted | Format1:
+    def _state(self) -> FittedTable | Format1Table:
         if self._fitted is None:
             raise RuntimeError("The model has seen no table yet. Call `fit` first.")
         return self._fitted
@@ -273,7 +272,7 @@ class TableModel:
         if len(unseen) < LEAST_ROWS:
             raise ValueError(f"Evaluating takes {LEAST_ROWS} unseen rows. There are {len(unseen)}.")
         synthetic = schema.encode(
-            self.sample(len(unseen), seed=seed, gaps=isinstance(state, Fitted))
+            self.sample(len(unseen), seed=seed, gaps=isinstance(state, FittedTable))
         )
         known = {
             "log_likelihood": state.log_likelihood(unseen),
@@ -282,7 +281,7 @@ class TableModel:
             else math.nan,
         }
         name = None if target is None else schema.column(target).name
-        return evaluation.evaluate(schema, unseen, synthetic, state.train_codes, known, name, seed)
+        return evaluate(schema, unseen, synthetic, state.train_codes, known, name, seed)
 
     # Files
 
@@ -290,7 +289,7 @@ class TableModel:
         """Writes one file, whole or not at all. It holds no row of the table."""
         state = self._state
         can_judge = state.held_codes is not None and len(state.held_codes) >= LEAST_ROWS
-        if self._figures is None and can_judge and isinstance(state, Fitted):
+        if self._figures is None and can_judge and isinstance(state, FittedTable):
             self._figures = self.evaluate()
         figures = self._figures and self._figures.to_json()
         notes = {"figures": figures, "rules": self._stated, "skip_rules": self._skipped}

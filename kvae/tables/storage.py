@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 from kvae.base import files
 from kvae.columns import Schema
-from kvae.tables import archive
-from kvae.tables.anomalies import Scorer, Usual
-from kvae.tables.filling import Filler
-from kvae.tables.fitted import Fitted
-from kvae.tables.forest import Forest
-from kvae.tables.format1.fitted import Fitted as Format1
+from kvae.export import archive
+from kvae.tables.anomalies.covariance import MinCovDet, TiedMixture
+from kvae.tables.anomalies.forest import Forest
+from kvae.tables.anomalies.score import RobustScaler, Scorer
+from kvae.tables.completion.imputation import Imputer
+from kvae.tables.fitted import FittedTable
+from kvae.tables.format1.fitted import Format1Table
 from kvae.tables.rules import kinds
-from kvae.tables.sketches import Bulk, Guide
 
 FORMAT_VERSION = 3  # which added the notation of each column
 _FORMAT_1_ARRAYS = "typical", "held_out_scores", "train", "held_out"
@@ -21,14 +21,14 @@ _FORMAT_1_ARRAYS = "typical", "held_out_scores", "train", "held_out"
 class Saved(NamedTuple):
     """`notes` are JSON values that `TableModel` keeps beside what it has learned."""
 
-    fitted: Fitted | Format1
+    fitted: FittedTable | Format1Table
     notes: dict[str, Any]
 
 
 def save(saved: Saved, path: files.PathLike) -> None:
     fitted = saved.fitted
     header: dict[str, Any] = {"format_version": 1, "schema": fitted.schema.to_json()}
-    if isinstance(fitted, Format1):
+    if isinstance(fitted, Format1Table):
         own = fitted.typical, fitted.held_out_scores, fitted.train_codes, fitted.held_codes
         named = dict(zip(_FORMAT_1_ARRAYS, own, strict=True))
         return archive.write(path, files.TABLE_HEADER, header, fitted.vae, named)
@@ -48,13 +48,18 @@ def load(path: files.PathLike) -> Saved:
     header, vae, arrays = archive.read(path, files.TABLE_HEADER, FORMAT_VERSION)
     schema = Schema.from_json(header["schema"])
     if header["format_version"] == 1:
-        return Saved(Format1(schema, vae, *(arrays[name] for name in _FORMAT_1_ARRAYS)), {})
+        return Saved(Format1Table(schema, vae, *(arrays[name] for name in _FORMAT_1_ARRAYS)), {})
     group = functools.partial(archive.group, arrays)
     rules = [kinds.from_json(rule) for rule in header["rules"]]
     scorer = Scorer(
-        vae, schema, rules, group("bulk", Bulk), group("forest", Forest), group("usual", Usual)
+        vae,
+        schema,
+        rules,
+        group("bulk", MinCovDet),
+        group("forest", Forest),
+        group("usual", RobustScaler),
     )
-    filler = Filler(vae, schema, rules, group("guide", Guide), arrays["trust"])
+    filler = Imputer(vae, schema, rules, group("guide", TiedMixture), arrays["trust"])
     return Saved(
-        Fitted(schema, vae, rules, scorer, filler, arrays["held_out_scores"]), header["notes"]
+        FittedTable(schema, vae, rules, scorer, filler, arrays["held_out_scores"]), header["notes"]
     )

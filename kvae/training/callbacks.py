@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from kvae.base import private
+from kvae.base import files, private
 from kvae.training import distribute
 
 _LOG_WRITERS = keras.callbacks.CSVLogger | keras.callbacks.TensorBoard
@@ -19,6 +19,9 @@ def listed(
         given = given.callbacks
     if not (chief := distribute.is_chief(model.distribute_strategy)):
         given = [c for c in tf.nest.flatten(given or []) if not isinstance(c, _LOG_WRITERS)]
+    for callback in tf.nest.flatten(given or []):
+        if isinstance(callback, keras.callbacks.ModelCheckpoint) and not callback.save_weights_only:
+            files.refuse_hdf5(callback.filepath)  # now, and not after the first epoch
     params = {"verbose": verbose, "epochs": 1, **params}
     return keras.callbacks.CallbackList(given, history, verbose != 0 and chief, model, **params)
 

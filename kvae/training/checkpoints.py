@@ -16,23 +16,18 @@ from typing import Any
 import keras
 import numpy as np
 
-from kvae.base import files, private
-from kvae.data.door import Feed
+from kvae.base import files
+from kvae.base.private import EMA_SWAPPED
+from kvae.data.adapter import Feed
 from kvae.likelihoods.gaussian import MEAN_BOUNDS, no_bounds
 from kvae.training import distribute, fingerprint
 
 FORMAT_VERSION = 3
 KEPT = 2
+AVERAGE_START = "average_start"  # a variable of a ladder's optimiser, from format 3 on
 _NAMES = "epoch-" + "[0-9]" * 8 + ".npz"
 # What Keras's callbacks remember between epochs. Your own callbacks can use the same names.
-CALLBACK_STATE = (
-    "wait",
-    "best",
-    "best_epoch",
-    "stopped_epoch",
-    "cooldown_counter",
-    private.EMA_SWAPPED,
-)
+CALLBACK_STATE = ("wait", "best", "best_epoch", "stopped_epoch", "cooldown_counter", EMA_SWAPPED)
 CALLBACK_SETTINGS = ("monitor", "min_delta", "patience", "factor", "cooldown", "min_lr")
 
 
@@ -85,27 +80,23 @@ class Checkpoints:
         self.folder, self.model, self.variables, self.feeds = Path(folder), model, variables, feeds
         named = {id(variable): name for name, variable in variables.items()}
         self._weights = [named[id(weight)] for weight in model.weights]
-        self.callbacks = [
-            c for c in callbacks.callbacks if any(hasattr(c, name) for name in CALLBACK_STATE)
-        ]
-        own = {
+        self.callbacks = list(filter(_has_state, callbacks.callbacks))
+        described = {
             "callbacks": [type(callback).__name__ for callback in self.callbacks],
             "callback_settings": [_attributes(c, CALLBACK_SETTINGS) for c in self.callbacks],
             "validates": len(feeds) > 1,
         }
-        self.settings = fingerprint.comparable(settings | own)
+        self.settings = fingerprint.comparable(settings | described)
         self.data = [fingerprint.of_data(feed, model.distribute_strategy) for feed in feeds]
         self._chief = distribute.is_chief(model.distribute_strategy)
         # Read before the callbacks begin, so that a refusal leaves their files untouched.
-        self._found = self._newest()
-        self.epoch: int = self._found[0]["epoch"] if self._found else 0
+        self._pending = self._newest()
+        self.epoch: int = self._pending[0]["epoch"] if self._pending else 0
         epochs = distribute.gather(model.distribute_strategy, np.array([[self.epoch]]))
         if (epochs != self.epoch).any():
-            raise ValueError(
-                f"The workers see different checkpoints in {folder}. It must be shared."
-            )
-        if self._found:
-            self._require_same_run(*self._found)
+            raise ValueError(f"The workers see different checkpoints in {folder}. Share it.")
+        if self._pending:
+            self._require_same_run(*self._pending)
             for callback in callbacks.callbacks:
                 if isinstance(callback, keras.callbacks.CSVLogger):
                     callback.append = True
@@ -127,25 +118,22 @@ class Checkpoints:
                 self._from_format_2(arrays)
             return header, arrays
         if paths:
-            raise ValueError(
-                f"Every checkpoint in {self.folder} is damaged. Delete it to start again."
-            )
+            raise ValueError(f"Every checkpoint in {self.folder} is damaged. Delete the folder.")
         return None
 
     def _from_format_1(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         """Format 1 numbered the variables, in the order that Keras lists them."""
         header["settings"] = fingerprint.comparable(header["settings"])
-        variables, weights = (
-            [name for name in names if not _is_bounds(name)]
-            for names in (self.variables, self._weights)
-        )
+        variables = itertools.filterfalse(_is_bounds, self.variables)
+        weights = itertools.filterfalse(_is_bounds, self._weights)
         renamed = {f"variable_{i}": name for i, name in enumerate(variables)}
         for number, (i, name) in itertools.product(range(len(self.callbacks)), enumerate(weights)):
             renamed[f"best_{number}_{i}"] = f"best_{number}/{name}"
         arrays.update({new: arrays[old] for old, new in renamed.items() if old in arrays})
 
     def _from_format_2(self, arrays: dict[str, np.ndarray]) -> None:
-        """Up to format 2, a Gaussian's means had no bounds."""
+        """Up to format 2, a Gaussian's means had no bounds, and an average had no start."""
+        arrays[f"optimizer/{AVERAGE_START}#1"] = np.zeros((), "float32")
         holders = {"", *(name.split("/")[0] + "/" for name in arrays if name.startswith("best_"))}
         for holder, name in itertools.product(holders, filter(_is_bounds, self.variables)):
             variable = self.variables[name]
@@ -163,15 +151,13 @@ class Checkpoints:
 
     def restore(self) -> None:
         """Call it after `on_train_begin`, which resets the callbacks."""
-        if self._found is None:
+        if self._pending is None:
             return
-        (header, arrays), self._found = self._found, None
+        (header, arrays), self._pending = self._pending, None
         for name, variable in self.variables.items():
             variable.assign(arrays[name])
-        for number, (callback, state) in enumerate(
-            zip(self.callbacks, header["callbacks"], strict=True)
-        ):
-            vars(callback).update(state)
+        for number, callback in enumerate(self.callbacks):
+            vars(callback).update(header["callbacks"][number])
             if f"best_{number}/{self._weights[0]}" in arrays:
                 callback.best_weights = [arrays[f"best_{number}/{name}"] for name in self._weights]
         self.model.history.epoch, self.model.history.history = header["epochs"], header["history"]
@@ -223,6 +209,10 @@ def _opened(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
 
 def _header(saved: Mapping[str, np.ndarray]) -> dict[str, Any]:
     return json.loads(saved["header"].item())
+
+
+def _has_state(callback: keras.callbacks.Callback) -> bool:
+    return any(hasattr(callback, name) for name in CALLBACK_STATE)
 
 
 def _attributes(callback: keras.callbacks.Callback, names: tuple[str, ...]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base.batch import map_arrays
-from kvae.data.door import Feed
+from kvae.data.adapter import Feed
 from kvae.data.rows import Rows
 from kvae.data.sources import DatasetSource, Source
 from kvae.training.blocks import Block, Logs
@@ -53,10 +53,9 @@ def gather(strategy: Strategy, rows: np.ndarray) -> np.ndarray:
     # Each replica adds a blank row, since an empty tensor cannot be gathered.
     marked = np.column_stack([np.ones(len(rows)), rows])
     blank = np.zeros((1, marked.shape[1]))
+    marked = np.vstack([blank, marked])
     parts = strategy.experimental_distribute_values_from_function(
-        lambda c: tf.constant(
-            blank if c.replica_id_in_sync_group % local else np.vstack([blank, marked])
-        )
+        lambda context: tf.constant(blank if context.replica_id_in_sync_group % local else marked)
     )
     everything = strategy.gather(parts, axis=0).numpy()
     return everything[everything[:, 0] == 1, 1:]
@@ -66,12 +65,15 @@ class WorkerShare(Source):
     """This worker's rows of each global batch. There may be none: all workers step together."""
 
     def __init__(self, strategy: Strategy, whole: Source) -> None:
-        self.strategy, self.whole, self.endless = strategy, whole, whole.endless
-        self._dataset = None
+        self.strategy, self._whole, self._dataset = strategy, whole, None
+        self.endless, self.restarts = whole.endless, whole.restarts
         if isinstance(whole, DatasetSource):  # TensorFlow shards it, by file where it can
             self._dataset = strategy.experimental_distribute_dataset(whole.dataset)
             self.check = whole.check
-        self.restarts = whole.restarts
+
+    @property
+    def whole(self) -> Source:
+        return self._whole
 
     @property
     def num_batches(self) -> int | None:
@@ -85,8 +87,8 @@ class WorkerShare(Source):
             for batch in self._dataset:
                 yield Rows.join(map(Rows.unpack, self.strategy.experimental_local_results(batch)))
         else:
-            own = slice(worker_id(self.strategy), None, num_workers(self.strategy))
-            yield from (rows.take(own) for rows in self.whole.batches(key, skip))
+            share = slice(worker_id(self.strategy), None, num_workers(self.strategy))
+            yield from (rows.take(share) for rows in self.whole.batches(key, skip))
 
     def _worth_a_step(self, rows: Rows) -> bool:
         return True
@@ -99,9 +101,8 @@ def share(strategy: Strategy, feed: Feed) -> Feed:
 
 def scope(strategy: Strategy) -> contextlib.AbstractContextManager[object]:
     """The scope that a model was made under, so that `fit` works outside it."""
-    return (
-        contextlib.nullcontext() if strategy is tf.distribute.get_strategy() else strategy.scope()
-    )
+    inside = strategy is tf.distribute.get_strategy()
+    return contextlib.nullcontext() if inside else strategy.scope()
 
 
 class ReplicaRunner:
@@ -122,12 +123,11 @@ class ReplicaRunner:
             return logs
 
         def run(data: Any) -> Logs:
-            own = strategy.experimental_local_results(strategy.run(step_together, (data,)))[0]
-            return {**own, **model.get_metrics_result()}
+            logs = strategy.experimental_local_results(strategy.run(step_together, (data,)))[0]
+            return {**logs, **model.get_metrics_result()}
 
-        self._run = (
-            run if model.run_eagerly else tf.function(run, autograph=False, reduce_retracing=True)
-        )
+        traced = tf.function(run, autograph=False, reduce_retracing=True)
+        self._run = run if model.run_eagerly else traced
 
     def blocks(self, batches: Iterator[Rows], most_steps: int) -> Iterator[Block]:
         return (Block(rows, 1) for rows in batches)
@@ -136,8 +136,8 @@ class ReplicaRunner:
         local = _local_replicas(self._strategy)
 
         def part(context: tf.distribute.experimental.ValueContext) -> Any:
-            own = slice(context.replica_id_in_sync_group % local, None, local)
-            return map_arrays(tf.constant, block.rows.take(own).pack())
+            share = slice(context.replica_id_in_sync_group % local, None, local)
+            return map_arrays(tf.constant, block.rows.take(share).pack())
 
         with self._strategy.scope():
             return self._run(self._strategy.experimental_distribute_values_from_function(part))
@@ -177,9 +177,8 @@ def whole_for_clipping(
     Keras clips each replica's part before it sums them, which is not what one device does.
     """
     inner = getattr(optimizer, "inner_optimizer", optimizer)
-    if not tf.distribute.has_strategy() or not (
-        inner.clipnorm or inner.global_clipnorm or inner.clipvalue
-    ):
+    clips = inner.clipnorm or inner.global_clipnorm or inner.clipvalue
+    if not (clips and tf.distribute.has_strategy()):
         return list(gradients)
     sums = iter(total([tf.convert_to_tensor(g) for g in gradients if g is not None]))
     first = tf.equal(replica_id(), 0)

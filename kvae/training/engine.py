@@ -5,9 +5,7 @@ Keras's own loops cannot serve here. With several steps in one call they oversho
 the data inside the graph, where a bad value cannot raise a clear error.
 """
 
-import contextlib
 import functools
-import math
 import warnings
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
@@ -15,18 +13,21 @@ from typing import Any, NamedTuple, TypeAlias
 import keras
 import numpy as np
 import tensorflow as tf
+from keras.callbacks import TerminateOnNaN
 
-from kvae.base import private, xla
+from kvae.base import files, private, xla
+from kvae.base.arguments import whole_number
 from kvae.base.batch import map_arrays
-from kvae.data.door import Feed
+from kvae.data.adapter import Feed
 from kvae.data.rows import Rows
-from kvae.data.sources import LARGE_BATCH, SMALL_BATCH
-from kvae.training import distribute
+from kvae.data.sources import LARGE_BATCH, SMALL_BATCH, ArraySource, Source
+from kvae.training import distribute, fingerprint, names
 from kvae.training.blocks import BLOCK_STEPS, BlockRunner, Logs
 from kvae.training.callbacks import want_each_batch
-from kvae.training.checkpoints import Checkpoints
+from kvae.training.checkpoints import Checkpoints, batch_size_in
 from kvae.training.progress import Progress
 from kvae.training.step import Stepper
+from kvae.training.weights import Average, undone_if_not_finite
 
 # The steps that repay compiling. Training counts from the model's first step and not from this
 # call's, so that a resumed run takes the path of an unbroken one.
@@ -53,7 +54,7 @@ class Plan(NamedTuple):
     @property
     def settings(self) -> dict[str, object]:
         """What a checkpoint must share with it."""
-        source = getattr(self.train.source, "whole", self.train.source)
+        source = self.train.source.whole
         pace = {"steps_per_epoch": self.train.steps, "validation_freq": self.validation_freq}
         return {**pace, "batch_size": getattr(source, "batch_size", None), "shuffle": self.shuffle}
 
@@ -83,6 +84,15 @@ class Engine:
         self._model, self._constants = model, constants
         self.progress, self.stepper = Progress(model, seed), Stepper(model, logged)
         self.runners: dict[str, tuple[Hashable, Runner]] = {}
+        self._first_objectives: dict[files.PathLike, object] = {}
+
+    def configure(self, block_steps: int | str, jit_choice: bool | str, compares: bool) -> None:
+        """Call it once the model is compiled."""
+        auto = block_steps == "auto"
+        self.block_steps = None if auto else whole_number("steps_per_execution", block_steps)
+        self.jit_choice, self.stepper.compares, self.runners = jit_choice, compares, {}
+        # Described now, because training may change the optimiser's own learning rate.
+        self._optimizer_config = fingerprint.described(self._model.optimizer)
 
     @property
     def mode(self) -> xla.Mode:
@@ -107,14 +117,34 @@ class Engine:
             if self.stepper.compares:
                 model.distribute_strategy.run(model.compute_metrics, (tf.zeros((1, *shape)),) * 3)
 
+    def choose_batch_size(self, source: Source, wanted: Any, folder: files.PathLike | None) -> None:
+        """For arrays: that of the run in `folder`, or what is `wanted` for their shape, or ours."""
+        if isinstance(source, ArraySource):
+            size = (folder is not None and batch_size_in(folder)) or wanted(source.rows.x.shape[1:])
+            source.batch_size = size or max(source.batch_size, self.least_batch_size)
+
+    def checkpoints(
+        self, folder: files.PathLike, plan: Plan, callbacks: Callbacks, parts: dict[str, object]
+    ) -> Checkpoints:
+        """`parts` are the model's arguments and then its networks. A run must keep to them."""
+        roles = {name: parts.pop(name) for name in ("encoder", "decoder", "classifier")}
+        settings = {name: fingerprint.described(part) for name, part in parts.items()}
+        # As this run began, since a callback may have annealed it.
+        settings["objective"] = self._first_objectives.setdefault(folder, settings["objective"])
+        settings |= {"optimizer": self._optimizer_config, **plan.settings}
+        variables = names.stable(self._model, parts | roles)
+        return Checkpoints(folder, self._model, variables, callbacks, plan.feeds, settings)
+
     def fit(self, plan: Plan, callbacks: Callbacks, checkpoints: Checkpoints | None) -> None:
         model, (source, steps) = self._model, plan.train
-        model.stop_training = False
+        model.stop_training, average = False, Average(model)
         callbacks.on_train_begin()
-        first = private.take_restored_epoch(model) or plan.epochs.start
+        first = (restored := private.take_restored_epoch(model)) or plan.epochs.start
         if checkpoints is not None:
             checkpoints.restore()
             first = max(first, checkpoints.epoch)
+        if restored or (checkpoints and checkpoints.epoch):  # the average was restored too
+            average.forget_weights()
         seed = self.progress.seed if plan.shuffle else None
         stream = source.cycle(seed, self.steps_taken)
         logs: Logs = {}
@@ -123,6 +153,7 @@ class Engine:
                 break
             model.reset_metrics()
             callbacks.on_epoch_begin(epoch)
+            average.restart_if_stale()
             # The order follows from the seed and the steps taken: two short fits equal a long one.
             if not steps:
                 stream = source.batches(None if seed is None else (seed, self.steps_taken))
@@ -133,21 +164,19 @@ class Engine:
             try:
                 logs = self.train(batches, plan.train.length, callbacks, epoch)
             except FloatingPointError as error:
-                if not any(
-                    isinstance(c, keras.callbacks.TerminateOnNaN) for c in callbacks.callbacks
-                ):
+                if not any(isinstance(c, TerminateOnNaN) for c in callbacks.callbacks):
                     raise
                 warnings.warn(str(error), stacklevel=3)
                 break
+            average.note_weights()
             if plan.validation is not None and plan.validates_after(epoch + 1):
                 scores = self.evaluate(plan.validation, callbacks)
                 logs = {**logs, **{f"val_{name}": value for name, value in scores.items()}}
             callbacks.on_epoch_end(epoch, logs)
             if checkpoints is not None:
                 checkpoints.save(epoch + 1)
-        # Before the first update, an average of the weights is all zeros.
-        if model.history.epoch and model.optimizer.iterations.numpy():
-            model.optimizer.finalize_variable_values(model.trainable_weights)
+        if model.history.epoch:
+            average.finish()
         callbacks.on_train_end(logs)
 
     def _noting_first(self, batches: Iterator[Rows], plan: Plan) -> Iterator[Rows]:
@@ -164,10 +193,9 @@ class Engine:
     ) -> Logs:
         """One epoch of `length` batches, which is undone if it does not stay finite."""
         logs: Logs = {}
-        with _undone_if_not_finite(self._model, epoch) as check:
-            for logs in self._run(
-                "train", batches, length and length + self.steps_taken, callbacks
-            ):
+        steps = length and length + self.steps_taken
+        with undone_if_not_finite(self._model, epoch) as check:
+            for logs in self._run("train", batches, steps, callbacks):
                 check(logs)
                 if self._model.stop_training:
                     break
@@ -197,8 +225,8 @@ class Engine:
         return map_arrays(lambda *parts: np.concatenate(parts), *results)
 
     def in_keras_order(self, logs: Logs, as_dict: bool) -> Logs | list[Any]:
-        names = dict.fromkeys([*self._model.get_metrics_result(), *logs])
-        logs = {name: logs[name] for name in names if name in logs}
+        order = dict.fromkeys([*self._model.get_metrics_result(), *logs])
+        logs = {name: logs[name] for name in order if name in logs}
         return logs if as_dict else list(logs.values())
 
     def _run(
@@ -230,23 +258,3 @@ class Engine:
 
 def _plain(value: tf.Tensor) -> float | tf.Tensor:
     return float(value) if np.ndim(value) == 0 else value
-
-
-@contextlib.contextmanager
-def _undone_if_not_finite(model: keras.Model, epoch: int) -> Iterator[Callable[[Logs], None]]:
-    """Yields a check for the logs. If they or the weights stop being finite, undoes the epoch."""
-    variables = [*model.variables, *model.optimizer.variables]
-    before = [tf.identity(variable.value) for variable in variables]
-
-    def fail(what: str) -> None:
-        for variable, value in zip(variables, before, strict=True):
-            variable.assign(value)
-        raise FloatingPointError(
-            f"The {what} stopped being finite in epoch {epoch + 1}, so that epoch was undone. "
-            "Lower the learning rate, clip gradients (global_clipnorm=), or look for extreme "
-            "values in the data."
-        )
-
-    yield lambda logs: None if math.isfinite(logs.get("loss", 0)) else fail("loss")
-    if not all(np.isfinite(weight.numpy()).all() for weight in model.trainable_weights):
-        fail("weights")

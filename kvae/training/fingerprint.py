@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from kvae.data.door import Feed
+from kvae.data.adapter import Feed
 from kvae.data.sources import ArraySource
 from kvae.training import distribute
 
@@ -28,10 +28,12 @@ def described(part: object) -> Any:
 def comparable(settings: dict[str, Any]) -> dict[str, Any]:
     """Without where classes live, or Keras's automatic names, which count what else was built."""
 
-    def essential(found: dict[str, Any]) -> dict[str, Any]:
-        if "min_delta" in found:  # Keras flips its sign on first use
-            found["min_delta"] = abs(found["min_delta"])
-        return {name: value for name, value in found.items() if name not in _INCIDENTAL}
+    def essential(config: dict[str, Any]) -> dict[str, Any]:
+        if "min_delta" in config:  # Keras flips its sign on first use
+            config["min_delta"] = abs(config["min_delta"])
+        if config.get("registered_name"):  # which lasts, though the class may be renamed
+            config.pop("class_name", None)
+        return {name: value for name, value in config.items() if name not in _INCIDENTAL}
 
     text = re.sub(r'_\d+"(?!:)', '"', json.dumps(settings, default=str))
     return json.loads(text, object_hook=essential)
@@ -48,7 +50,7 @@ def agrees(saved: Any, now: Any) -> bool:
 
 def of_data(feed: Feed, strategy: distribute.Strategy) -> tuple[str, int]:
     """A hash. A dataset may shuffle itself, so its hash ignores order and comes with its rows."""
-    source = getattr(feed.source, "whole", feed.source)
+    source = feed.source.whole
     if isinstance(source, ArraySource):
         layout = [(a.shape, a.dtype.str) for a in source.rows.arrays()]
         digest = hashlib.sha256(repr(layout).encode())

@@ -24,10 +24,10 @@ def stable(model: keras.Model, roles: Mapping[str, object]) -> dict[str, keras.V
     layers = [(role, layer) for role, layer in roles.items() if isinstance(layer, keras.Layer)]
     role_of = {id(v): role for role, layer in reversed(layers) for v in layer.variables}
     names = _numbered(f"{role_of.get(id(v), 'model')}/{v.name}" for v in model.variables)
-    own = dict(zip(names, model.variables, strict=True))
+    weights = dict(zip(names, model.variables, strict=True))
     # A slot is named after its weight's path. Paths can repeat, and slots keep the weights' order.
     trained = collections.defaultdict(list)
-    for name, variable in own.items():
+    for name, variable in weights.items():
         if variable.trainable:
             trained[variable.path.replace("/", "_") + "_"].append(name)
     slots, taken = [], collections.Counter[str]()
@@ -36,4 +36,4 @@ def stable(model: keras.Model, roles: Mapping[str, object]) -> dict[str, keras.V
         owner = trained[path][taken[variable.name] % len(trained[path])] if path else "optimizer"
         taken[variable.name] += 1
         slots.append(f"{owner}/{variable.name.removeprefix(path)}")
-    return own | dict(zip(_numbered(slots), model.optimizer.variables, strict=True))
+    return weights | dict(zip(_numbered(slots), model.optimizer.variables, strict=True))

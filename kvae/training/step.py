@@ -1,20 +1,21 @@
 """What Keras's stock step does and a custom one loses: a mean loss, an update and logs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from kvae.training import distribute
-from kvae.training.steady import SpikeGuard
+
+GradientFilter = Callable[[Sequence[tf.Tensor | None]], list[tf.Tensor | None]]
 
 
 class Stepper:
     """Serves the steps of `model`, any Keras model, and keeps the running means named `logged`."""
 
     compares = False  # whether `compile` was given metrics
-    guard: SpikeGuard | None = None
+    gradient_filter: GradientFilter | None = None
 
     def __init__(self, model: keras.Model, logged: Iterable[str]) -> None:
         self._model = model
@@ -28,16 +29,16 @@ class Stepper:
         if weight is not None:
             losses *= tf.cast(weight, tf.float32)
         penalties = [tf.reduce_sum(tf.cast(each, tf.float32)) for each in self._model.losses]
-        own = tf.cast(tf.size(losses), tf.float32)
-        return (tf.reduce_sum(losses) + own * sum(penalties)) / distribute.total(own)
+        rows = tf.cast(tf.size(losses), tf.float32)
+        return (tf.reduce_sum(losses) + rows * sum(penalties)) / distribute.total(rows)
 
     def update(self, gradients: Sequence[tf.Tensor | None], data: Any) -> None:
         """Applies the gradients of the trainable weights, which were taken on `data`."""
         optimizer = self._model.optimizer
         gradients = distribute.zero_without_rows(gradients, data)
         # Loss scaling must see the gradients that overflow, and skips them itself.
-        if self.guard and not isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
-            gradients = self.guard(gradients)
+        if self.gradient_filter and not isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
+            gradients = self.gradient_filter(gradients)
         gradients = distribute.whole_for_clipping(optimizer, gradients)
         optimizer.apply(gradients, self._model.trainable_weights)
 
@@ -51,8 +52,8 @@ class Stepper:
                 metric.update_state(terms[metric.name], weight)
         if not self.compares:
             return self._model.get_metrics_result()
-        found = self._model.predict_step(data)
-        x = tf.cast(x, found.dtype)
-        known = tf.where(tf.math.is_nan(x + found), found, x)
-        known, found = (tf.where(tf.math.is_nan(t), tf.zeros_like(t), t) for t in (known, found))
-        return self._model.compute_metrics(x, known, found, weight)
+        guess = self._model.predict_step(data)
+        x = tf.cast(x, guess.dtype)
+        known = tf.where(tf.math.is_nan(x + guess), guess, x)
+        known, guess = (tf.where(tf.math.is_nan(t), tf.zeros_like(t), t) for t in (known, guess))
+        return self._model.compute_metrics(x, known, guess, weight)

@@ -10,7 +10,7 @@ import numpy as np
 
 from kvae.base.summary import Summary
 from kvae.conditions import Condition, Label
-from kvae.data.door import Feed
+from kvae.data.adapter import Feed
 from kvae.data.rows import Rows, check_values
 from kvae.likelihoods import Likelihood
 from kvae.training import distribute
@@ -49,27 +49,19 @@ def summarise(
     return summary.split(shape)
 
 
-def still_unseen(
-    feed: Feed, features: tuple[int, ...], strategy: distribute.Strategy
-) -> tuple[int, ...]:
-    """Those of `features` that are missing throughout `feed` too."""
-    seen = np.zeros(len(features))
-    for rows in feed.survey() if features else ():
-        x = rows.x.reshape(len(rows.x), math.prod(rows.x.shape[1:]))
-        seen += (~np.isnan(x[:, features])).sum(0)
-    everywhere = distribute.gather(strategy, seen[None]).sum(0) if features else seen
-    return tuple(itertools.compress(features, everywhere == 0))
-
-
-def ranges(feed: Feed, size: int, strategy: distribute.Strategy) -> tuple[np.ndarray, np.ndarray]:
-    """The least and the greatest value of each of `size` features, over all workers."""
-    low, high = np.full(size, np.inf), np.full(size, -np.inf)
+def widen(feed: Feed, likelihood: Likelihood, strategy: distribute.Strategy) -> None:
+    """Lets a likelihood that has learned from other data take new features and values."""
+    if not (likelihood.unseen or likelihood.has_bounds()):
+        return
+    low, high = np.full(likelihood.size, np.inf), np.full(likelihood.size, -np.inf)
     for rows in feed.survey():
-        x = (rows.x if rows.weight is None else rows.x[rows.weight > 0]).reshape(-1, size)
+        x = (rows.x if rows.weight is None else rows.x[rows.weight > 0]).reshape(-1, len(low))
         if len(x):
             low, high = np.fmin(low, np.fmin.reduce(x)), np.fmax(high, np.fmax.reduce(x))
     lows, highs = (distribute.gather(strategy, end[None]) for end in (low, high))
-    return lows.min(0), highs.max(0)
+    low, high = lows.min(0), highs.max(0)
+    likelihood.unseen = tuple(d for d in likelihood.unseen if low[d] > high[d])
+    likelihood.widen_bounds(low, high)
 
 
 def warn_of_other_units(x: np.ndarray, likelihood: Likelihood) -> None:

@@ -14,7 +14,7 @@ from pandas.testing import assert_series_equal
 
 from kvae.columns import Schema
 from kvae.columns.levels import Levels
-from kvae.tables import training
+from kvae.tables.network import training
 from tests.tables.helpers import COMPOSED, DECOMPOSED, repeated, round_trip, schema_of
 
 NEAR = [2**60 + i for i in range(5)]

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 from kvae.columns.levels import Levels
 from kvae.columns.schema import MOST_COLUMNS, Schema
-from kvae.tables import quality
+from kvae.tables.evaluation import quality
 
 DAYS = pd.date_range("2024-03-25", periods=8)
 REPEATED = {

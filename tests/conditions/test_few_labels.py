@@ -10,8 +10,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import kvae
 from kvae.conditions import Label
-from kvae.training import teacher
-from kvae.training.neighbours import guesses
+from kvae.labels import teacher
+from kvae.labels.neighbours import guesses
 from tests.helpers import assert_same_weights, photographs, small_ladder, small_vae
 
 X, Y = datasets.make_blobs([150, 90, 60], 4, random_state=0, centers=8 * np.eye(3, 4))
@@ -202,7 +202,7 @@ def test_a_small_memory_keeps_every_class_and_the_shares(most, monkeypatch):
     monkeypatch.setattr(teacher, "MOST_ROWS", most)
     y = np.r_[np.arange(20), [0] * 270, [-1] * 10]
     model = trained(X, y)
-    assert_array_equal(model._teacher.targets.numpy()[:20].sum(0), 1)
+    assert_array_equal(model._classifier.teacher.targets.numpy()[:20].sum(0), 1)
     assert np.exp(model._classifier.log_shares()[0]) > 0.8
 
 

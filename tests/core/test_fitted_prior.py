@@ -61,7 +61,7 @@ def is_standard(model):
 
 def test_it_integrates_to_one_and_matches_the_models_draws(clustered):
     model = clustered.model
-    z = model._inference.latents(60_000, noise.make_seed(0)).numpy()
+    z = model._inference.sample_prior(60_000, noise.make_seed(0)).numpy()
     assert len(clustered.weights) > 1
     assert_density_matches(model.prior_distribution().log_prob, z)
     assert_allclose(model.sample_mean(60_000, 0), model.decode(z), atol=1e-4)
@@ -220,7 +220,7 @@ def test_draws_follow_a_condition_that_only_z_holds(kind, tmp_path):
     assert np.mean(model.sample_mean(1000, 0, condition=one) > 0) > 0.97
 
     z, log_volume = grid(2, limit=6)
-    given = model._door.conditions(one, len(z))
+    given = model._adapter.conditions(one, len(z))
     log_p = model.decoder(z, given).log_prob(x[1]) + model.prior_distribution(
         condition=one
     ).log_prob(z)

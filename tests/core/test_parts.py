@@ -18,7 +18,7 @@ from kvae.networks.mlp import Dropout
 from kvae.priors.fitted import FittedPrior
 from kvae.priors.mixture import GaussianMixture
 from kvae.tables import TableModel
-from kvae.tables.row import Row
+from kvae.tables.network.likelihood import Row
 from tests.helpers import COMBINATIONS, ROOT, grid, small_vae
 
 FAMILIES = {
@@ -95,7 +95,7 @@ def assert_density_matches(log_prob, samples):
 @pytest.mark.parametrize("name", priors.NAMED)
 def test_a_prior_integrates_to_one_and_matches_the_models_draws(name):
     model, _ = shaken(prior=priors.VampPrior(3) if name == "vamp" else name)
-    z = model._inference.latents(60_000, noise.make_seed(0)).numpy()
+    z = model._inference.sample_prior(60_000, noise.make_seed(0)).numpy()
     assert_density_matches(model.prior_distribution().log_prob, z)
     assert_allclose(model.sample_mean(60_000, 0), model.decode(z), atol=1e-4)
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import kvae
-from kvae.evaluation.importance import Sampler
+from kvae.tables.format1.fitted import leave_one_out
 from tests.helpers import LinearGaussian, small_vae
 
 SEEN = np.array(
@@ -66,7 +66,7 @@ def test_one_set_of_draws_gives_each_feature_given_the_rest():
     exact = LinearGaussian(noise=0.7)
     x = np.where(SEEN, exact.x, np.nan)
     found = exact.model._evaluator.importance(
-        Sampler.leave_one_out, exact.model._door.source(x), 100_000, 0, None
+        leave_one_out, exact.model._adapter.source(x), 100_000, 0, None
     )
     without = [marginal(exact, SEEN & (np.arange(5) != feature)) for feature in range(5)]
     assert_allclose(found, (marginal(exact, SEEN) - without).T, atol=0.1)

@@ -29,6 +29,8 @@ def assert_matches(found, expected):
         wanted = expected[name]
         if name == "weights":  # without the open bounds of a Gaussian, which came with format 3
             value, wanted = (w[abs(w) < np.finfo("float32").max] for w in (value, wanted))
+        if name == "optimiser":  # without the start of a ladder's average, which also did
+            value, wanted = (np.trim_zeros(w, "b") for w in (value, wanted))
         assert_allclose(value, wanted, rtol=1e-4, atol=1e-4, err_msg=name)
 
 

@@ -13,8 +13,8 @@ import kvae
 from kvae.base import noise
 from kvae.base.summary import Summary
 from kvae.latents import Ladder, levels
+from kvae.latents.optimizer import AveragingAdam, SpikeGuard
 from kvae.likelihoods import Pixels
-from kvae.training.steady import SpikeGuard, Steady
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +72,8 @@ def test_a_draw_decodes_as_its_latents_alone_do():
     model.adapt(x, y := np.arange(3))
     for weight in model.trainable_weights:
         weight.assign_add(0.1 * random.normal(size=weight.shape))
-    joint, q, _ = model._inference.infer(model.encoder.batch(x, y))
+    joint = model._inference.infer(model.encoder.batch(x, y))
+    q = joint.q
     z, _ = noise.draw(q, 2, noise.make_seed(0))
     assert_allclose(joint.log_likelihood(z), joint.log_likelihood(z + 0), rtol=1e-5)
     nothing = model.encoder(x * np.nan, y)
@@ -129,7 +130,7 @@ def test_the_guard_skips_a_spike_and_nan_but_not_the_way_back():
 
 
 def test_the_optimiser_is_adam_and_ends_on_an_average():
-    weight, optimizer = kvae.priors.NormalPrior().add_weight((), "zeros"), Steady(0.5)
+    weight, optimizer = kvae.priors.NormalPrior().add_weight((), "zeros"), AveragingAdam(0.5)
     path = []
     for _ in range(48):
         optimizer.apply([tf.constant(3.0)], [weight])

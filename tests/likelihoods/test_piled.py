@@ -1,5 +1,7 @@
 """The Gaussian on data that piles up on one value, as the black of an image does."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -28,11 +30,12 @@ def reach(model):
 
 def gradients(model, x, training):
     """The heads, and the gradient that each gets from the log-likelihood."""
-    joint, _, _ = model._inference.infer(model.encoder.batch(x), training)
-    heads = joint.params(np.random.default_rng(0).normal(size=(3, len(x), 2)))
-    with tf.GradientTape() as tape:
+    batch = model.encoder.batch(x)
+    heads = model.decoder.params(np.random.default_rng(0).normal(size=(3, len(x), 2)))
+    with tf.GradientTape() as tape, mock.patch.object(type(model.decoder), "params") as params:
         tape.watch(heads)
-        value = joint.log_likelihood_of(heads)
+        params.return_value = heads
+        value = model.decoder.log_prob(batch, None, None, training)
     return value, heads, tape.gradient(value, heads)
 
 

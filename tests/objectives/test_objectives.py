@@ -54,7 +54,7 @@ def test_the_two_iwae_gradients_agree_in_the_mean_and_dreg_varies_less(exact):
             loss = objective(
                 tfd.MultivariateNormalDiag(own[:, :2], own[:, 2:]),
                 exact.model.prior_distribution(),
-                exact.model._inference.infer(batch).joint.log_likelihood,
+                exact.model._inference.infer(batch).log_likelihood,
                 noise.make_seed(0),
             )["loss"]
         return [g.numpy() for g in tape.gradient(loss, [own, decoder.heads[0].kernel])]

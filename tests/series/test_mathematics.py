@@ -8,7 +8,7 @@ from scipy import linalg, signal, stats
 
 from kvae.series import SeriesModel
 from kvae.series.log import Layout
-from kvae.series.past import Course
+from kvae.series.seasonal import SeasonalProfile
 
 DECAY, NOISE = 0.9, 0.7
 
@@ -50,7 +50,7 @@ def test_the_future_follows_the_calendar(freq):
 def test_a_day_ago_is_by_the_local_clock_and_an_outage_is_a_gap():
     times = pd.date_range("2024-03-20", "2024-04-05", freq="h", tz="Europe/Paris").delete(5)
     own, table = layout(times)
-    course = Course.of(own, log := own.read(table))._replace(lags=np.array([0, 1, 24]))
+    course = SeasonalProfile.of(own, log := own.read(table))._replace(lags=np.array([0, 1, 24]))
     rows = np.array([5, times.get_loc("2024-03-31 12:00")], "int32")
     places = course.places(course.track(log), rows).numpy()
     assert places[0].tolist() == [5, -1, -1]
@@ -62,4 +62,4 @@ def test_no_cycle_is_found_in_noise_a_trend_or_a_walk(seed):
     random = np.random.default_rng(seed)
     own, table = layout(pd.date_range("2024-01-01", periods=1500, freq="h"))
     for x in (random.normal(size=1500), np.arange(1500) / 7, np.cumsum(random.normal(size=1500))):
-        assert not len(Course.of(own, own.read(table.assign(x=x))).turns)
+        assert not len(SeasonalProfile.of(own, own.read(table.assign(x=x))).turns)

@@ -12,9 +12,9 @@ from kvae.base import noise
 from kvae.columns import Schema
 from kvae.tables import TableModel
 from kvae.tables.format1 import training
-from kvae.tables.format1.fitted import Fitted
+from kvae.tables.format1.fitted import Format1Table
 from kvae.tables.format1.likelihoods import Cells
-from kvae.tables.training import Run
+from kvae.tables.network.training import FitOptions
 from tests.formats.uses import TABLE
 from tests.helpers import ROOT
 
@@ -28,8 +28,8 @@ def test_its_checkpoint_keeps_text_dates_as_categories(tmp_path):
     table = TABLE[["length", "kind"]].assign(
         day=np.resize(["25/12/2020", "26/12/2020"], len(TABLE))
     )
-    begun = Fitted.of(
-        table, Schema.infer(table, {"day": "category"}), Run(0, 20, False, tmp_path, None)
+    begun = Format1Table.of(
+        table, Schema.infer(table, {"day": "category"}), FitOptions(0, 20, False, tmp_path, None)
     )
     resumed = TableModel(seed=0).fit(table, max_steps=20, verbose=False, checkpoint=tmp_path)
     assert_allclose(resumed.anomaly_score(table), begun.scores(table, []), atol=1e-4)

@@ -10,9 +10,9 @@ from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 
 from kvae.tables import TableModel
-from kvae.tables.costs import Costs
-from kvae.tables.forest import Forest
-from kvae.tables.sketches import Guide
+from kvae.tables.anomalies.covariance import TiedMixture
+from kvae.tables.anomalies.forest import Forest
+from kvae.tables.network.costs import Costs
 from tests.tables.helpers import CASES
 
 
@@ -49,7 +49,7 @@ def test_the_guide_gives_a_gaussians_conditional_mean():
     covariance = np.array([[1, 0.8, -0.3], [0.8, 1, 0], [-0.3, 0, 1]])
     random = np.random.default_rng(0)
     x = random.multivariate_normal(np.zeros(3), covariance, 4000)
-    guide = Guide.of(np.where(random.random(x.shape) < 0.3, np.nan, x))
+    guide = TiedMixture.of(np.where(random.random(x.shape) < 0.3, np.nan, x))
     found = guide.filled(np.array([[np.nan, 1, -1], [1, np.nan, np.nan], [np.nan] * 3]))
     assert_allclose(found, [[1.1, 1, -1], [1, 0.8, -0.3], [0, 0, 0]], atol=0.1)
 

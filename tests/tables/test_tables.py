@@ -199,7 +199,7 @@ def test_the_decoders_distribution_is_the_models_density(model):
         NEW[:4].assign(size=[20, 1e3, np.nan, 30], kind=["huge", *["rare"] * 3])
     )
     z = vae.prior.sample(None, 4, seed)
-    expected = vae._inference.infer(vae._inference.observe(x, None, seed)).joint.log_likelihood(z)
+    expected = vae._inference.infer(vae._inference.observe(x, None, seed)).log_likelihood(z)
     assert_allclose(vae.decoder(z).log_prob(x), expected, rtol=1e-5)
     assert np.isfinite(vae.decoder(z).log_prob(vae.sample(4, 0))).all()
 

@@ -13,16 +13,16 @@ from kvae.base import noise
 from kvae.columns import Column, Number, Schema
 from kvae.evaluation.chunks import PROGRESS_AFTER
 from kvae.evaluation.evaluator import evaluator_of
-from kvae.evaluation.importance import Sampler
+from kvae.evaluation.importance import Chunk, Sampler, add_in_logs
 from kvae.export import saved_model as export
 from kvae.model import VAE
-from kvae.tables import serving
-from kvae.tables.conditions import Conditions, Given
+from kvae.tables.completion.conditions import Conditions, Given
+from kvae.tables.export import endpoints
 from kvae.tables.format1 import training
 from kvae.tables.format1.likelihoods import Table
+from kvae.tables.network.levels import OPS
+from kvae.tables.network.training import KEPT_ROWS, FitOptions, hold_out
 from kvae.tables.rules.kinds import Rule
-from kvae.tables.tensor_levels import OPS
-from kvae.tables.training import KEPT_ROWS, Run, hold_out
 
 CHUNK_CELLS = 2**22
 SCORING_DRAWS = 256
@@ -34,7 +34,7 @@ def _too_old(what: str) -> ValueError:
 
 
 @dataclasses.dataclass
-class Fitted:
+class Format1Table:
     """Attributes:
     typical: Each feature's mean cost on held-out rows.
     train_codes, held_codes: Some encoded rows of each kind, for `evaluate`.
@@ -49,12 +49,12 @@ class Fitted:
     held_codes: np.ndarray
 
     @classmethod
-    def of(cls, table: pd.DataFrame, schema: Schema, run: Run) -> Self:
+    def of(cls, table: pd.DataFrame, schema: Schema, run: FitOptions) -> Self:
         """Finishes a fit from its checkpoint."""
         x = schema.encode(table)
         train, held = (x[rows] for rows in hold_out(~np.isnan(x), run.seed))
         vae = training.make_vae(schema, train, run.seed)
-        training.train(vae, train, held, run.most_steps, run.verbose, checkpoint=run.checkpoint)
+        training.train(vae, train, held, run)
         training.calibrate(vae, schema)
         costs = _run(vae, _cell_costs, held[:256])
         typical = np.nansum(costs, 0) / np.maximum((~np.isnan(costs)).sum(0), 1)
@@ -92,7 +92,7 @@ class Fitted:
     def _complete(self, x: np.ndarray, seed: int | None) -> np.ndarray:
         """[FILLS, rows, D]. This encoder was trained on gaps, so it needs no refining."""
         run = evaluator_of(self.vae)
-        return run.impute(run.door.source(x), FILLS, FILLING_DRAWS, seed, refine=False)
+        return run.impute(run.adapter.source(x), FILLS, FILLING_DRAWS, seed, refine=False)
 
     def predictions(self, table: pd.DataFrame, name: Any) -> pd.DataFrame:
         raise _too_old("`predict_proba`")
@@ -131,7 +131,7 @@ class Fitted:
 
         def served(column: Column, codes: tf.Tensor) -> tf.Tensor:
             is_plain = isinstance(column, Number) and not column.exact
-            return serving.served(
+            return endpoints.served(
                 column, cast(Number, column).levels.decode(codes, OPS) if is_plain else codes
             )
 
@@ -140,7 +140,7 @@ class Fitted:
             codes = inference.sample(n, None, export.seed_or_fresh(seed))
             return {str(c.name): served(c, codes[:, i]) for i, c in enumerate(self.schema.features)}
 
-        return {"sample": export.Endpoint(inference.variables, sample, serving.SPECS, None)}
+        return {"sample": export.Endpoint(inference.variables, sample, endpoints.SPECS, None)}
 
 
 def _run(vae: VAE, job: Any, x: np.ndarray) -> Any:
@@ -148,7 +148,7 @@ def _run(vae: VAE, job: Any, x: np.ndarray) -> Any:
     rows = x if len(x) else np.zeros((1, x.shape[1]), "float32")
     options: dict[str, Any] = {"refine": False, "shared": True}
     run = evaluator_of(vae)
-    found = run.importance(job, run.door.source(rows), SCORING_DRAWS, 0, "score", **options)
+    found = run.importance(job, run.adapter.source(rows), SCORING_DRAWS, 0, "score", **options)
     return found if len(x) else found[:0]
 
 
@@ -163,4 +163,19 @@ def _row_costs(sampler: Sampler) -> tf.Tensor:
 
 
 def _cell_costs(sampler: Sampler) -> tf.Tensor:
-    return tf.where(sampler.batch.mask, _log_widths(sampler) - sampler.leave_one_out(), np.nan)
+    return tf.where(sampler.batch.mask, _log_widths(sampler) - leave_one_out(sampler), np.nan)
+
+
+def leave_one_out(sampler: Sampler) -> tf.Tensor:
+    """log p(x_d | the rest of x) for each feature d, [B, D], or zero where it is missing.
+
+    A weight without its factor p(x_d|z) estimates p(the rest), so one set of draws serves all.
+    """
+    x, mask = sampler.batch.x, sampler.batch.mask
+
+    def update(log_rest: tf.Tensor, chunk: Chunk, share: tf.Tensor) -> tf.Tensor:
+        each = sampler.likelihood.log_prob_of_seen(chunk.params, x, mask)
+        return add_in_logs(log_rest, chunk.log_w[..., None] - each)
+
+    log_total, log_rest = sampler.fold(update, tf.math.log(tf.zeros_like(x)))
+    return log_total[:, None] - log_rest

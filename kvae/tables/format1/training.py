@@ -6,7 +6,6 @@ from typing import Any, cast
 import keras
 import numpy as np
 import tensorflow as tf
-from tqdm.auto import tqdm
 
 from kvae.base import noise
 from kvae.columns import Schema
@@ -17,10 +16,10 @@ from kvae.networks import MLP
 from kvae.objectives import IWAE
 from kvae.priors import MixturePrior
 from kvae.tables.format1.likelihoods import Cells, Classes, Table
+from kvae.tables.network.training import ROUND_STEPS, VALIDATION_ROWS, FitOptions, in_whole_batches
+from kvae.training.rounds import Rounds
 
-ROUND_STEPS = 100  # between two looks at the held-out rows
 PATIENCE = 8  # rounds
-VALIDATION_ROWS = 1024
 CALIBRATION_CELLS = 2**22
 
 
@@ -43,45 +42,16 @@ def make_vae(schema: Schema, x: np.ndarray, seed: int) -> VAE:
     return vae
 
 
-def train(
-    vae: VAE, x: np.ndarray, held: np.ndarray, most_steps: int | None, verbose: bool, **fit: Any
-) -> None:
-    """Trains until the held-out rows stop gaining, and keeps the best average of recent weights."""
-    steps = most_steps or int(np.clip(2 * len(x), 4000, 10_000))
+def train(vae: VAE, x: np.ndarray, held: np.ndarray, run: FitOptions) -> None:
+    steps = run.most_steps or int(np.clip(2 * len(x), 4000, 10_000))
     rate = keras.optimizers.schedules.CosineDecay(3e-3, steps, alpha=0.02)
-    vae.compile(
-        keras.optimizers.Adam(rate, beta_2=0.99, global_clipnorm=50.0, use_ema=True),
-        jit_compile=True,
-    )
-    # Few rows are repeated, each time with other cells hidden, which steadies their score.
-    repeated = np.resize(held, (VALIDATION_ROWS, held.shape[1]))
+    optimizer = keras.optimizers.Adam(rate, beta_2=0.99, global_clipnorm=50.0, use_ema=True)
+    vae.compile(optimizer, jit_compile=True)
+    repeated, size = np.resize(held, (VALIDATION_ROWS, held.shape[1])), 64 if len(x) < 2000 else 128
     validation = vae.likelihood.observe(repeated, noise.make_seed(0), training=True).numpy()
-    batch_size, rounds = 64 if len(x) < 2000 else 128, -(-steps // ROUND_STEPS)
-    # Whole batches alone, since a short last one would take a compilation of its own.
-    whole = np.resize(x, (-(-max(len(x), 4096) // batch_size) * batch_size, x.shape[1]))
-    with tqdm(total=rounds, desc="fit", unit="round", disable=not verbose) as bar:
-
-        def show(epoch: int, logs: dict[str, float]) -> None:
-            bar.set_postfix_str(f"held-out loss {logs['val_loss']:.2f}", refresh=False)
-            bar.update(epoch + 1 - bar.n)
-
-        callbacks = [
-            keras.callbacks.SwapEMAWeights(swap_on_epoch=True),
-            keras.callbacks.EarlyStopping(patience=PATIENCE, restore_best_weights=True),
-            keras.callbacks.LambdaCallback(on_epoch_end=show),
-        ]
-        vae.fit(
-            whole,
-            batch_size=batch_size,
-            epochs=rounds,
-            steps_per_epoch=min(ROUND_STEPS, steps),
-            validation_data=validation,
-            callbacks=callbacks,
-            verbose=0,
-            **fit,
-        )
-        bar.total = bar.n
-    vae.compile()  # drops the optimiser's state, which would be three quarters of a saved file
+    data = {"x": in_whole_batches(x, size), "batch_size": size, "validation_data": validation}
+    rounds = Rounds(steps, ROUND_STEPS, PATIENCE, run.verbose)
+    rounds.train(vae, None, checkpoint=run.checkpoint, **data)
 
 
 def calibrate(vae: VAE, schema: Schema) -> None:
@@ -92,7 +62,10 @@ def calibrate(vae: VAE, schema: Schema) -> None:
     table = cast(Table, vae.likelihood)
     seed, width = noise.make_seed(0), sum(vae.likelihood.heads().values())
     count = int(np.clip(CALIBRATION_CELLS // width, 2000, 20_000))
-    z, size = evaluator_of(vae).inference.latents(count, seed), max(1, CALIBRATION_CELLS // width)
+    z, size = (
+        evaluator_of(vae).inference.sample_prior(count, seed),
+        max(1, CALIBRATION_CELLS // width),
+    )
 
     def chunks() -> Iterator[list[tuple[Any, slice, Params]]]:
         for start in range(0, count, size):

@@ -1,0 +1,7 @@
+"""Limits that the library and the command share. The command reads them before TensorFlow loads."""
+
+MOST_INT32 = 2**31 - 1  # for a seed, or a count
+MOST_CLASSES = 10_000
+MOST_SAMPLES = 10**9  # rows
+MOST_SAMPLED_VALUES = 2**30  # in one call's result
+MOST_CONTAMINATION = 0.4

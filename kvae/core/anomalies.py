@@ -1,0 +1,59 @@
+"""Which examples are strange, and where, by their likelihood."""
+
+import math
+
+import numpy as np
+import tensorflow as tf
+
+from kvae.base import noise
+from kvae.core.inference import Inference
+from kvae.core.joint import Joint
+
+DRAWS = 32
+LEAST_SIDE = 8  # of the longer side, for an example to count as an image
+BLUR = 2.2  # pixels
+
+
+def is_image(shape: tuple[int, ...]) -> bool:
+    return len(shape) in (2, 3) and max(shape[:2]) >= LEAST_SIDE and min(shape[:2]) > 1
+
+
+def fixed_draws(
+    inference: Inference, x: tf.Tensor, y: tf.Tensor | None, count: int
+) -> tuple[Joint, tf.Tensor, tf.Tensor]:
+    """With z and log q(z). All rows share one fixed noise, so none depends on where it stands."""
+    joint = inference.infer(inference.batch(x, y, observe=inference.likelihood.observe_alike))
+    with tf.init_scope():
+        eps = noise.normal([count, 1, inference.latent_dim], noise.make_seed(0)).numpy()
+    return joint, *noise.reparameterise(joint.q, tf.constant(eps))
+
+
+def negative_log_prob(inference: Inference, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
+    joint, z, log_q = fixed_draws(inference, x, y, DRAWS)
+    log_prior = inference.prior_for(joint.batch).plain_log_prob(inference.encoder.gaussian, z)
+    total = tf.reduce_logsumexp(joint.log_likelihood(z) + log_prior - log_q, 0)
+    classes = joint.batch.classes
+    return math.log(DRAWS) - (total if classes is None else classes.marginal(total))
+
+
+def excess_cost(joint: Joint, z: tf.Tensor) -> tf.Tensor:
+    """[B, D]: the nats that each value costs beyond the model's own draws, and zero in a gap."""
+    likelihood, params, batch = joint.decoder.likelihood, joint.params(z), joint.batch
+    of_draws = likelihood.log_prob(params, likelihood.sample(params, noise.make_seed(1)))
+    of_data = likelihood.log_prob_of_seen(params, batch.x, batch.mask)
+    return tf.where(batch.mask, tf.reduce_mean(of_draws - of_data, 0), 0.0)
+
+
+def per_pixel(values: tf.Tensor, shape: tuple[int, ...]) -> tf.Tensor:
+    """[B, D] as [B, H, W, 1], the mean over the channels."""
+    return tf.reduce_mean(tf.reshape(values, [-1, *shape[:2], math.prod(shape[2:])]), -1, True)
+
+
+def blurred_map(image: tf.Tensor, mask: tf.Tensor, shape: tuple[int, ...]) -> tf.Tensor:
+    """[B, H, W, 1] in the data's `shape`. One value says little, and a flaw shows at its edges."""
+    reach = math.ceil(3 * BLUR)
+    bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / BLUR) ** 2, dtype="float32")
+    kernel = np.outer(bell, bell)[..., None, None]
+    total, weight = (tf.nn.conv2d(t, kernel, 1, "SAME") for t in (image, tf.ones_like(image[:1])))
+    blurred = tf.reshape(tf.repeat(total / weight, math.prod(shape[2:]), -1), [-1, *shape])
+    return tf.where(tf.reshape(mask, [-1, *shape]), blurred, 0.0)

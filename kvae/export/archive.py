@@ -1,0 +1,52 @@
+"""One file for a model of a DataFrame: a zip of a JSON header, `arrays.npz` and `vae.keras`."""
+
+import json
+import tempfile
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from kvae.base import files
+
+Arrays = Mapping[str, np.ndarray]
+
+
+def flattened(groups: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """The fields of some named tuples of arrays, of which any may be None."""
+    present = {name: own._asdict() for name, own in groups.items() if own is not None}
+    return {f"{name}.{key}": array for name, own in present.items() for key, array in own.items()}
+
+
+def group(arrays: Arrays, name: str, kind: Any) -> Any:
+    """The inverse of `flattened`, for one named tuple of that `kind`."""
+    found = [arrays.get(f"{name}.{field}") for field in kind._fields]
+    return None if found[0] is None else kind(*found)
+
+
+def write(
+    path: files.PathLike, name: str, header: object, vae: keras.Model, arrays: Mapping[str, Any]
+) -> None:
+    files.require_model_path(path)
+    with (
+        files.replacing(path) as draft,
+        tempfile.TemporaryDirectory() as scratch,
+        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive,
+    ):
+        archive.writestr(name, json.dumps(header))
+        vae.save(Path(scratch, "vae.keras"))
+        np.savez(Path(scratch, "arrays.npz"), allow_pickle=False, **arrays)
+        for member in ("vae.keras", "arrays.npz"):
+            archive.write(Path(scratch, member), member)
+
+
+def read(path: files.PathLike, name: str, newest: int) -> tuple[dict[str, Any], Any, Arrays]:
+    with files.reading_archive(path, name) as archive, tempfile.TemporaryDirectory() as scratch:
+        header = json.loads(archive.read(name))
+        files.check_version(header["format_version"], newest)
+        vae = keras.saving.load_model(archive.extract("vae.keras", scratch), compile=False)
+        with np.load(archive.extract("arrays.npz", scratch), allow_pickle=False) as arrays:
+            return header, vae, dict(arrays)

@@ -1,0 +1,1 @@
+"""Learning from a few labels, or none: the label as a discrete latent."""

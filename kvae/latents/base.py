@@ -1,0 +1,77 @@
+"""The base class of latents, and the classic kind."""
+
+import abc
+
+import keras
+import tensorflow as tf
+
+from kvae import networks
+from kvae.base.parts import Settings, register, resolve
+from kvae.core import anomalies
+from kvae.core.assembly import Parts
+from kvae.core.inference import Inference
+from kvae.networks import Decoder, Encoder
+from kvae.training.step import GradientFilter
+
+
+class Latents(Settings, abc.ABC):
+    """A kind of latents. It makes the two networks, and brings its own defaults and score."""
+
+    @abc.abstractmethod
+    def networks(self, parts: Parts) -> tuple[Encoder, Decoder]:
+        """Makes both, without weights. `parts` has the VAE's arguments, with its parts resolved."""
+
+    def bodies(self, encoder: Encoder, decoder: Decoder) -> dict[str, keras.Layer]:
+        """The VAE's arguments for its bodies, which a saved file hands to `networks` again."""
+        return {"encoder_body": encoder.body, "decoder_body": decoder.body}
+
+    def optimizer(self) -> keras.Optimizer:
+        """The default, for a model that is compiled without one."""
+        return keras.optimizers.Adam(1e-3)
+
+    def gradient_filter(self, model: keras.Layer) -> GradientFilter | None:
+        """A function that the gradients pass through. It may add weights to `model`."""
+        return None
+
+    def batch_size(self, shape: tuple[int, ...]) -> int | None:
+        """The default for examples of `shape`, if it should differ from the usual one."""
+        return None
+
+    def score_draws(self, encoder: Encoder) -> int:
+        """The draws of z that the two scores take for a row, which bounds the rows in a chunk."""
+        return anomalies.DRAWS
+
+    def anomaly_score(self, model: Inference, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
+        """How strange each row of `x` is under the condition `y`. By default, minus log p(x).
+
+        `model` works on tensors, with `encoder`, `decoder` and `reconstruct(x, y)`.
+        """
+        return anomalies.negative_log_prob(model, x, y)
+
+    def explain(self, model: Inference, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
+        """Where each row is strange, shaped like `x`."""
+        joint, z, _ = anomalies.fixed_draws(model, x, y, anomalies.DRAWS)
+        excess, shape = anomalies.excess_cost(joint, z), model.likelihood.data_shape
+        if anomalies.is_image(shape):
+            return anomalies.blurred_map(
+                anomalies.per_pixel(excess, shape), joint.batch.mask, shape
+            )
+        return tf.reshape(excess, [-1, *shape])
+
+
+@register
+class Single(Latents):
+    """One vector of `latent_dim` latents: the classic model."""
+
+    def networks(self, parts: Parts) -> tuple[Encoder, Decoder]:
+        def body(name: str, named: dict[str, type[keras.Model]]) -> keras.Layer:
+            if isinstance(given := getattr(parts, name), keras.Layer):
+                return given
+            ready = resolve(name, "mlp" if given is None else given, keras.Model, named)
+            ready.dtype_policy = parts.policy
+            return ready
+
+        first = body("encoder_body", networks.ENCODER_BODIES)
+        last = body("decoder_body", networks.DECODER_BODIES)
+        shared = parts.likelihood, parts.condition
+        return Encoder(first, *shared, parts.posterior, parts.latent_dim), Decoder(last, *shared)

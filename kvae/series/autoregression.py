@@ -1,0 +1,181 @@
+"""The linear path: each channel as a Gaussian given a few values from its window.
+
+It keeps their joint covariance and not only the weights, so it is exact for any pattern of gaps.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from kvae.base.mixtures import complete
+from kvae.series.seasonal import SHORT_LAGS, SeasonalProfile
+
+MOST_INPUTS = 20
+JITTER, CONSTANT = 1e-7, 1e-4  # variances, in standard units
+STEADY_SHARE = 0.15  # of a channel's variance that may lie between the quarters of its log
+FEW_VALUES = 40
+UNKNOWN = 2.0  # a deviation so large, in standard units, comes from not knowing the level
+EM_ROUNDS, EM_ROWS = 6, 4000
+
+
+class Prediction(NamedTuple):
+    mean: tf.Tensor  # [rows, C]
+    scale: tf.Tensor  # [rows, C]
+    weights: tf.Tensor  # [rows, C, inputs]
+    drifting: np.ndarray  # [C]
+
+    def errors(self, values: tf.Tensor) -> tf.Tensor:
+        """In deviations. A drifting channel with no past to go by has none."""
+        return tf.where(self.scale > UNKNOWN, np.float64("nan"), (values - self.mean) / self.scale)
+
+
+class Autoregression(NamedTuple):
+    """Attributes:
+    sources: [C, inputs], places in a flattened window, or -1 for none.
+    covariances: [C, 1 + inputs, 1 + inputs], of a channel and its inputs.
+    """
+
+    sources: np.ndarray
+    covariances: np.ndarray
+
+    @property
+    def drifting(self) -> np.ndarray:
+        return self.covariances[:, 0, 0] > UNKNOWN**2
+
+    def inputs(self, window: tf.Tensor) -> tf.Tensor:
+        flat = tf.reshape(window, [-1, window.shape[1] * window.shape[2]])
+        found = tf.gather(flat, np.maximum(self.sources, 0), axis=1)
+        return tf.where(self.sources < 0, np.float64(0), found)
+
+    def __call__(self, window: tf.Tensor) -> Prediction:
+        x = self.inputs(window)
+        seen, among, towards = (
+            ~tf.math.is_nan(x),
+            self.covariances[:, 1:, 1:],
+            self.covariances[:, 1:, :1],
+        )
+        weights = np.linalg.solve(among, towards)[..., 0] + tf.zeros_like(x)
+        odd = tf.where(~tf.reduce_all(seen, -1))
+        keep = tf.cast(tf.gather_nd(seen, odd), tf.float64)
+        system = tf.gather(among, odd[:, 1]) * keep[:, None] * keep[..., None]
+        right = tf.gather(towards, odd[:, 1]) * keep[..., None]
+        own = tf.linalg.solve(system + tf.linalg.diag(1 - keep), right)[..., 0]
+        weights = tf.tensor_scatter_nd_update(weights, odd, own)
+        variance = self.covariances[:, 0, 0] - tf.reduce_sum(weights * towards[..., 0], -1)
+        mean = tf.reduce_sum(weights * tf.where(seen, x, np.float64(0)), -1)
+        return Prediction(mean, tf.sqrt(tf.maximum(variance, JITTER)), weights, self.drifting)
+
+    @classmethod
+    def of(cls, windows: "Windows", allowed: np.ndarray, needed: np.ndarray) -> Self:
+        """Each channel takes its `needed` inputs [C, window], and those `allowed` that pay."""
+        chosen = [
+            windows.choose(c, *each) for c, each in enumerate(zip(allowed, needed, strict=True))
+        ]
+        size = max(1, *map(len, chosen))
+        sources = np.array(
+            [np.pad(own, (0, size - len(own)), constant_values=-1) for own in chosen], int
+        )
+        covariances = np.tile(np.eye(size + 1), (len(chosen), 1, 1))
+        for channel, own in enumerate(chosen):
+            covariances[channel, : len(own) + 1, : len(own) + 1] = windows.covariance(
+                [channel, *own]
+            )
+        return cls(sources, covariances)
+
+
+class Windows:
+    """Some training rows' windows [rows, lags, C], and how much each channel `drifts`.
+
+    A drifting channel's level is taken as unknown: all its lags share a large variance. So
+    only its changes predict, and a level that training never reached is no surprise.
+    """
+
+    def __init__(self, windows: np.ndarray, drifts: np.ndarray) -> None:
+        rows, lags, channels = windows.shape
+        self._x, self._drifts = windows.reshape(rows, -1), drifts
+        self._channel = np.tile(np.arange(channels), lags)
+        # For choosing alone, an older value stands in for one that is missing.
+        rough = windows.copy()
+        for lag in range(lags - 2, -1, -1):
+            rough[:, lag] = np.where(np.isnan(rough[:, lag]), rough[:, lag + 1], rough[:, lag])
+        rough = np.nan_to_num(rough.reshape(rows, -1))
+        self._rough = rough.T @ rough / rows
+
+    def _with_levels(self, covariance: np.ndarray, places: np.ndarray) -> np.ndarray:
+        own = self._channel[places]
+        floor = np.where(np.diag(covariance) < JITTER, CONSTANT, JITTER)
+        return covariance + (own == own[:, None]) * self._drifts[own] + np.diag(floor)
+
+    def choose(self, channel: int, allowed: np.ndarray, needed: np.ndarray) -> list[int]:
+        """Adds the input that explains most, while that beats its price in a strict BIC."""
+        places = np.append(channel, np.flatnonzero(allowed | needed))
+        left = self._with_levels(self._rough[np.ix_(places, places)], places)
+        rows = max(int((~np.isnan(self._x[:, channel])).sum()), 2)
+        price = np.where(self._channel[places] == channel, 1, 2.5) * np.log(rows)
+        free, taken = np.arange(len(places)) > 0, list[int]()
+        while free.any() and len(taken) < min(MOST_INPUTS, max(rows // 10, 1)):
+            best = np.argmax(free & needed[places])
+            if not best:
+                explained = left[0] ** 2 / (np.diag(left) + JITTER) / left[0, 0]
+                gains = np.where(
+                    free, -rows * np.log1p(-np.clip(explained, 0, 1 - 1e-12)) - price, 0
+                )
+                if not (best := gains.argmax()) or gains[best] <= 0:
+                    break
+            free[best], left = False, left - np.outer(left[best], left[best]) / left[best, best]
+            taken.append(int(places[best]))
+        return taken
+
+    def covariance(self, places: list[int]) -> np.ndarray:
+        """From the complete rows if they are most, and otherwise by expectation-maximisation."""
+        x, size = self._x[:, places], len(places)
+        x = x[~np.isnan(x[:, 0])]
+        whole = x[~np.isnan(x).any(1)]
+        if len(whole) > 0.4 * len(x):
+            found = whole.T @ whole / len(whole)
+        else:
+            x, found = x[:EM_ROWS], self._rough[np.ix_(places, places)]
+            for _ in range(EM_ROUNDS * bool(len(x))):
+                filled, unexplained = complete(x, found + JITTER * np.eye(size))
+                found = filled.T @ filled / len(x) + unexplained
+        return self._with_levels(found, np.array(places))
+
+
+def drifts(values: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+    """[C], a variance for each channel's level: zero if it holds, and large if it may wander.
+
+    It may if it did, or if the channel is so slow that the log shows few independent values.
+    """
+    frame = pd.DataFrame(values)
+    own, variance = frame.groupby(tracks)[0], frame.var().fillna(0)
+    quarter = 4 * own.cumcount() // own.transform("size")
+    between = frame.groupby([tracks, quarter]).transform("mean").var() / variance
+    moves = frame.groupby(tracks).diff().var() / variance  # 2 - 2r, for an autocorrelation r
+    independent = frame.count() * moves / (4 - moves.clip(upper=2))
+    doubts = (between - STEADY_SHARE, 1 - independent / FEW_VALUES)
+    return 100 * (sum(d.fillna(0).clip(0, 1) ** 2 for d in doubts) * variance).to_numpy()
+
+
+def paths(course: SeasonalProfile, windows: Windows) -> dict[str, Autoregression]:
+    """Three ways to predict a channel.
+
+    `near` takes the past and, for a number, the categories of the same row. `rest` takes the
+    whole of that row too. `far` takes only what is a whole cycle old, and so sees slow faults.
+    """
+    count = len(course.owners)
+    lag, channel = np.repeat(course.lags, count), np.tile(np.arange(count), len(course.lags))
+    own, is_label = channel == np.arange(count)[:, None], course.labels >= 0
+    others = course.owners[channel] != course.owners[:, None]
+    past = (lag > 0) & (own | (lag <= max(SHORT_LAGS if count <= 32 else [2])))
+    states = (lag == 0) & is_label[channel] & ~is_label[:, None]
+    needed = own & np.isin(lag, [1, 2, 3, *course.turns])
+    found = {
+        "near": Autoregression.of(windows, past | states, needed),
+        "rest": Autoregression.of(windows, past | ((lag == 0) & others), needed),
+    }
+    if len(turns := np.intersect1d(course.turns, course.lags)):
+        old = own & (lag >= turns[-1])
+        found["far"] = Autoregression.of(windows, old, old & (lag % turns[-1] == 0))
+    return found

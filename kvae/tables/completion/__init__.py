@@ -1,0 +1,1 @@
+"""Completing rows a cell at a time: filled gaps and synthetic rows."""

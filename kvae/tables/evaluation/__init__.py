@@ -1,0 +1,1 @@
+"""Judging a table model on rows that it has not seen."""

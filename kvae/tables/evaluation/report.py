@@ -1,0 +1,83 @@
+"""Judging a table model on rows that it has not seen."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from kvae.base.text import printable
+from kvae.columns import Category, Schema
+from kvae.tables.evaluation import quality
+
+MEANINGS = {
+    "log_likelihood": "The mean log-probability of a real row, in nats. Higher is better, among "
+    "models of one table. It is not the anomaly score, which is a rank of strangeness.",
+    "detector_auroc": "How well a classifier tells real rows from synthetic ones. At 0.5 it "
+    "cannot, and at 1 it always does.",
+    "nearest_is_training": "The share of synthetic rows that are nearer to a training row than "
+    "to an unseen one. It is 0.5 if nothing is copied.",
+    "trained_on_synthetic": "The AUROC on real rows of a classifier of {target} that learned from "
+    "synthetic rows.",
+    "trained_on_real": "The same for one that learned from as many real rows.",
+}
+SHOWN_COLUMNS = 3
+
+
+class Evaluation(dict[str, float]):
+    """Figures by name. Printed, it says what each means.
+
+    Attributes:
+        target: The column that the classifiers predict.
+        worst_columns: Those whose synthetic values are furthest from the real ones, each with
+            the largest share of rows by which the two differ.
+    """
+
+    def __init__(self, figures: Mapping[str, float], target: Any, worst_columns: Any) -> None:
+        super().__init__(figures)
+        self.target, self.worst_columns = target, dict(worst_columns)
+
+    def __str__(self) -> str:
+        lines = [
+            f"{name}: {value:.3f}\n    {MEANINGS[name].format(target=repr(self.target))}"
+            for name, value in self.items()
+        ]
+        worst = ", ".join(f"{name} ({share:.0%})" for name, share in self.worst_columns.items())
+        return printable(
+            "\n".join([*lines, f"Worst columns, and the share of rows that is off: {worst}"]),
+            keep="\n",
+        )
+
+    def to_json(self) -> list[Any]:
+        return [dict(self), self.target, list(self.worst_columns.items())]
+
+
+def evaluate(
+    schema: Schema,
+    unseen: np.ndarray,
+    synthetic: np.ndarray,
+    train: np.ndarray | None,
+    known: Mapping[str, float],
+    target: Any,
+    seed: int,
+) -> Evaluation:
+    """Takes codes. The `known` figures stand, unless there are `train` rows to take them from."""
+    own = [place for place, name in enumerate(schema.by_name) if not isinstance(name, tuple)]
+    columns = [schema.features[place] for place in own]
+    categorical = np.array([isinstance(column, Category) for column in columns])
+    unseen, synthetic = unseen[:, own], synthetic[:, own]
+    figures = {**known, "detector_auroc": quality.detector_auroc(unseen, synthetic, seed)}
+    if train is not None:
+        figures["nearest_is_training"] = quality.nearest_is_training(
+            synthetic, train[:, own], unseen, categorical
+        )
+    if target is None:  # the last column with a few classes, where a label usually stands
+        few = (
+            c for c in schema.columns[::-1] if isinstance(c, Category) and 1 < len(c.labels) <= 10
+        )
+        target = getattr(next(few, None), "name", None)
+    if target is not None and len(own) > 1:
+        place = [column.name for column in columns].index(target)
+        figures |= quality.usefulness(unseen, synthetic, place, seed)
+    distances = quality.distances(unseen, synthetic, categorical)
+    worst = [(columns[i].name, float(distances[i])) for i in np.argsort(-distances)[:SHOWN_COLUMNS]]
+    return Evaluation({name: figures[name] for name in MEANINGS if name in figures}, target, worst)

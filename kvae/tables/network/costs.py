@@ -1,0 +1,80 @@
+"""What each cell of a row costs, given the rest or given the cells before it."""
+
+from collections.abc import Callable, Sequence
+from typing import Self
+
+import numpy as np
+import tensorflow as tf
+
+from kvae.base import spans
+from kvae.data.rows import Rows
+from kvae.data.sources import ArraySource
+from kvae.evaluation.chunks import Compiled, map_rows
+from kvae.tables.network.likelihood import Group
+from kvae.tables.network.vae import TableVAE
+
+CHUNK_VALUES = 2**19  # in one array: small enough for the cache
+FEW_CELLS = 2**21  # which are scored before XLA would have compiled
+
+
+class Costs:
+    """Minus log p(cell | some others) for codes [B, D], or NaN for a gap. It takes D passes a row.
+
+    Args:
+        shown: From the cells' embeddings [D, B, width], the sum that each cell is predicted from.
+    """
+
+    def __init__(self, vae: TableVAE, shown: Callable[[tf.Tensor], tf.Tensor]) -> None:
+        self._vae, self._shown = vae, shown
+        self._compiled = Compiled(self._chunk, None)
+        width = max(vae.row.size * vae.trunk.width, vae.row.heads()["cells"])
+        self.chunk_rows = int(np.clip(CHUNK_VALUES // width, 1, 512))
+
+    @classmethod
+    def given_the_rest(cls, vae: TableVAE, tied: Sequence[tuple[int, int]]) -> Self:
+        """The second feature of a `tied` pair would give the first away, so it is hidden too."""
+
+        def shown(each: tf.Tensor) -> tf.Tensor:
+            rest = tf.reduce_sum(each, 0) - each
+            if not tied:
+                return rest
+            own, other = np.transpose(tied)
+            return tf.tensor_scatter_nd_sub(rest, own[:, None], tf.gather(each, other))
+
+        return cls(vae, shown)
+
+    @classmethod
+    def in_order(cls, vae: TableVAE) -> Self:
+        """Given the cells before it, so that a row's sum is minus its log-probability."""
+
+        def shown(each: tf.Tensor) -> tf.Tensor:
+            before = tf.cumsum(tf.gather(each, vae.order), exclusive=True)
+            return tf.gather(before, np.argsort(vae.order))
+
+        return cls(vae, shown)
+
+    def __call__(self, x: np.ndarray, progress: str | None = None) -> np.ndarray:
+        if not len(x):
+            return x.astype("float64")
+
+        def run(rows: Rows, index: int) -> tf.Tensor:
+            return self._compiled(rows.x, small=x.size < FEW_CELLS)
+
+        found = map_rows(run, ArraySource(Rows(x), self.chunk_rows), self.chunk_rows, progress)
+        return np.where(np.isnan(x), np.nan, found.astype("float64"))
+
+    def in_graph(self, x: tf.Tensor) -> tf.Tensor:
+        """The same, for an export."""
+        found = spans.over_rows(self._chunk, self.chunk_rows, tf.TensorSpec(x.shape), x)
+        return tf.cast(tf.where(tf.math.is_nan(x), x, found), tf.float64)
+
+    def _chunk(self, x: tf.Tensor) -> tf.Tensor:
+        vae, groups = self._vae, self._vae.row.groups
+        known = self._shown(tf.concat([vae.embeddings(g, x[:, g.features]) for g in groups], 0))
+        x = tf.where(tf.math.is_nan(x), 0.0, x)
+
+        def log_mass(group: Group) -> tf.Tensor:
+            said = vae.predict_cells(group, known[group.features])
+            return vae.row.log_mass(group, said, x[:, group.features])
+
+        return -tf.concat([log_mass(group) for group in groups], -1)

@@ -1,0 +1,147 @@
+"""Sizing the networks to a table, and training them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kvae.base import noise
+from kvae.base.files import PathLike
+from kvae.columns import Category, Column, Gap, Schema, Span
+from kvae.tables.network.likelihood import Row
+from kvae.tables.network.vae import TableVAE, Trunk
+from kvae.tables.rules.kinds import Comparison, Lookup, Rule
+from kvae.training.rounds import Rounds
+
+LEAST_ROWS, KEPT_ROWS = 10, 5000
+ROUND_STEPS = 100  # between two looks at the held-out rows
+PATIENCE = 10  # rounds
+VALIDATION_ROWS, BATCH_VALUES = 1024, 2**22
+FEW_ROWS = 1000
+WORTH_TRACING = 5  # steps
+WORTH_COMPILING = 55_000  # steps times features, roughly
+
+
+class FitOptions(NamedTuple):
+    """How a user asked for a fit."""
+
+    seed: int
+    most_steps: int | None
+    verbose: bool
+    checkpoint: PathLike | None
+    contamination: float | None
+
+
+def hold_out(present: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to train on and a tenth, up to 5,000, to keep back, given which cells are there."""
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(present.any(1)))
+    if len(rows) < LEAST_ROWS:
+        raise ValueError(f"A table needs at least {LEAST_ROWS} rows. Received: {len(rows)}")
+    held, train = np.split(rows, [min(len(rows) // 10, KEPT_ROWS)])
+    # A column that training never saw would be sampled and filled from nothing.
+    needed = np.zeros(len(held), bool)
+    for feature in np.flatnonzero(present.any(0) & ~present[train].any(0)):
+        needed[present[held, feature].argmax()] = True
+    return np.concatenate([train, held[needed]]), held if needed.all() else held[~needed]
+
+
+def drawing_order(schema: Schema, rules: Sequence[Rule]) -> list[int]:
+    """Categories, numbers, flags, and what rules work out. A gap and a span precede their column.
+
+    A flag is far easier to predict from many numbers than each of them is from the flag.
+    """
+    last = [
+        r.names[0] for r in rules if isinstance(r, Comparison) and r.operator == "==" and r.text
+    ]
+    last += [r.target for r in rules if isinstance(r, Lookup) and r.kind == "value"]
+    spans = {column.name[1]: column.name for column in schema.derived if isinstance(column, Span)}
+    index = {name: place for place, name in enumerate(schema.by_name)}
+    order: dict[Any, None] = {}
+
+    def add(name: Any) -> None:
+        if name in spans:
+            add((span := spans.pop(name))[2])
+            order.update(dict.fromkeys([("gap", name), span]))
+        order.update(dict.fromkeys([("gap", name), name]))
+
+    explaining = [r.source for r in rules if isinstance(r, Lookup)]
+
+    def stage(column: Column) -> int:
+        is_flag = isinstance(column, Category) and len(column.labels) <= 2
+        return (
+            3
+            if column.name in last
+            else 0
+            if column.name in explaining
+            else 2
+            if is_flag
+            else int(column.kind != "category")
+        )
+
+    for column in sorted(schema.columns, key=stage):
+        add(column.name)
+    return [index[name] for name in order if name in index]
+
+
+def make_vae(schema: Schema, rules: Sequence[Rule], x: np.ndarray, seed: int) -> TableVAE:
+    rows, columns = len(x), len(schema.columns)
+    levels = [len(column.levels.values) for column in schema.numbers]
+    classes = [len(column.labels) for column in schema.categories]
+    ramps = (
+        0
+        if rows < FEW_ROWS or len(levels) > 200
+        else 20
+        if len(levels) <= 20 and rows > 3000
+        else 8
+    )
+    dropout = float(np.interp(np.log10(rows), [2.5, 3.6, 4.3], [0.3, 0.05, 0]))
+    vae = TableVAE(
+        int(np.clip(columns, 2, 24)),
+        likelihood=Row(levels, classes, ramps),
+        encoder_body=Trunk(64 if rows < FEW_ROWS else 128, 2, dropout, name="encoder_body"),
+        decoder_body=Trunk(64, 1, name="decoder_body"),
+        order=drawing_order(schema, rules),
+        gaps=[i for i, column in enumerate(schema.features) if isinstance(column, Gap)],
+        seed=seed,
+        dtype="float32",
+    )
+    vae.adapt(np.nan_to_num(x[:2]))  # which builds it: the schema has the statistics
+    vae.row.learn(schema)
+    return vae
+
+
+def train(vae: TableVAE, x: np.ndarray, held: np.ndarray, run: FitOptions) -> None:
+    """Trains until the held-out rows stop gaining, and keeps the best average of recent weights."""
+    steps = run.most_steps or int(np.interp(len(x), [800, 2000, 4500], [800, 2000, 6000]))
+    # The fewer the rows, the sooner they would be learned by heart.
+    peak, decay = (
+        np.interp(np.log10(len(x)), [2.3, 3.6], ends) for ends in ([4e-3, 1e-2], [1, 0.2])
+    )
+    optimizer = keras.optimizers.Adam(
+        keras.optimizers.schedules.CosineDecay(float(peak), steps, alpha=0.02),
+        beta_2=0.99,
+        weight_decay=float(decay),
+        global_clipnorm=10.0,
+        use_ema=True,
+    )
+    compiles = steps * (vae.row.size + 10) > WORTH_COMPILING
+    vae.compile(optimizer, jit_compile=compiles, run_eagerly=steps < WORTH_TRACING)
+    most = max(8, BATCH_VALUES // vae.row.heads()["cells"])
+    size = min(128 if len(x) < FEW_ROWS else 256, most)
+    # Few rows are repeated, each time with other cells hidden, which steadies their score.
+    repeated = tf.constant(np.resize(held, (min(VALIDATION_ROWS, most), held.shape[1])))
+
+    def held_out_loss() -> float:
+        """Eagerly, since tracing would take longer. A stray row must not decide the end."""
+        costs = vae.terms(repeated, noise.make_seed(0), False)["cost"].numpy()
+        return float(np.minimum(costs, np.quantile(costs, 0.98)).mean())
+
+    data = {"x": in_whole_batches(x, size), "batch_size": size, "checkpoint": run.checkpoint}
+    Rounds(steps, ROUND_STEPS, PATIENCE, run.verbose).train(vae, held_out_loss, **data)
+
+
+def in_whole_batches(x: np.ndarray, size: int) -> np.ndarray:
+    """With rows repeated, since a short last batch would take a compilation of its own."""
+    return np.resize(x, (-(-max(len(x), 4096) // size) * size, x.shape[1]))
