@@ -17,7 +17,10 @@ plugins:
           options:
             show_root_heading: true
             show_source: false
-            filters: ["!^_"]
+            merge_init_into_class: true
+            show_if_no_docstring: true
+            heading_level: 3
+            members: false
             docstring_options: {warnings: false}
 nav:
   - README.md
@@ -44,6 +47,5 @@ nav:
       - docs/speed.md
   - Reference:
       - docs/api.md
-      - docs/reference.md
       - docs/contributing.md
       - CHANGELOG.md

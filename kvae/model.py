@@ -25,8 +25,7 @@ from kvae.evaluation.codes import fit_to_codes
 from kvae.evaluation.diagnosis import diagnose
 from kvae.evaluation.evaluator import Evaluator
 from kvae.evaluation.report import Report
-from kvae.export import keras_file, litert, saved_model
-from kvae.export.endpoints import endpoints
+from kvae.export import formats, keras_file
 from kvae.labels.classifier import Classifier
 from kvae.labels.inference import with_classifier
 from kvae.labels.prediction import class_probabilities
@@ -55,22 +54,26 @@ class _Untracked:
 class VAE(keras.Model):
     """A variational autoencoder: z ~ p(z), x ~ p(x|z), and q(z|x) to infer z.
 
-    Every figure is in nats for one example, in the units of the data. Wherever a method takes
-    `x`, that is an array, a batched `tf.data.Dataset` or a `PyDataset`, in which NaN means missing.
+    It is a `keras.Model`, and every figure is in nats for one example, in the units of the data.
+    `x` is an array, a batched `tf.data.Dataset` or a `PyDataset`. In it, NaN or a masked value is
+    missing, and a dict of one feature stands for that feature.
+
+    The attributes `latents`, `likelihood`, `prior`, `objective`, `condition`, `latent_dim`, `seed`,
+    `data_shape` and `data_dtype` show what was settled. `encoder` and `decoder` are Keras models
+    that return TFP distributions or, on a `keras.Input`, their means.
 
     Args:
         latent_dim: J, the size of z. For a ladder, the size of each group at its top.
-        latents: "single", "ladder" or an instance from `kvae.latents`.
-        likelihood: p(x|z): a name or an instance from `kvae.likelihoods`.
-        prior: p(z) in training: a name or an instance from `kvae.priors`. See also `fit_prior`.
-        posterior: The family of q(z|x): a name or an instance from `kvae.posteriors`.
-        objective: What training minimises: a name or an instance from `kvae.objectives`.
-        condition: "label", "vector" or an instance from `kvae.conditions`, for a model of
-            p(x|y). Its data is (x, y), and its methods take `condition=`, for one row or for each.
-            Labels may be few, or none: see docs/few-labels.md.
-        encoder_body: A name, or any Keras model from a batch of standardised examples to a
-            tensor. kvae adds the heads.
-        decoder_body: A name, or any Keras model from a batch of latents to a tensor.
+        latents: "single" or "ladder". Each part is a name, or an instance from its module.
+        likelihood: p(x|z): "gaussian", "bernoulli", "logistic", "pixels", "categorical", "counts"
+            or "student_t".
+        prior: p(z) in training: "normal", "mixture", "vamp" or "flow". See also `fit_prior`.
+        posterior: The family of q(z|x): "normal" or "flow".
+        objective: What training minimises: "elbo" or "iwae".
+        condition: "label" or "vector", for a model of p(x|y). Its data is (x, y), and its methods
+            take `condition=`: one value, or one for each row. Labels may be few, or none.
+        encoder_body: "mlp", "conv", or any Keras model from standardised examples to a tensor.
+        decoder_body: The same, from latents to a tensor. kvae adds the heads to both.
         seed: Decides the first weights, the order of the data and the noise of training.
     """
 
@@ -288,13 +291,7 @@ class VAE(keras.Model):
             format: "saved_model", or "litert" for one `.tflite` file at that path.
             batch_size: For LiteRT, a fixed number of rows, which its runtime for browsers needs.
         """
-        if format == "litert":
-            return litert.write(self._evaluator.inference, folder, batch_size, self._is_chief)
-        if batch_size is not None:
-            raise ValueError("`batch_size` is only for format='litert'.")
-        if format not in ("saved_model", "tf_saved_model"):  # the second is Keras's spelling
-            raise ValueError(f"`format` must be 'saved_model' or 'litert'. Received: {format!r}")
-        saved_model.write(endpoints(self._evaluator.inference), folder, keep=self._is_chief)
+        formats.write(self._evaluator.inference, folder, format, batch_size, self._is_chief)
 
     # Training
 
@@ -392,8 +389,7 @@ class VAE(keras.Model):
         Raises:
             ValueError: For a ladder, or too few rows. The model then stays as it was.
         """
-        fitted = fit_to_codes(self._evaluator, as_source(x, y), self.seed)
-        self._set_fitted_prior(FittedPrior.of(fitted.gaussians, fitted.slopes))
+        self._set_fitted_prior(fit_to_codes(self._evaluator, as_source(x, y), self.seed).prior)
 
     def evaluate(
         self,
@@ -506,9 +502,8 @@ class VAE(keras.Model):
             raise
 
     def _feed(self, source: Source, steps: int | None = None, argument: str | None = None) -> Feed:
-        return distribute.share(
-            self.distribute_strategy, self._adapter.feed(source, steps, argument)
-        )
+        feed = self._adapter.feed(source, steps, argument)
+        return distribute.share(self.distribute_strategy, feed)
 
     def _meet(self, feed: Feed) -> None:
         """Gets ready to train on `feed`, which may be the first data or show new features."""

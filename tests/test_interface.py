@@ -34,8 +34,10 @@ MODULES = [
     "kvae.tables",
 ]
 REFERENCE = (ROOT / "docs/api.md").read_text()
-# The reference decides which members of a class are public. It lists them under these headings.
-SECTIONS = dict(re.findall(r"^##+ `([\w.]+)`\n(.*?)(?=^##|\Z)", REFERENCE, re.M | re.S))
+# The reference decides which members of a class are public.
+MEMBERS = dict(
+    re.findall(r"^::: ([\w.]+)\n +options:\n +members: \[(.*?)\]", REFERENCE, re.M | re.S)
+)
 
 
 def signature(value):
@@ -49,9 +51,9 @@ def signature(value):
 def members(cls, path):
     if dataclasses.is_dataclass(cls) or issubclass(cls, tuple):
         yield from (f"{path}.{field}" for field in cls.__annotations__)
-    for cell in re.findall(r"^\| (`.*?) \| ", SECTIONS.get(path, ""), re.M):
-        for name in re.findall(r"(?:^|, )`(\w+)", cell):
-            yield f"{path}.{name}{signature(getattr(cls, name))}"
+    for name in re.findall(r"\w+", MEMBERS.get(path, "")):
+        assert getattr(cls, name).__doc__, f"{path}.{name} needs a docstring"
+        yield f"{path}.{name}{signature(getattr(cls, name))}"
 
 
 def exported():
@@ -84,7 +86,8 @@ def test_the_interface_is_as_pinned():
 
 
 def test_the_reference_names_everything_that_is_exported():
-    assert [name for _, name, _ in exported() if not re.search(rf"[`.]{name}\b", REFERENCE)] == []
+    paths = {f"{module.__name__}.{name}" for module, name, _ in exported()}
+    assert paths - {*MODULES} == set(re.findall(r"^::: (.*)", REFERENCE, re.M))
 
 
 def test_a_model_shows_keras_names_and_those_of_the_reference(fitted):
@@ -92,7 +95,7 @@ def test_a_model_shows_keras_names_and_those_of_the_reference(fitted):
     plain.compile(loss="mse")
     plain.fit(np.ones((1, 1)), np.ones(1), verbose=0)
     ours = {name for name in set(dir(fitted)) - set(dir(plain)) if not name.startswith("_")}
-    listed = set(re.findall(r"`(?:model\.)?(\w+)", SECTIONS["kvae.VAE"]))
+    listed = {*re.findall(r"\w+", MEMBERS["kvae.VAE"]), *re.findall(r"`(\w+)`", kvae.VAE.__doc__)}
     assert ours - listed - {"stop_predicting", "stop_evaluating"} == set()
 
 

@@ -1,6 +1,7 @@
 """A normalising flow: TFP's RealNVP bijectors, with their weights in Keras 3 layers."""
 
 import functools
+import itertools
 from typing import Any
 
 import keras
@@ -33,31 +34,21 @@ class Flow(Part):
     def _build_couplings(self, latent_dim: int, context_size: int) -> None:
         self._half = latent_dim // 2
         dense = functools.partial(keras.layers.Dense, dtype="float32")
-        self.networks = [
-            keras.Sequential(
-                [
-                    keras.Input((self._half + context_size,)),
-                    dense(self.width, "silu"),
-                    dense(self.width, "silu"),
-                    dense(2 * (latent_dim - self._half), kernel_initializer="zeros"),
-                ]
-            )
-            for _ in range(self.couplings)
-        ]
-        for network in self.networks:
-            network.dtype_policy = "float32"
+
+        def network() -> keras.Model:
+            hidden = [dense(self.width, "silu") for _ in range(2)]
+            last = dense(2 * (latent_dim - self._half), kernel_initializer="zeros")
+            model = keras.Sequential([keras.Input((self._half + context_size,)), *hidden, last])
+            model.dtype_policy = "float32"
+            return model
+
+        self.networks = [network() for _ in range(self.couplings)]
 
     def bijector(self, context: tf.Tensor | None = None) -> tfb.Bijector:
         """The flow, for z [..., B, J]. Each coupling also sees `context` [B, C], if given."""
-        return tfb.Chain(
-            [
-                tfb.RealNVP(
-                    num_masked=self._half * (-1) ** index,
-                    bijector_fn=functools.partial(_affine, network, context),
-                )
-                for index, network in enumerate(self.networks)
-            ]
-        )
+        affines = (functools.partial(_affine, network, context) for network in self.networks)
+        halves = itertools.cycle([self._half, -self._half])
+        return tfb.Chain([tfb.RealNVP(next(halves), bijector_fn=affine) for affine in affines])
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "couplings": self.couplings, "width": self.width}

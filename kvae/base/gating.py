@@ -31,9 +31,9 @@ def for_vectors(shares: np.ndarray, vectors: np.ndarray, held: np.ndarray) -> np
     """Linear discriminant analysis of the components, on standardised `vectors` [N, C]."""
 
     def fit(rows: np.ndarray, pseudocount: float) -> np.ndarray:
-        own, given = shares[rows], vectors[rows].astype("float64")
-        sums, weights = own.T @ given, own.sum(1)
-        means = sums / (own.sum(0)[:, None] + 1)
+        members, given = shares[rows], vectors[rows].astype("float64")
+        sums, weights = members.T @ given, members.sum(1)
+        means = sums / (members.sum(0)[:, None] + 1)
         scatter = (weights * given.T) @ given - means.T @ sums
         within = (scatter + pseudocount * np.eye(len(scatter))) / weights.sum()
         slopes = np.linalg.solve(within, means.T)

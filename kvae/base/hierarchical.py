@@ -53,23 +53,23 @@ class Hierarchical(tfd.Distribution):
 
     def draw(self, eps: tf.Tensor) -> AncestralSample:
         """The walk that standard normal `eps` [K, B or 1, J] leads to."""
-        self.drawn = self._walk(lambda own, loc, scale: loc + scale * eps[..., own], _count(eps))
+        self.drawn = self._walk(lambda span, loc, scale: loc + scale * eps[..., span], _count(eps))
         return self.drawn
 
     def given(self, z: tf.Tensor) -> AncestralSample:
         """The walk through `z` [K, B, J]."""
-        return self._walk(lambda own, loc, scale: z[..., own] + tf.zeros_like(loc), _count(z))
+        return self._walk(lambda span, loc, scale: z[..., span] + tf.zeros_like(loc), _count(z))
 
     @property
     def loc(self) -> tf.Tensor:
         """[B, J]: each group at its mean, given the groups above at theirs."""
-        return self._walk(lambda own, loc, scale: loc, 1).z[0]
+        return self._walk(lambda span, loc, scale: loc, 1).z[0]
 
     def _mean(self) -> tf.Tensor:
         return self.loc
 
     def _stddev(self) -> tf.Tensor:
-        return self._walk(lambda own, loc, scale: loc, 1).scale[0]
+        return self._walk(lambda span, loc, scale: loc, 1).scale[0]
 
     def _log_prob(self, z: tf.Tensor) -> tf.Tensor:
         z += tf.zeros((tf.shape(self._x)[0], 1))

@@ -38,15 +38,8 @@ class Part(keras.Layer):
 
     def _statistic(self, name: str, size: int, value: float, dtype: str = "float32") -> Any:
         """Adds a weight that is read off the data and not trained."""
-        initializer = keras.initializers.Constant(value)
-        return self.add_weight(
-            name=name,
-            shape=(size,),
-            initializer=initializer,
-            dtype=dtype,
-            trainable=False,
-            autocast=False,
-        )
+        start = keras.initializers.Constant(value)
+        return self.add_weight((size,), start, dtype, trainable=False, autocast=False, name=name)
 
 
 def restore_trainable(layer: keras.Layer, trainable: bool) -> None:

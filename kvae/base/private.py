@@ -47,6 +47,10 @@ def slot_index(optimizer: keras.Optimizer, variable: keras.Variable | tf.Variabl
     return int(optimizer._get_variable_index(variable))
 
 
+def moments(adam: keras.Optimizer, weight: tf.Variable) -> list[keras.Variable]:
+    return [slots[slot_index(adam, weight)] for slots in (adam._momentums, adam._velocities)]
+
+
 def moving_averages(optimizer: keras.Optimizer) -> list[tuple[keras.Variable, keras.Variable]]:
     """Each weight with its average, under `use_ema`."""
     averages = optimizer._model_variables_moving_average if optimizer.use_ema else []

@@ -113,12 +113,12 @@ class Summary:
         Where most features span most of the overall range, as pixels do, they share it: a pixel
         that is rarely lit can still be lit in full. A constant feature borrows from the others.
         """
-        own = self.high - self.low
-        if not own.any():
+        ranges = self.high - self.low
+        if not ranges.any():
             return np.where(self.low == 0, 1, np.abs(self.low))
         if overall := shared_range(self.low, self.high):
-            return np.full_like(own, overall)
-        return np.where(own > 0, own, np.median(own[own > 0]))
+            return np.full_like(ranges, overall)
+        return np.where(ranges > 0, ranges, np.median(ranges[ranges > 0]))
 
     @functools.cached_property
     def unit(self) -> np.ndarray:
@@ -127,12 +127,9 @@ class Summary:
         It misleads for a feature that nearly always has one value, and for one whose extremes
         the sample missed.
         """
-        deviation = (
-            self._average(((self.sample - self.mean) / self.extent) ** 2) ** 0.5 * self.extent
-        )
-        return np.maximum.reduce(
-            [deviation, self.pile * self.extent / 3, (self.high - self.low) / 200]
-        )
+        variance = self._average(((self.sample - self.mean) / self.extent) ** 2)
+        least = np.maximum(self.pile * self.extent / 3, (self.high - self.low) / 200)
+        return np.maximum(variance**0.5 * self.extent, least)
 
     @property
     def dtype(self) -> str:

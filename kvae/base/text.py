@@ -24,14 +24,14 @@ def composed(value: Any) -> Any:
 
 def matches(names: Iterable[Any], others: Iterable[Any]) -> dict[Any, Any]:
     """The one of `others` that each of `names` stands for, if any. The closest spelling wins."""
-    wanted, spare, found = dict.fromkeys(names), dict.fromkeys(others), dict[Any, Any]()
+    wanted, spare, matched = dict.fromkeys(names), dict.fromkeys(others), dict[Any, Any]()
     for key in (lambda name: name, composed, _caseless):
-        offered = {key(other): other for other in spare if len(found) < len(wanted)}
+        offered = {key(other): other for other in spare if len(matched) < len(wanted)}
         for name in wanted:
-            if name not in found and key(name) in offered:
-                found[name] = offered.pop(key(name))
-                del spare[found[name]]
-    return {name: found[name] for name in wanted if name in found}
+            if name not in matched and key(name) in offered:
+                matched[name] = offered.pop(key(name))
+                del spare[matched[name]]
+    return {name: matched[name] for name in wanted if name in matched}
 
 
 def _caseless(value: Any) -> Any:

@@ -71,7 +71,7 @@ class Label(Condition):
         if y is None:
             return np.full(count, UNKNOWN, "int32") if self.size and self.infer is not False else y
         if isinstance(y, Mapping) and len(y) == 1:
-            return {name: self.coded(own, count) for name, own in y.items()}
+            return {name: self.coded(labels, count) for name, labels in y.items()}
         if np.ma.is_masked(y):
             y = np.ma.filled(y.astype(object), np.nan)
         if (y := np.asarray(y)).dtype.kind == "V":
@@ -100,8 +100,8 @@ class Label(Condition):
                 ". Name them all when you make it, with Label(classes=[...])."
             )
         order = np.argsort(self.names)
-        found = order[np.searchsorted(self.names[order], texts) % len(order)]
-        return np.where(known, found, UNKNOWN).astype("int32")
+        codes = order[np.searchsorted(self.names[order], texts) % len(order)]
+        return np.where(known, codes, UNKNOWN).astype("int32")
 
     def _rows(self, y: np.ndarray, count: int) -> np.ndarray:
         top = (self.size or MOST_CLASSES) - 1
@@ -166,8 +166,8 @@ class Label(Condition):
         return counts / counts.sum()
 
     def get_config(self) -> dict[str, Any]:
-        own = {"classes": self.names.tolist(), "infer": self.infer}
-        chosen = {name: value for name, value in own.items() if value}
+        optional = {"classes": self.names.tolist(), "infer": self.infer}
+        chosen = {name: value for name, value in optional.items() if value}
         return {**super().get_config(), "num_classes": self.size or None, **chosen}
 
 

@@ -31,6 +31,7 @@ class RandomRows(Source):
 
     def _read(self, key: tuple[int, int] | None, skip: int) -> Iterator[Rows]:
         source, read = self._source, 0
+        likelihood, condition = self._adapter.likelihood, self._adapter.condition
         in_order = isinstance(source, DatasetSource) and not source.endless
         most = self._size * (READ_AHEAD if in_order else 1)
         for rows in self._batches():
@@ -41,14 +42,8 @@ class RandomRows(Source):
             taken = (priority * total < self._size) & (weight > 0)
             self._priorities.append(priority[taken])
             self._weights.append(weight[taken])
-            y = (
-                None
-                if self._adapter.condition is None
-                else self._adapter.conditions(rows.y, len(rows.x))
-            )
-            yield Rows(rows.x.astype(self._adapter.likelihood.data_dtype, copy=False), y).take(
-                taken
-            )
+            y = condition and condition.rows(rows.y, len(rows.x))
+            yield Rows(rows.x.astype(likelihood.data_dtype, copy=False), y).take(taken)
             if read >= most:
                 break
 

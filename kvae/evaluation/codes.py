@@ -6,13 +6,14 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import gating, noise
-from kvae.base.mixtures import Gaussians, fit_mixture, mean_and_error
+from kvae.base.mixtures import fit_mixture, mean_and_error
 from kvae.conditions import Condition, Label
 from kvae.core.inference import Inference
 from kvae.data.rows import Rows
 from kvae.data.sampling import RandomRows
 from kvae.data.sources import ArraySource, Source
 from kvae.evaluation.evaluator import Evaluator
+from kvae.priors.fitted import FittedPrior
 
 MOST_ROWS, MOST_CODE_VALUES = 50_000, 2**23  # in the sample
 LEAST_ROWS, MOST_LATENTS = 20, 2048
@@ -28,8 +29,7 @@ class NoPriorError(ValueError):
 class PriorFit(NamedTuple):
     """A mixture, with the held-out codes, their weights, and their log-density before the refit."""
 
-    gaussians: Gaussians
-    slopes: np.ndarray  # of its log-weights on the condition's features
+    prior: FittedPrior
     held_codes: np.ndarray
     held_weights: np.ndarray
     held_log_prob: np.ndarray
@@ -73,12 +73,11 @@ def fit_to_codes(run: Evaluator, source: Source, seed: int | None) -> PriorFit:
     # The principal axes of the centres put the latents that are in use first.
     axes = np.linalg.eigh(np.atleast_2d(np.cov(centres.T)))[1][:, ::-1]
     turned, scores, shares = fit_mixture(codes @ axes, weights, held, random)
-    gaussians = turned._replace(means=turned.means @ axes.T)
-    gaussians = gaussians._replace(covariances=axes @ turned.covariances @ axes.T)
-    slopes = _slopes(
-        run.adapter.condition, y[kept].repeat(each, 0), weights[:, None] * shares, held
-    )
-    return PriorFit(gaussians, slopes, codes[held], weights[held], scores)
+    means, covariances = turned.means @ axes.T, axes @ turned.covariances @ axes.T
+    y, shares = y[kept].repeat(each, 0), weights[:, None] * shares
+    slopes = _slopes(run.adapter.condition, y, shares, held)
+    prior = FittedPrior(turned.log_weights, slopes, means, np.linalg.cholesky(covariances))
+    return PriorFit(prior, codes[held], weights[held], scores)
 
 
 def _slopes(

@@ -63,10 +63,8 @@ def _describe(inference: Inference, x: tf.Tensor, y: tf.Tensor, seed: tf.Tensor,
         noise.draw(q, 1, seed)  # for a ladder, whose groups depend on those above
         kl = kl_of_each(q, joint.prior)
     else:
-        draws = (
-            noise.draw(q, MOMENT_DRAWS, seed)[0],
-            inference.sample_prior(16 * MOMENT_DRAWS, seed),
-        )
+        from_prior = inference.sample_prior(16 * MOMENT_DRAWS, seed)
+        draws = noise.draw(q, MOMENT_DRAWS, seed)[0], from_prior
         moments = (tf.nn.moments(z, [0]) for z in draws)
         kl = tfd.kl_divergence(*(tfd.Normal(mean, tf.sqrt(var)) for mean, var in moments))
     on_floor = inference.likelihood.on_floor(joint.params(centre))

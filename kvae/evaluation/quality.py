@@ -107,8 +107,8 @@ def _frechet(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def _share_near(points: np.ndarray, examples: np.ndarray) -> float:
-    own = _squared_distances(examples, examples)
-    reach = np.concatenate([np.partition(block, NEIGHBOURS)[:, NEIGHBOURS] for block in own])
+    blocks = _squared_distances(examples, examples)
+    reach = np.concatenate([np.partition(block, NEIGHBOURS)[:, NEIGHBOURS] for block in blocks])
     reach += 1e-12 * (reach + np.square(examples).sum(1))  # so that rounding decides no tie
     near = [(block <= reach).any(1) for block in _squared_distances(points, examples)]
     return float(np.concatenate(near).mean())

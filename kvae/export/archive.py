@@ -17,14 +17,16 @@ Arrays = Mapping[str, np.ndarray]
 
 def flattened(groups: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """The fields of some named tuples of arrays, of which any may be None."""
-    present = {name: own._asdict() for name, own in groups.items() if own is not None}
-    return {f"{name}.{key}": array for name, own in present.items() for key, array in own.items()}
+    present = {name: group._asdict() for name, group in groups.items() if group is not None}
+    return {
+        f"{name}.{key}": array for name, group in present.items() for key, array in group.items()
+    }
 
 
 def group(arrays: Arrays, name: str, kind: Any) -> Any:
     """The inverse of `flattened`, for one named tuple of that `kind`."""
-    found = [arrays.get(f"{name}.{field}") for field in kind._fields]
-    return None if found[0] is None else kind(*found)
+    fields = [arrays.get(f"{name}.{field}") for field in kind._fields]
+    return None if fields[0] is None else kind(*fields)
 
 
 def write(

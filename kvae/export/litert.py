@@ -41,10 +41,9 @@ def write(inference: Inference, path: files.PathLike, rows: int | None, keep: bo
 def _converted(inference: Inference, signatures: Mapping[str, portable.Function]) -> bytes:
     root = tf.Module()
     root.weights = [variable.value for variable in inference.variables]
+    traced = {name: function.traced() for name, function in signatures.items()}
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        tf.saved_model.save(
-            root, folder, {name: each.traced() for name, each in signatures.items()}
-        )
+        tf.saved_model.save(root, folder, traced)
         try:
             return bytes(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
         except Exception as error:  # the converter's own class is not public

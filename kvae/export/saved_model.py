@@ -40,10 +40,9 @@ class Endpoint(tf.Module):
     ) -> None:
         super().__init__()
         parameters = [p for p in inspect.signature(function).parameters.values() if p.name in specs]
-        parameters = [
-            p.replace(default=(defaults or {}).get(p.name, p.default)) for p in parameters
-        ]
-        signature = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+        defaults = {p.name: p.default for p in parameters} | dict(defaults or {})
+        parameters = [p.replace(default=defaults[p.name], annotation=p.empty) for p in parameters]
+        signature = inspect.Signature(parameters)
 
         def endpoint(*args: Any, **kwargs: Any) -> Any:
             return function(**signature.bind(*args, **kwargs).arguments, **fixed)
@@ -63,10 +62,8 @@ class Endpoint(tf.Module):
         left out is in none of those, and each has a twin that ends in `_labelled`.
         """
         parameters, specs, output = self._layout
-        inputs = {
-            parameter.name: tf.TensorSpec(spec.shape, spec.dtype, parameter.name)
-            for parameter, spec in zip(parameters, specs, strict=True)
-        }
+        pairs = zip(parameters, specs, strict=True)
+        inputs = {p.name: tf.TensorSpec(spec.shape, spec.dtype, p.name) for p, spec in pairs}
         required = [p.name for p in parameters if p.default is p.empty]
 
         def serving(names: list[str]) -> Callable[..., Any]:
@@ -79,14 +76,14 @@ class Endpoint(tf.Module):
 
         label = ["condition"] * ("condition" in inputs and "condition" not in required)
         rest = [key for key in inputs if key not in label]
-        found = {name: required}
+        variants = {name: required}
         if len(required) < len(rest):
-            found[f"{name}_seeded"] = [key for key in rest if key != "temperature"]
+            variants[f"{name}_seeded"] = [key for key in rest if key != "temperature"]
         if "temperature" in inputs:
-            found[f"{name}_tempered"] = rest
+            variants[f"{name}_tempered"] = rest
         if label:
-            found |= {f"{key}_labelled": own + label for key, own in found.items()}
-        return {key: serving(own) for key, own in found.items()}
+            variants |= {f"{key}_labelled": names + label for key, names in variants.items()}
+        return {key: serving(names) for key, names in variants.items()}
 
 
 class Scoring(tf.Module):
@@ -106,10 +103,12 @@ class Scoring(tf.Module):
         super().__init__()
 
         def endpoint(columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-            sizes = tf.stack([tf.size(own) for own in columns.values()])
+            sizes = tf.stack([tf.size(cells) for cells in columns.values()])
             alike = tf.reduce_all(sizes == sizes[0])
             with tf.control_dependencies([checked(sizes, alike, "The columns differ in length.")]):
-                score, blame = function({name: tf.identity(own) for name, own in columns.items()})
+                score, blame = function(
+                    {name: tf.identity(cells) for name, cells in columns.items()}
+                )
             names = tf.constant(list(map(str, blamed)))
             return {"anomaly_score": score, "blame": blame, "columns": names}
 

@@ -67,9 +67,8 @@ class Candidates(NamedTuple):
     def mean(self, values: tf.Tensor, weight: tf.Tensor | None = None) -> tf.Tensor:
         """[M * B, ...] to [B, ...], by `weight` [M, B] or else by q(y|x)."""
         weight = tf.cast(self.weight if weight is None else weight, values.dtype)
-        return tf.reduce_sum(
-            weight[(..., *[None] * (values.shape.rank - 1))] * self.split(values), 0
-        )
+        weight = weight[(..., *[None] * (values.shape.rank - 1))]
+        return tf.reduce_sum(weight * self.split(values), 0)
 
     def log_joint(self, log_prob: tf.Tensor) -> tf.Tensor:
         """log p(x, y) [M, B] from log p(x|y) [M * B]."""
@@ -86,5 +85,7 @@ class Candidates(NamedTuple):
     def bound(self, terms: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """An objective's terms for each row, from those under each class (Kingma et al. 2014)."""
         signs = {"loss": 1.0, "kl": 1.0, "elbo": -1.0, "iwae": -1.0}
-        found = {name: self.mean(own) + signs.get(name, 0) * self.kl for name, own in terms.items()}
-        return found | {"loss": found["loss"] + self.rarity}
+        sums = {
+            name: self.mean(term) + signs.get(name, 0) * self.kl for name, term in terms.items()
+        }
+        return sums | {"loss": sums["loss"] + self.rarity}

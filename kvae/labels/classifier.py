@@ -33,9 +33,7 @@ class Classifier(Part):
         self.body = MLP(dropout=DROPOUT, dtype=self._policy)
         self.head = keras.layers.Dense(self.classes, kernel_initializer="zeros", dtype="float32")
         self.head(self.body(tf.zeros((1, input_shape[-1] - self.classes))))
-        self.share_logits = self.add_weight(
-            name="share_logits", shape=(self.classes,), initializer="zeros"
-        )
+        self.share_logits = self.add_weight((self.classes,), "zeros", name="share_logits")
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         return tf.nn.log_softmax(self.head(self.body(inputs, training=training)))

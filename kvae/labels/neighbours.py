@@ -33,9 +33,8 @@ class Graph:
     def __init__(self, points: np.ndarray) -> None:
         self.points = points
         self.size, count = len(points), min(NEIGHBOURS, len(points) - 1)
-        distance, index = (
-            NearestNeighbors(n_neighbors=count, algorithm="brute").fit(points).kneighbors()
-        )
+        search = NearestNeighbors(n_neighbors=count, algorithm="brute")
+        distance, index = search.fit(points).kneighbors()
         weight = np.exp(-4 * np.square(distance / np.maximum(distance[:, -1:], 1e-6)))
         starts = np.arange(0, index.size + 1, count)
         edges = sparse.csr_array((weight.ravel(), index.ravel(), starts), (self.size,) * 2)
@@ -89,18 +88,19 @@ def guesses(features: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarra
     graph = Graph(points)
     if (labels < 0).all():
         starts = _clusterings(graph, points, classes, np.random.default_rng(0))
-        found = [graph.settle(start, labels, classes) for start in starts]
-        cuts = np.maximum([graph.cut(own, classes) for own in found], 1e-4)
-        uneven = np.array([np.square(np.bincount(own) / graph.size).sum() for own in found])
+        partitions = [graph.settle(start, labels, classes) for start in starts]
+        cuts = np.maximum([graph.cut(guess, classes) for guess in partitions], 1e-4)
+        uneven = np.array(
+            [np.square(np.bincount(guess) / graph.size).sum() for guess in partitions]
+        )
         costs = np.where(cuts <= LIKE_CUT * cuts.min(), cuts * uneven**2, np.inf)
-        return graph.vote(found[costs.argmin()], classes)
+        return graph.vote(partitions[costs.argmin()], classes)
 
     def ways(known: np.ndarray) -> Iterator[np.ndarray]:
         flow = graph.flow(known, classes)
         yield graph.vote(graph.settle(flow, known, classes), classes)
-        yield (
-            graph.vote(flow, classes) + _fitted(LogisticRegression(), points, known, classes)
-        ) / 2
+        linear = _fitted(LogisticRegression(), points, known, classes)
+        yield (graph.vote(flow, classes) + linear) / 2
         yield class_mixture(points, _one_hot(np.where(known < 0, flow, known), classes), known >= 0)
         yield _fitted(ExtraTreesClassifier(50, random_state=0), points, known, classes)
 
@@ -128,12 +128,12 @@ def _best(
 
 def _fitted(model: Any, points: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
     """By a classifier of scikit-learn's, from the rows with labels alone."""
-    known, found = labels >= 0, np.zeros((len(points), classes), "float32")
+    known, shares = labels >= 0, np.zeros((len(points), classes), "float32")
     if len(present := np.unique(labels[known])) < 2:
         return _one_hot(np.full(len(points), present[0]), classes)
     with warnings.catch_warnings(action="ignore"):  # of few labels a class, or of slow convergence
-        found[:, present] = model.fit(points[known], labels[known]).predict_proba(points)
-    return found
+        shares[:, present] = model.fit(points[known], labels[known]).predict_proba(points)
+    return shares
 
 
 def _clusterings(
@@ -146,17 +146,19 @@ def _clusterings(
     rates, modes = eigsh(symmetric, count, which="LA", tol=1e-4, v0=random.random(graph.size))
     rates, modes = rates[::-1], (modes / root)[:, ::-1].astype("float32")
     slowest = modes[:, :classes]
-    for own in points, slowest / (np.linalg.norm(slowest, axis=1, keepdims=True) + 1e-12):
+    for space in points, slowest / (np.linalg.norm(slowest, axis=1, keepdims=True) + 1e-12):
         with warnings.catch_warnings(action="ignore"):  # of fewer distinct rows than classes
-            found = KMeans(classes, n_init=3, random_state=random.integers(2**31)).fit_predict(own)
-        yield found
+            guess = KMeans(classes, n_init=3, random_state=random.integers(2**31)).fit_predict(
+                space
+            )
+        yield guess
     faded = modes * np.maximum(rates, 0).astype("float32") ** RESEEDING_STEPS
     for _ in range(np.clip(32 * ATTEMPTS // classes, 1, ATTEMPTS)):
         # Bresson et al. (2014): each cluster grows anew from ever more of its own rows.
         guess = random.integers(classes, size=graph.size)
         for seeds in np.geomspace(1, max(10, graph.size / classes / 20), RESEEDINGS).astype(int):
-            members = (np.flatnonzero(guess == own) for own in range(classes))
-            picks = [random.choice(own if len(own) else graph.size, seeds) for own in members]
+            members = (np.flatnonzero(guess == cluster) for cluster in range(classes))
+            picks = [random.choice(rows if len(rows) else graph.size, seeds) for rows in members]
             guess = (faded @ modes[picks].mean(1).T).argmax(1)
         yield guess
 

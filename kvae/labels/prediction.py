@@ -33,10 +33,8 @@ def class_probabilities(run: Evaluator, x: Any, num_samples: int | None) -> np.n
     label = run.inference.decoder.condition
     if not isinstance(label, Label):
         raise ValueError("This model has no classes. Make it with condition='label'.")
-    source, log_shares = (
-        InputAdapter(run.inference.likelihood, None).source(x),
-        np.log(label.shares()),
-    )
+    source = InputAdapter(run.inference.likelihood, None).source(x)
+    log_shares = np.log(label.shares())
     if isinstance(run.inference, SemiSupervised):
         if num_samples is None:
             return run.over_rows(SemiSupervised.predict_proba, source)

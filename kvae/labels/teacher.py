@@ -119,11 +119,11 @@ def _remembered(feed: Feed, label: Label, most: int) -> tuple[Rows, np.ndarray]:
     parts, added, totals = [], 0, np.zeros(label.size + 1)
     for rows in feed.survey():
         weight = np.ones(len(rows.x)) if rows.weight is None else rows.weight
-        own = Rows(np.ascontiguousarray(rows.x), label.rows(rows.y, len(rows.x)), weight)
-        own = own.take(weight > 0)
-        totals += np.bincount(own.y + 1, own.weight, len(totals))
-        hashes = [zlib.crc32(x, int(y) + 1) for x, y in zip(own.x, own.y, strict=True)]
-        parts.append((np.array(hashes, "int64"), own))
+        rows = Rows(np.ascontiguousarray(rows.x), label.rows(rows.y, len(rows.x)), weight)
+        rows = rows.take(weight > 0)
+        totals += np.bincount(rows.y + 1, rows.weight, len(totals))
+        hashes = [zlib.crc32(x, int(y) + 1) for x, y in zip(rows.x, rows.y, strict=True)]
+        parts.append((np.array(hashes, "int64"), rows))
         if (added := added + len(hashes)) > most + labelled:
             parts, added = [pruned(parts)], 0
     return pruned(parts)[1], totals

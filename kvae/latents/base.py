@@ -52,11 +52,9 @@ class Latents(Settings, abc.ABC):
         """Where each row is strange, shaped like `x`."""
         joint, z, _ = anomalies.fixed_draws(model, x, y, anomalies.DRAWS)
         excess, shape = anomalies.excess_cost(joint, z), model.likelihood.data_shape
-        if anomalies.is_image(shape):
-            return anomalies.blurred_map(
-                anomalies.per_pixel(excess, shape), joint.batch.mask, shape
-            )
-        return tf.reshape(excess, [-1, *shape])
+        if not anomalies.is_image(shape):
+            return tf.reshape(excess, [-1, *shape])
+        return anomalies.blurred_map(anomalies.per_pixel(excess, shape), joint.batch.mask, shape)
 
 
 @register

@@ -34,8 +34,8 @@ def _groups(levels: Sequence[Level]) -> Iterator[tuple[Level, np.ndarray, float]
         cosines = fft.idctn(impulses.reshape(-1, *shape), axes=(1, 2, 3), norm="ortho")
         strokes = np.resize(cosines, (level.groups, level.latents, level.values))
         scale = 1.0 if depth == 0 else 0.5 * 0.8 ** (depth - 1)
-        for own in strokes:
-            yield level, own, max(scale, 0.25)
+        for basis in strokes:
+            yield level, basis, max(scale, 0.25)
 
 
 class Body(keras.Layer):
@@ -54,15 +54,10 @@ class TopDown(Body):
         policy: dict[str, Any] = {"dtype": self.dtype_policy}
         self.start = Mix(1 + condition_size, levels[0].width, **policy)
         self.rungs = [Rung(*group, **policy) for group in _groups(levels)]
-        self.steps = [
-            Mix(
-                above.width,
-                level.width * (math.prod(level.grid) if above is levels[0] else 4),
-                gain=0.7,
-                **policy,
-            )
-            for above, level in itertools.pairwise(levels)
-        ]
+        self.steps = []
+        for above, level in itertools.pairwise(levels):
+            positions = math.prod(level.grid) if above is levels[0] else 4
+            self.steps.append(Mix(above.width, level.width * positions, gain=0.7, **policy))
         self.built = True
 
     def walk(self, condition: tf.Tensor, pick: Pick) -> State:
@@ -96,11 +91,11 @@ class BottomUp(Body):
         self.built = True
 
     def features(self, views: Sequence[View], levels: Sequence[Level]) -> list[tf.Tensor]:
-        found: list[tf.Tensor] = []
+        maps: list[tf.Tensor] = []
         for depth in reversed(range(len(levels))):
             inputs = tf.cast(views[depth].patches, self.dtype_policy.compute_dtype)
-            if found:
-                inputs = tf.concat([inputs, fold(found[0], levels[depth])], -1)
+            if maps:
+                inputs = tf.concat([inputs, fold(maps[0], levels[depth])], -1)
             hidden = self.steps[depth](inputs)
-            found.insert(0, hidden + self.blocks[depth](hidden))
-        return found
+            maps.insert(0, hidden + self.blocks[depth](hidden))
+        return maps

@@ -96,9 +96,8 @@ class Ladder(Latents):
         # The model forgives a sharp edge by widening its scale, so the plain error counts too.
         centre = likelihood.standardise(likelihood.mean(joint.params(joint.q.loc)))
         errors = tf.where(mask, tf.square(centre - likelihood.standardise(joint.batch.x)), 0.0)
-        return anomalies.blurred_map(
-            image + MISFIT * anomalies.per_pixel(errors, shape), mask, shape
-        )
+        image += MISFIT * anomalies.per_pixel(errors, shape)
+        return anomalies.blurred_map(image, mask, shape)
 
 
 def _levels(encoder: Encoder) -> list[Level]:

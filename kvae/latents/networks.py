@@ -1,5 +1,6 @@
 """A ladder's encoder and decoder. They share the way down, as in Sønderby et al. (2016)."""
 
+import functools
 import itertools
 import math
 from collections.abc import Mapping
@@ -23,6 +24,10 @@ from kvae.likelihoods.base import Params
 from kvae.networks import Decoder, Encoder
 from kvae.networks.base import flatten
 from kvae.posteriors import NormalPosterior
+
+
+def _like(values: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(values, [-1, *other.shape[1:]])
 
 
 @register
@@ -59,28 +64,16 @@ class LadderDecoder(Decoder):
         self.latent_dim = sum(self.group_sizes)
         self.row_shape, self.data_shape = (self.latent_dim,), self.likelihood.data_shape
         self.head_sizes, last = tuple(self.likelihood.heads().items()), plan[-1]
-        self.heads = [
-            Mix(
-                last.width,
-                n * last.values // math.prod(last.image),
-                gain=0,
-                dtype=self.body.dtype_policy,
-            )
-            for _, n in self.head_sizes
-        ]
+        sizes = (n * last.values // math.prod(last.image) for _, n in self.head_sizes)
+        self.heads = [Mix(last.width, n, gain=0, dtype=self.body.dtype_policy) for n in sizes]
 
     def params(
         self, z: tf.Tensor, condition: tf.Tensor | None = None, training: bool = False
     ) -> Params:
         inputs = self._inputs(z, condition)
-        *groups, condition = tf.split(
-            tf.reshape(inputs, [-1, inputs.shape[-1]]),
-            [*self.group_sizes, self._condition_size],
-            -1,
-        )
-        state = self.body.walk(
-            condition, lambda number, _, scale: tf.reshape(groups[number], [-1, *scale.shape[1:]])
-        )
+        flat = tf.reshape(inputs, [-1, inputs.shape[-1]])
+        *groups, condition = tf.split(flat, [*self.group_sizes, self._condition_size], -1)
+        state = self.body.walk(condition, lambda n, _, scale: _like(groups[n], scale))
         return self.params_from(state, tf.unstack(tf.shape(inputs))[:-1])
 
     def params_along(
@@ -138,9 +131,8 @@ class LadderEncoder(Encoder):
         plan, rows = self.levels, tf.shape(batch.x)[0]
         image = tf.reshape(self.likelihood.inputs(batch.x, batch.mask), [-1, *plan[-1].image])
         views = levels.pyramid(image, self._seen(batch.mask, image), plan)
-        below = dict(
-            zip(plan, zip(views, self.body.features(views, plan), strict=True), strict=True)
-        )
+        features = self.body.features(views, plan)
+        below = dict(zip(plan, zip(views, features, strict=True), strict=True))
         condition = tf.zeros((rows, self._condition_size))
         condition += 0.0 if batch.condition is None else batch.condition
         edges = [0, *itertools.accumulate(self.group_sizes)]
@@ -153,26 +145,25 @@ class LadderEncoder(Encoder):
                 return tf.reshape(more, [draws * rows, *tensor.shape[1:]])
 
             def pick(number: int, state: State, scale: tf.Tensor) -> tf.Tensor:
-                level, own = self.decoder.body.rungs[number].level, slice(*edges[number:][:2])
+                level, span = self.decoder.body.rungs[number].level, slice(*edges[number:][:2])
                 moments = self.body.guides[number].posterior(state, scale, *copied[level])
                 loc, spread = (tf.reshape(t, [draws, rows, level.group_size]) for t in moments)
-                found.append((choose(own, loc, spread), loc, spread))
-                return tf.reshape(found[-1][0], [-1, *scale.shape[1:]])
+                groups.append((choose(span, loc, spread), loc, spread))
+                return _like(groups[-1][0], scale)
 
-            found: list[tuple[tf.Tensor, ...]] = []
-            copied = {level: tf.nest.map_structure(copies, own) for level, own in below.items()}
+            groups: list[tuple[tf.Tensor, ...]] = []
+            copied = {level: tf.nest.map_structure(copies, pair) for level, pair in below.items()}
             state = self.decoder.body.walk(copies(condition), pick)
-            z, loc, scale = (tf.concat(parts, -1) for parts in zip(*found, strict=True))
-            return AncestralSample(
-                z, loc, scale, lambda: self.decoder.params_from(state, [draws, rows])
-            )
+            z, loc, scale = (tf.concat(parts, -1) for parts in zip(*groups, strict=True))
+            params = functools.partial(self.decoder.params_from, state, [draws, rows])
+            return AncestralSample(z, loc, scale, params)
 
         return Hierarchical(walk, batch.x, self.latent_dim)
 
     def note(self, q: Hierarchical, batch: Batch, terms: Mapping[str, tf.Tensor]) -> None:
         if q.drawn is not None and "reconstruction" in terms:
-            own = profile(q.drawn, self.levels, terms["reconstruction"], batch.mask)
-            self.typicality.note(own if batch.classes is None else own[: batch.classes.rows])
+            costs = profile(q.drawn, self.levels, terms["reconstruction"], batch.mask)
+            self.typicality.note(costs if batch.classes is None else costs[: batch.classes.rows])
 
     def _seen(self, mask: tf.Tensor | None, image: tf.Tensor) -> tf.Tensor:
         """Which values of `image` are there. One-hot classes make several of one feature."""
@@ -180,9 +171,7 @@ class LadderEncoder(Encoder):
         if mask is None or rest or (times > 1 and isinstance(self.likelihood, Columns)):
             return tf.ones_like(image)
         seen = tf.cast(mask, tf.float32)
-        return tf.reshape(
-            seen if times == 1 else tf.repeat(seen, times, -1), [-1, *image.shape[1:]]
-        )
+        return _like(seen if times == 1 else tf.repeat(seen, times, -1), image)
 
     def get_config(self) -> dict[str, Any]:
         return keras.saving.serialize_keras_object({"body": self.body, "decoder": self.decoder})

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import private
-from kvae.training import distribute
+from kvae.training import adam, distribute
 from kvae.training.checkpoints import AVERAGE_START
 
 BETA_1, BETA_2 = 0.9, 0.99
@@ -21,8 +21,7 @@ CLIPPED, SKIPPED = 2.0, 10.0  # times the usual norm
 class AveragingAdam(keras.Optimizer):
     """Adam that warms up, slows down, and ends a `fit` on the mean of its latest weights.
 
-    None of the three needs to know how long the run will be. Each weight takes one fused kernel,
-    where Keras's Adam takes some twenty.
+    None of the three needs to know how long the run will be.
     """
 
     def __init__(self, learning_rate: float = 1.6e-2, **kwargs: Any) -> None:
@@ -48,19 +47,9 @@ class AveragingAdam(keras.Optimizer):
             mean.assign_add(rate * (variable - mean))
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
-        momentum, velocity, _ = self._slots[private.slot_index(self, variable)]
-        tf.raw_ops.ResourceApplyAdam(
-            var=variable.handle,
-            m=momentum.value.handle,
-            v=velocity.value.handle,
-            beta1_power=0.0,  # `_pace` holds both corrections
-            beta2_power=0.0,
-            lr=rate * self._pace,
-            beta1=BETA_1,
-            beta2=BETA_2,
-            epsilon=1e-7,
-            grad=tf.convert_to_tensor(gradient),
-        )
+        *moments, _ = self._slots[private.slot_index(self, variable)]
+        # `_pace` holds both of Adam's corrections.
+        adam.update(variable, moments, gradient, 0.0, 0.0, rate * self._pace, BETA_1, BETA_2, 1e-7)
 
     def finalize_variable_values(self, variables: Sequence[keras.Variable]) -> None:
         for variable, mean in self._means(variables):

@@ -46,8 +46,12 @@ def _times(x: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
     return tf.reshape(product, [-1, *x.shape[1:-1], product.shape[-1]])
 
 
-def _squashed(x: tf.Tensor, limit: float = LIMIT) -> tf.Tensor:
-    return limit * tf.tanh(x / limit)
+def _starting_at(layer: keras.Layer, value: np.ndarray, name: str) -> keras.Variable:
+    return layer.add_weight(value.shape, lambda *_, **__: value, name=name, autocast=False)
+
+
+def _squashed(x: tf.Tensor) -> tf.Tensor:
+    return LIMIT * tf.tanh(x / LIMIT)
 
 
 class Block(keras.Layer):
@@ -78,9 +82,7 @@ class Rung(keras.Layer):
         self.block = Block(level, level.width, **kwargs)
         self.head = Mix(level.width, level.values + level.latents, gain=0, **kwargs)
         self.feed = Mix(2 * level.latents, level.width, gain=0.5, **kwargs)
-        self.strokes = self.add_weight(
-            strokes.shape, lambda *_, **__: strokes, name="strokes", autocast=False
-        )
+        self.strokes = _starting_at(self, strokes, "strokes")
         self.built = True
 
     def prior(self, state: State) -> tuple[State, tf.Tensor]:
@@ -106,9 +108,7 @@ class Guide(keras.Layer):
         self.scale = scale
         self.feed = Mix(level.values, level.width, gain=0.5, **kwargs)
         self.block = Block(level, 2 * level.latents, 1, **kwargs)
-        self.gauge = self.add_weight(
-            strokes.T.shape, lambda *_, **__: strokes.T, name="gauge", autocast=False
-        )
+        self.gauge = _starting_at(self, strokes.T, "gauge")
         self.built = True
 
     def posterior(

@@ -59,17 +59,12 @@ class Network(keras.Model):
 
     def _build_heads(self, width: int, sizes: dict[str, int]) -> None:
         # Small weights start every distribution near the data's own mean and spread.
-        self.heads = [
-            keras.layers.Dense(
-                size,
-                kernel_initializer=keras.initializers.VarianceScaling(0.01),
-                name=name,
-                dtype="float32",
-            )
-            for name, size in sizes.items()
-        ]
-        for head in self.heads:
+        self.heads = []
+        for name, size in sizes.items():
+            small = keras.initializers.VarianceScaling(0.01)
+            head = keras.layers.Dense(size, kernel_initializer=small, name=name, dtype="float32")
             head.build((None, width))
+            self.heads.append(head)
 
     def _require_built(self) -> None:
         if not self.built:

@@ -12,6 +12,7 @@ class Posterior(Part, abc.ABC):
     """q(z|x), made from the encoder's Gaussian. A subclass defines `distribution`."""
 
     def build(self, latent_dim: int) -> None:
+        """Optional: adds the weights."""
         self.latent_dim = latent_dim
 
     @abc.abstractmethod

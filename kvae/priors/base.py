@@ -17,7 +17,7 @@ class Prior(Part, abc.ABC):
     """p(z). A subclass adds its weights in `build` and defines `distribution`."""
 
     def build(self, latent_dim: int, input_shape: Any) -> None:
-        """`input_shape` is the shape of a batch as the encoder's body sees it."""
+        """Optional: adds the weights. `input_shape` is that of the encoder's body."""
         self.latent_dim = latent_dim
 
     def adapt(self, inputs: tf.Tensor) -> None:

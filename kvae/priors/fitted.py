@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any
 
 import keras
 import numpy as np
@@ -11,7 +11,6 @@ from tensorflow_probability import distributions as tfd
 
 from kvae.base import noise, spans
 from kvae.base.hierarchical import log_density
-from kvae.base.mixtures import Gaussians
 from kvae.priors.base import Encode, Prior, tempered
 
 Features = Callable[[tf.Tensor], tf.Tensor]  # [B, C] of a condition y
@@ -36,11 +35,6 @@ class FittedPrior(Prior):
         # LiteRT has no triangular solve.
         self.inverse_tril = _constant(np.linalg.inv(self.scale_tril.numpy().astype("float64")))
         self.built = True
-
-    @classmethod
-    def of(cls, gaussians: Gaussians, slopes: np.ndarray) -> Self:
-        log_weights, means, covariances = gaussians
-        return cls(log_weights, slopes, means, np.linalg.cholesky(covariances))
 
     @property
     def arrays(self) -> Mapping[str, np.ndarray]:

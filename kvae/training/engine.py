@@ -21,7 +21,7 @@ from kvae.base.batch import map_arrays
 from kvae.data.adapter import Feed
 from kvae.data.rows import Rows
 from kvae.data.sources import LARGE_BATCH, SMALL_BATCH, ArraySource, Source
-from kvae.training import distribute, fingerprint, names
+from kvae.training import adam, distribute, fingerprint, names
 from kvae.training.blocks import BLOCK_STEPS, BlockRunner, Logs
 from kvae.training.callbacks import want_each_batch
 from kvae.training.checkpoints import Checkpoints, batch_size_in
@@ -91,6 +91,7 @@ class Engine:
         auto = block_steps == "auto"
         self.block_steps = None if auto else whole_number("steps_per_execution", block_steps)
         self.jit_choice, self.stepper.compares, self.runners = jit_choice, compares, {}
+        adam.fuse(self._model.optimizer)
         # Described now, because training may change the optimiser's own learning rate.
         self._optimizer_config = fingerprint.described(self._model.optimizer)
 

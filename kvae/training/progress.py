@@ -14,14 +14,10 @@ class Progress:
     """
 
     def __init__(self, owner: keras.Layer, seed: int) -> None:
-        self._state = owner.add_weight(
-            name="state",
-            shape=(3,),
-            initializer=lambda shape, dtype: tf.constant([seed, 0, 0], dtype),
-            dtype="int64",  # TensorFlow cannot keep an int32 variable on a GPU
-            trainable=False,
-            aggregation="only_first_replica",
-        )
+        # int64, since TensorFlow cannot keep an int32 variable on a GPU.
+        start = tf.constant([seed, 0, 0], tf.int64)
+        fixed = {"trainable": False, "aggregation": "only_first_replica", "name": "state"}
+        self._state = owner.add_weight((3,), lambda *_, **__: start, "int64", **fixed)
         self.test_steps = keras.metrics.Sum(name="test_steps")
 
     @property
