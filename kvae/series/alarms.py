@@ -10,8 +10,8 @@ def events(ticks: np.ndarray, scores: np.ndarray, threshold: float) -> np.ndarra
     """[events, 3]: the first, last and highest row of each. A short lull does not end one."""
     over = np.flatnonzero(scores > threshold)
     runs = np.split(over, np.flatnonzero(np.diff(ticks[over]) > MEMORY * TICKS) + 1)
-    found = [(run[0], run[-1], run[scores[run].argmax()]) for run in runs if len(run)]
-    return np.array(found, int).reshape(-1, 3)
+    rows = [(run[0], run[-1], run[scores[run].argmax()]) for run in runs if len(run)]
+    return np.array(rows, int).reshape(-1, 3)
 
 
 def leading_to(ticks: np.ndarray, rows: np.ndarray, steps: int) -> np.ndarray:

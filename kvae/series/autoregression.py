@@ -1,6 +1,6 @@
-"""The linear path: each channel as a Gaussian given a few values from its window.
+"""Linear autoregressions: each channel as a Gaussian given a few values from its window.
 
-It keeps their joint covariance and not only the weights, so it is exact for any pattern of gaps.
+Each keeps the joint covariance and not only the weights, so it is exact for any pattern of gaps.
 """
 
 from typing import NamedTuple, Self
@@ -16,8 +16,9 @@ MOST_INPUTS = 20
 JITTER, CONSTANT = 1e-7, 1e-4  # variances, in standard units
 STEADY_SHARE = 0.15  # of a channel's variance that may lie between the quarters of its log
 FEW_VALUES = 40
-UNKNOWN = 2.0  # a deviation so large, in standard units, comes from not knowing the level
+UNKNOWN = 2.0  # a predicted scale above this, in standard units, means an unknown level
 EM_ROUNDS, EM_ROWS = 6, 4000
+FROM_PAST, FROM_ROW, FROM_CYCLE = "near", "rest", "far"  # their names in saved files
 
 
 class Prediction(NamedTuple):
@@ -27,7 +28,7 @@ class Prediction(NamedTuple):
     drifting: np.ndarray  # [C]
 
     def errors(self, values: tf.Tensor) -> tf.Tensor:
-        """In deviations. A drifting channel with no past to go by has none."""
+        """In standard deviations, or NaN for a drifting channel with no past to go by."""
         return tf.where(self.scale > UNKNOWN, np.float64("nan"), (values - self.mean) / self.scale)
 
 
@@ -40,48 +41,35 @@ class Autoregression(NamedTuple):
     sources: np.ndarray
     covariances: np.ndarray
 
-    @property
-    def drifting(self) -> np.ndarray:
-        return self.covariances[:, 0, 0] > UNKNOWN**2
-
-    def inputs(self, window: tf.Tensor) -> tf.Tensor:
-        flat = tf.reshape(window, [-1, window.shape[1] * window.shape[2]])
-        found = tf.gather(flat, np.maximum(self.sources, 0), axis=1)
-        return tf.where(self.sources < 0, np.float64(0), found)
-
     def __call__(self, window: tf.Tensor) -> Prediction:
-        x = self.inputs(window)
-        seen, among, towards = (
-            ~tf.math.is_nan(x),
-            self.covariances[:, 1:, 1:],
-            self.covariances[:, 1:, :1],
-        )
+        flat = tf.reshape(window, [-1, window.shape[1] * window.shape[2]])
+        x = tf.gather(flat, np.maximum(self.sources, 0), axis=1)
+        x = tf.where(self.sources < 0, np.float64(0), x)
+        seen = ~tf.math.is_nan(x)
+        among, towards = self.covariances[:, 1:, 1:], self.covariances[:, 1:, :1]
         weights = np.linalg.solve(among, towards)[..., 0] + tf.zeros_like(x)
-        odd = tf.where(~tf.reduce_all(seen, -1))
-        keep = tf.cast(tf.gather_nd(seen, odd), tf.float64)
-        system = tf.gather(among, odd[:, 1]) * keep[:, None] * keep[..., None]
-        right = tf.gather(towards, odd[:, 1]) * keep[..., None]
-        own = tf.linalg.solve(system + tf.linalg.diag(1 - keep), right)[..., 0]
-        weights = tf.tensor_scatter_nd_update(weights, odd, own)
+        gapped = tf.where(~tf.reduce_all(seen, -1))
+        keep = tf.cast(tf.gather_nd(seen, gapped), tf.float64)
+        system = tf.gather(among, gapped[:, 1]) * keep[:, None] * keep[..., None]
+        right = tf.gather(towards, gapped[:, 1]) * keep[..., None]
+        solved = tf.linalg.solve(system + tf.linalg.diag(1 - keep), right)[..., 0]
+        weights = tf.tensor_scatter_nd_update(weights, gapped, solved)
         variance = self.covariances[:, 0, 0] - tf.reduce_sum(weights * towards[..., 0], -1)
         mean = tf.reduce_sum(weights * tf.where(seen, x, np.float64(0)), -1)
-        return Prediction(mean, tf.sqrt(tf.maximum(variance, JITTER)), weights, self.drifting)
+        drifting = self.covariances[:, 0, 0] > UNKNOWN**2
+        return Prediction(mean, tf.sqrt(tf.maximum(variance, JITTER)), weights, drifting)
 
     @classmethod
     def of(cls, windows: "Windows", allowed: np.ndarray, needed: np.ndarray) -> Self:
-        """Each channel takes its `needed` inputs [C, window], and those `allowed` that pay."""
-        chosen = [
-            windows.choose(c, *each) for c, each in enumerate(zip(allowed, needed, strict=True))
-        ]
+        """Each channel takes its `needed` inputs [C, window], and those `allowed` that help."""
+        chosen = [windows.choose(c, allowed[c], needed[c]) for c in range(len(allowed))]
         size = max(1, *map(len, chosen))
-        sources = np.array(
-            [np.pad(own, (0, size - len(own)), constant_values=-1) for own in chosen], int
-        )
+        sources = np.full((len(chosen), size), -1)
         covariances = np.tile(np.eye(size + 1), (len(chosen), 1, 1))
-        for channel, own in enumerate(chosen):
-            covariances[channel, : len(own) + 1, : len(own) + 1] = windows.covariance(
-                [channel, *own]
-            )
+        for channel, inputs in enumerate(chosen):
+            count = len(inputs)
+            sources[channel, :count] = inputs
+            covariances[channel, : count + 1, : count + 1] = windows.covariance([channel, *inputs])
         return cls(sources, covariances)
 
 
@@ -96,7 +84,7 @@ class Windows:
         rows, lags, channels = windows.shape
         self._x, self._drifts = windows.reshape(rows, -1), drifts
         self._channel = np.tile(np.arange(channels), lags)
-        # For choosing alone, an older value stands in for one that is missing.
+        # For a rough covariance, an older value stands in for one that is missing.
         rough = windows.copy()
         for lag in range(lags - 2, -1, -1):
             rough[:, lag] = np.where(np.isnan(rough[:, lag]), rough[:, lag + 1], rough[:, lag])
@@ -104,12 +92,12 @@ class Windows:
         self._rough = rough.T @ rough / rows
 
     def _with_levels(self, covariance: np.ndarray, places: np.ndarray) -> np.ndarray:
-        own = self._channel[places]
+        channel = self._channel[places]
         floor = np.where(np.diag(covariance) < JITTER, CONSTANT, JITTER)
-        return covariance + (own == own[:, None]) * self._drifts[own] + np.diag(floor)
+        return covariance + (channel == channel[:, None]) * self._drifts[channel] + np.diag(floor)
 
     def choose(self, channel: int, allowed: np.ndarray, needed: np.ndarray) -> list[int]:
-        """Adds the input that explains most, while that beats its price in a strict BIC."""
+        """Forward selection of inputs, by a BIC with a heavier penalty on other channels."""
         places = np.append(channel, np.flatnonzero(allowed | needed))
         left = self._with_levels(self._rough[np.ix_(places, places)], places)
         rows = max(int((~np.isnan(self._x[:, channel])).sum()), 2)
@@ -119,9 +107,8 @@ class Windows:
             best = np.argmax(free & needed[places])
             if not best:
                 explained = left[0] ** 2 / (np.diag(left) + JITTER) / left[0, 0]
-                gains = np.where(
-                    free, -rows * np.log1p(-np.clip(explained, 0, 1 - 1e-12)) - price, 0
-                )
+                log_ratio = np.log1p(-np.clip(explained, 0, 1 - 1e-12))
+                gains = np.where(free, -rows * log_ratio - price, 0)
                 if not (best := gains.argmax()) or gains[best] <= 0:
                     break
             free[best], left = False, left - np.outer(left[best], left[best]) / left[best, best]
@@ -134,48 +121,44 @@ class Windows:
         x = x[~np.isnan(x[:, 0])]
         whole = x[~np.isnan(x).any(1)]
         if len(whole) > 0.4 * len(x):
-            found = whole.T @ whole / len(whole)
-        else:
-            x, found = x[:EM_ROWS], self._rough[np.ix_(places, places)]
-            for _ in range(EM_ROUNDS * bool(len(x))):
-                filled, unexplained = complete(x, found + JITTER * np.eye(size))
-                found = filled.T @ filled / len(x) + unexplained
-        return self._with_levels(found, np.array(places))
+            return self._with_levels(whole.T @ whole / len(whole), np.array(places))
+        x, covariance = x[:EM_ROWS], self._rough[np.ix_(places, places)]
+        for _ in range(EM_ROUNDS if len(x) else 0):
+            filled, unexplained = complete(x, covariance + JITTER * np.eye(size))
+            covariance = filled.T @ filled / len(x) + unexplained
+        return self._with_levels(covariance, np.array(places))
 
 
-def drifts(values: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+def drifts(values: np.ndarray, streams: np.ndarray) -> np.ndarray:
     """[C], a variance for each channel's level: zero if it holds, and large if it may wander.
 
     It may if it did, or if the channel is so slow that the log shows few independent values.
     """
     frame = pd.DataFrame(values)
-    own, variance = frame.groupby(tracks)[0], frame.var().fillna(0)
-    quarter = 4 * own.cumcount() // own.transform("size")
-    between = frame.groupby([tracks, quarter]).transform("mean").var() / variance
-    moves = frame.groupby(tracks).diff().var() / variance  # 2 - 2r, for an autocorrelation r
+    by_stream, variance = frame.groupby(streams)[0], frame.var().fillna(0)
+    quarter = 4 * by_stream.cumcount() // by_stream.transform("size")
+    between = frame.groupby([streams, quarter]).transform("mean").var() / variance
+    moves = frame.groupby(streams).diff().var() / variance  # 2 - 2r, for an autocorrelation r
     independent = frame.count() * moves / (4 - moves.clip(upper=2))
     doubts = (between - STEADY_SHARE, 1 - independent / FEW_VALUES)
     return 100 * (sum(d.fillna(0).clip(0, 1) ** 2 for d in doubts) * variance).to_numpy()
 
 
-def paths(course: SeasonalProfile, windows: Windows) -> dict[str, Autoregression]:
+def fit(profile: SeasonalProfile, windows: Windows) -> dict[str, Autoregression]:
     """Three ways to predict a channel.
 
-    `near` takes the past and, for a number, the categories of the same row. `rest` takes the
-    whole of that row too. `far` takes only what is a whole cycle old, and so sees slow faults.
+    FROM_PAST takes the past and, for a number, the categories of the same row. FROM_ROW takes the
+    whole of that row too. FROM_CYCLE takes only what is a cycle old, and so sees slow faults.
     """
-    count = len(course.owners)
-    lag, channel = np.repeat(course.lags, count), np.tile(np.arange(count), len(course.lags))
-    own, is_label = channel == np.arange(count)[:, None], course.labels >= 0
-    others = course.owners[channel] != course.owners[:, None]
-    past = (lag > 0) & (own | (lag <= max(SHORT_LAGS if count <= 32 else [2])))
+    count = len(profile.owners)
+    lag, channel = np.repeat(profile.lags, count), np.tile(np.arange(count), len(profile.lags))
+    itself, is_label = channel == np.arange(count)[:, None], profile.labels >= 0
+    others = profile.owners[channel] != profile.owners[:, None]
+    past = (lag > 0) & (itself | (lag <= (max(SHORT_LAGS) if count <= 32 else 2)))
     states = (lag == 0) & is_label[channel] & ~is_label[:, None]
-    needed = own & np.isin(lag, [1, 2, 3, *course.turns])
-    found = {
-        "near": Autoregression.of(windows, past | states, needed),
-        "rest": Autoregression.of(windows, past | ((lag == 0) & others), needed),
-    }
-    if len(turns := np.intersect1d(course.turns, course.lags)):
-        old = own & (lag >= turns[-1])
-        found["far"] = Autoregression.of(windows, old, old & (lag % turns[-1] == 0))
-    return found
+    needed = itself & np.isin(lag, [1, 2, 3, *profile.turns])
+    inputs = {FROM_PAST: (past | states, needed), FROM_ROW: (past | ((lag == 0) & others), needed)}
+    if len(cycle_lags := np.intersect1d(profile.turns, profile.lags)):
+        old = itself & (lag >= cycle_lags[-1])
+        inputs[FROM_CYCLE] = old, old & (lag % cycle_lags[-1] == 0)
+    return {name: Autoregression.of(windows, *masks) for name, masks in inputs.items()}

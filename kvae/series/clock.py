@@ -10,9 +10,9 @@ from kvae.base.text import matches, printable
 from kvae.columns import Date, Number, Schema
 from kvae.columns.frames import ordinary
 from kvae.columns.notation import dates
+from kvae.tables.rules.kinds import DAY
 
 TICKS = 1024  # in a step. Whole ticks make a look-up exact, wherever a piece of a log begins
-DAY = 86_400.0
 MONTH = 30.44 * DAY
 MOST_STEPS = 2**40
 
@@ -26,8 +26,8 @@ class Times(NamedTuple):
 
 def find(table: pd.DataFrame, name: Any) -> pd.Series:
     """The column or index level of that `name`."""
-    if found := matches([name], table.columns):
-        return ordinary(table[found[name]])
+    if spelled := matches([name], table.columns):
+        return ordinary(table[spelled[name]])
     if name in table.index.names:
         return pd.Series(table.index.get_level_values(name), table.index, name=name)
     known = ", ".join(map(printable, table.columns[:20]))
@@ -54,36 +54,30 @@ class Clock:
         if name is None and not isinstance(table.index, pd.DatetimeIndex | pd.PeriodIndex):
             return cls(None)
         cells = _cells(table, name, indexed=name is None)
-        _require_times(cells)
         is_number = cells.dtype.kind in "iufm" and not dates.could_be(cells)
         return cls((Number if is_number else Date).fit(cells), name is None)
 
-    def learn(self, times: Times, machines: np.ndarray) -> None:
-        order = np.lexsort([times.instants, machines])
-        gaps = np.diff(times.instants[order])[np.diff(machines[order]) == 0]
+    def learn(self, times: Times, streams: np.ndarray) -> None:
+        order = np.lexsort([times.instants, streams])
+        gaps = np.diff(times.instants[order])[np.diff(streams[order]) == 0]
         if not (gaps > 0).any():
             raise ValueError("All rows have the same time. Name another column, or none.")
         # The mean of the usual gaps is not thrown by jitter, and rounding it restores a round step.
-        usual = float(np.quantile(gaps[gaps > 0], 0.5, method="lower"))
-        near = gaps[abs(gaps - usual) < usual / 2]
-        exact = np.mean(abs(near - usual) < 1e-3 * usual) > 0.9
-        self.step = float(f"{usual:.6g}" if exact else f"{near.mean():.3g}")
+        median = float(np.quantile(gaps[gaps > 0], 0.5, method="lower"))
+        typical = gaps[abs(gaps - median) < median / 2]
+        exact = np.mean(abs(typical - median) < 1e-3 * median) > 0.9
+        self.step = float(f"{median:.6g}" if exact else f"{typical.mean():.3g}")
         self.origin = float(times.instants.min())
 
     @property
     def name(self) -> Any:
         return None if self.column is None else self.column.name
 
-    @property
-    def is_calendar(self) -> bool:
-        return isinstance(self.column, Date)
-
-    def read(self, table: pd.DataFrame, machines: np.ndarray) -> Times:
+    def read(self, table: pd.DataFrame, streams: np.ndarray) -> Times:
         if self.column is None:
-            places = pd.Series(machines).groupby(machines).cumcount().to_numpy("float64")
+            places = pd.Series(streams).groupby(streams).cumcount().to_numpy("float64")
             return Times(places, places)
         cells = _cells(table, self.name, self.indexed)
-        _require_times(cells)
         if isinstance(self.column, Date):
             return Times(*self.column.instants(cells))
         numbers = self.column.floats(cells)
@@ -115,9 +109,8 @@ class Clock:
         last = self.labels(np.array([instant]))[0]
         if months and abs(self.step / months - MONTH) < 1.5 * DAY:
             times = [last + pd.DateOffset(months=months * n) for n in range(1, steps + 1)]
-            times = (
-                [time + pd.offsets.MonthEnd(0) for time in times] if last.is_month_end else times
-            )
+            if last.is_month_end:
+                times = [time + pd.offsets.MonthEnd(0) for time in times]
         elif self.step % DAY == 0:
             times = last.tz_localize(None) + pd.to_timedelta(instants - instant, "s")
         return Times(*self.column.instants(pd.Series(times)))
@@ -137,16 +130,12 @@ class Clock:
 
 
 def _cells(table: pd.DataFrame, name: Any, indexed: bool) -> pd.Series:
-    if indexed and isinstance(table.index, pd.DatetimeIndex | pd.PeriodIndex):
-        cells = pd.Series(
-            table.index, name="time" if table.index.name is None else table.index.name
-        )
+    """The times as the table holds them. None may be missing."""
+    if indexed and isinstance(index := table.index, pd.DatetimeIndex | pd.PeriodIndex):
+        cells = pd.Series(index, name="time" if index.name is None else index.name)
     else:
         cells = find(table, name)
-    return cells.dt.to_timestamp() if isinstance(cells.dtype, pd.PeriodDtype) else cells
-
-
-def _require_times(cells: pd.Series) -> None:
     if cells.isna().any():
         row = printable(f"{cells.index.name or 'row'} {cells.index[cells.isna().argmax()]}")
         raise ValueError(f"The time {cells.name!r} is missing in {row}. Fill it in, or drop it.")
+    return cells.dt.to_timestamp() if isinstance(cells.dtype, pd.PeriodDtype) else cells

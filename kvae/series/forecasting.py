@@ -1,19 +1,19 @@
 """Drawing a log's future, a step at a time."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
 from kvae.base import noise
+from kvae.evaluation.chunks import Compiled
 from kvae.series.clock import TICKS, Times
-from kvae.series.dynamics import Dynamics
 from kvae.series.log import Layout, Log
+from kvae.series.seasonal import SeasonalProfile
 
 MOST_VALUES = 2**27
-REACH = 30.0  # deviations: a draw stays this near to its usual course, or to the latest readings
+REACH = 30.0  # standard deviations: a draw stays this near to its profile or the latest readings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,65 +28,55 @@ class Forecast:
     def quantiles(self, levels: Sequence[float] = (0.05, 0.5, 0.95)) -> pd.DataFrame:
         """Of each number at each time, in columns such as ("flow", 0.95)."""
         levels, index = np.atleast_1d(levels).tolist(), self.draws.index
-        count = len(index.levels[0])
-        draws = (
-            self.draws[list(self.numbers)]
-            .to_numpy("float64")
-            .reshape(count, len(index) // count, len(self.numbers))
-        )
+        count, names = len(index.levels[0]), list(self.numbers)
+        times = index[: len(index) // count].droplevel(0)
+        draws = self.draws[names].to_numpy("float64").reshape(count, len(times), len(names))
         # By this method a band holds its share of new draws, however few it was made from.
-        found = np.quantile(draws, levels, 0, method="weibull").transpose(1, 2, 0)
-        names = pd.MultiIndex.from_product([list(self.numbers), levels])
-        return pd.DataFrame(found.reshape(len(found), -1), index[: len(found)].droplevel(0), names)
+        bands = np.quantile(draws, levels, 0, method="weibull").transpose(1, 2, 0)
+        columns = pd.MultiIndex.from_product([names, levels])
+        return pd.DataFrame(bands.reshape(len(times), -1), times, columns)
 
 
 def with_future(layout: Layout, log: Log, steps: int) -> tuple[Log, np.ndarray]:
-    """`log` with `steps` empty rows after each machine's last, and their places [steps, tracks]."""
-    last = np.flatnonzero(np.diff(log.tracks, append=-1))
-    future = [layout.clock.after(log.instants[row], steps) for row in last]
-    times = (
-        np.concatenate([own, *more])
-        for own, *more in zip((log.instants, log.wall), *future, strict=True)
-    )
-    machines, tracks = (
-        np.append(own, own[last].repeat(steps)) for own in (log.machines, log.tracks)
-    )
-    cells = np.pad(log.cells, [(0, steps * len(last)), (0, 0)], constant_values=np.nan)
-    longer = layout.log(machines, tracks, Times(*times), cells)
-    return longer, np.flatnonzero(longer.rows >= len(log.rows)).reshape(-1, steps).T
+    """`log` with `steps` empty rows after each machine, and their places [steps, streams]."""
+    future = [layout.clock.after(instant, steps) for instant in log.instants[log.ends]]
+    times = Times(*np.concatenate([(log.instants, log.wall), *future], axis=1))
+    rows = np.append(np.arange(len(log.rows)), log.ends.repeat(steps))
+    cells = np.pad(log.cells, [(0, steps * len(future)), (0, 0)], constant_values=np.nan)
+    longer = layout.log(log.machines[rows], log.streams[rows], times, cells)
+    return longer, np.flatnonzero(longer.rows >= len(log.rows)).astype("int32").reshape(-1, steps).T
 
 
 def recent(log: Log, steps: int) -> Log:
     """The last `steps` of each machine."""
-    ends = pd.Series(log.ticks).groupby(log.tracks).transform("max").to_numpy()
+    ends = pd.Series(log.ticks).groupby(log.streams).transform("max").to_numpy()
     return log.take(log.ticks >= ends - steps * TICKS)
 
 
 def unroll(
-    advance: Callable[..., tf.Tensor],
-    dynamics: Dynamics,
+    advance: Compiled,
+    profile: SeasonalProfile,
     log: Log,
     future: np.ndarray,
     draws: int,
     seed: int | None,
 ) -> np.ndarray:
-    """Cells [draws, tracks, steps, columns] for the rows `future`. `advance` is `dynamics`'s."""
-    course, track, key = dynamics.course, dynamics.course.track(log), noise.make_seed(seed)
-    known = np.pad(track.known.numpy(), [(0, 1), (0, 0)], constant_values=np.nan)  # -1 is a gap
+    """Cells [draws, streams, steps, columns] for the rows `future`, by `Dynamics.advance`."""
+    deviations, key, by_stream = profile.deviations(log), noise.make_seed(seed), future.T.ravel()
+    known = np.pad(deviations.known.numpy(), [(0, 1), (0, 0)], constant_values=np.nan)  # -1: a gap
     bound = REACH + np.abs(np.nan_to_num(known)).max(0)
     order = np.full(len(known), -1)
-    order[future.T.ravel()] = np.arange(future.size)
+    order[by_stream] = np.arange(future.size)
     drawn = np.empty((draws, future.size, known.shape[1]))
-    for number, rows in enumerate(future.astype("int32")):
-        if number % 256 == 0:
-            ahead = future[number:][:256].astype("int32")
-            places = course.places(track, ahead.ravel()).numpy().reshape(*ahead.shape, -1)
-        own = places[number % 256]
-        window = np.where((order[own] >= 0)[..., None], drawn[:, order[own]], known[own])
-        values = advance(
-            track, np.tile(rows, draws), window.reshape(-1, *window.shape[2:]), key, number
-        )
+    for step, rows in enumerate(future):
+        if step % 256 == 0:
+            ahead = future[step:][:256]
+            places = profile.places(deviations, ahead.ravel()).numpy().reshape(*ahead.shape, -1)
+        past = places[step % 256]
+        window = np.where((order[past] >= 0)[..., None], drawn[:, order[past]], known[past])
+        window = window.reshape(-1, *window.shape[2:])
+        values = advance(deviations, np.tile(rows, draws), window, key, step)
         drawn[:, order[rows]] = np.clip(values, -bound, bound).reshape(draws, len(rows), -1)
-    rows = future.T.ravel()
-    cells = course.standard_to_cells(drawn + track.usual.numpy()[rows], log.machines[rows])
+    drawn += deviations.seasonal.numpy()[by_stream]
+    cells = profile.standard_to_cells(drawn, log.machines[by_stream])
     return cells.reshape(draws, *future.T.shape, -1)

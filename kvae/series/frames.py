@@ -10,29 +10,24 @@ from kvae.series.log import Layout, Log
 from kvae.series.seasonal import SeasonalProfile
 
 
-def summary(layout: Layout, course: SeasonalProfile, context: int) -> pd.DataFrame:
-    named = [name for name, period in cycles.CALENDAR.items() if period in course.periods]
-    found = ", ".join(named or [f"{turn} steps" for turn in course.turns]) or "none"
+def summary(layout: Layout, profile: SeasonalProfile, context: int) -> pd.DataFrame:
+    named = [name for name, period in cycles.CALENDAR.items() if period in profile.periods]
+    repeats = ", ".join(named or [f"{steps} steps" for steps in profile.turns]) or "none"
     name = layout.clock.name
     rows = {
         "(step)": ("row order" if name is None else f"by {name!r}", layout.clock.describe()),
         "(context)": ("steps", str(context)),
-        "(cycles)": ("", found),
+        "(cycles)": ("", repeats),
     }
     if layout.group is not None:
         rows["(machines)"] = (f"by {layout.group.name!r}", layout.group.describe())
-    own = pd.DataFrame(rows.values(), list(rows), ["type", "values"])
-    return pd.concat([own, layout.schema.summary()])
-
-
-def own_rows(values: np.ndarray, log: Log, table: pd.DataFrame) -> np.ndarray:
-    """In the order of `table`, without its history."""
-    return log.in_table_order(values)[len(values) - len(table) :]
+    head = pd.DataFrame(rows.values(), list(rows), ["type", "values"])
+    return pd.concat([head, layout.schema.summary()])
 
 
 def by_column(layout: Layout, values: np.ndarray, index: pd.Index) -> pd.DataFrame:
-    found = pd.DataFrame(values, index, [column.name for column in layout.columns])
-    return found[[column.name for column in layout.schema.columns]]
+    frame = pd.DataFrame(values, index, [column.name for column in layout.columns])
+    return frame[[column.name for column in layout.schema.columns]]
 
 
 def machines(layout: Layout, table: pd.DataFrame, rows: np.ndarray) -> pd.Series | None:
@@ -40,23 +35,18 @@ def machines(layout: Layout, table: pd.DataFrame, rows: np.ndarray) -> pd.Series
 
 
 def events(
-    layout: Layout,
-    table: pd.DataFrame,
-    first: Log,
-    last: Log,
-    scores: np.ndarray,
-    blamed: np.ndarray,
+    layout: Layout, table: pd.DataFrame, ends: list[Log], scores: np.ndarray, blamed: np.ndarray
 ) -> pd.DataFrame:
-    """Without times, an event's ends are labels of the index."""
+    """`ends` has the first rows and the last. Without times, they go by labels of the index."""
     start, end = (
-        table.index[own.rows] if layout.clock.column is None else layout.clock.labels(own.instants)
-        for own in (first, last)
+        table.index[log.rows] if layout.clock.column is None else layout.clock.labels(log.instants)
+        for log in ends
     )
     names = pd.Series([layout.columns[place].name for place in blamed], dtype=object)
-    found = pd.DataFrame({"start": start, "end": end, "score": scores, "column": names})
-    if (own := machines(layout, table, first.rows)) is not None:
-        found.insert(0, own.name, own.array, allow_duplicates=True)
-    return found.iloc[np.argsort(first.instants, kind="stable")].reset_index(drop=True)
+    frame = pd.DataFrame({"start": start, "end": end, "score": scores, "column": names})
+    if (machine := machines(layout, table, ends[0].rows)) is not None:
+        frame.insert(0, machine.name, machine.array, allow_duplicates=True)
+    return frame.iloc[np.argsort(ends[0].instants, kind="stable")].reset_index(drop=True)
 
 
 def _values(column: Column, cells: np.ndarray) -> pd.Series:
@@ -76,10 +66,10 @@ def _values(column: Column, cells: np.ndarray) -> pd.Series:
 
 def filled(layout: Layout, table: pd.DataFrame, cells: np.ndarray) -> pd.DataFrame:
     table, spelled = table.copy(), layout.schema.names_in(table)
-    for column, own in zip(layout.columns, cells.T, strict=True):
+    for column, values in zip(layout.columns, cells.T, strict=True):
         name = spelled[column.name]
         if len(gaps := np.flatnonzero(np.isnan(column.cells(ordinary(table[name]))))):
-            table[name] = column.filled(table[name], _values(column, own[gaps]).set_axis(gaps))
+            table[name] = column.filled(table[name], _values(column, values[gaps]).set_axis(gaps))
     return table
 
 
@@ -88,17 +78,17 @@ def futures(
 ) -> pd.DataFrame:
     """From cells [draws, machines, steps, columns]."""
     draws, _, steps, count = cells.shape
-    turn = np.tile(np.arange(len(instants)), draws)
+    row = np.tile(np.arange(len(instants)), draws)
     levels = [pd.Index(np.arange(draws).repeat(len(instants)), name="draw")]
-    levels += [] if names is None else [pd.Index(names)[turn // steps]]
-    index = pd.MultiIndex.from_arrays([*levels, layout.clock.labels(instants)[turn]])
+    levels += [] if names is None else [pd.Index(names)[row // steps]]
+    index = pd.MultiIndex.from_arrays([*levels, layout.clock.labels(instants)[row]])
     flat = zip(layout.columns, cells.reshape(-1, count).T, strict=True)
-    found = pd.DataFrame({column.name: _values(column, own) for column, own in flat})
-    return found[[column.name for column in layout.schema.columns]].set_axis(index)
+    frame = pd.DataFrame({column.name: _values(column, values) for column, values in flat})
+    return frame[[column.name for column in layout.schema.columns]].set_axis(index)
 
 
 def as_log(layout: Layout, future: pd.DataFrame) -> pd.DataFrame:
     """One draw of `futures`, laid out as the training table was."""
-    found = future.droplevel(0)
-    found = found if layout.group is None else found.reset_index(0)
-    return found if layout.clock.indexed else found.reset_index(drop=layout.clock.column is None)
+    frame = future.droplevel(0)
+    frame = frame if layout.group is None else frame.reset_index(0)
+    return frame if layout.clock.indexed else frame.reset_index(drop=layout.clock.column is None)

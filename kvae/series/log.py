@@ -11,8 +11,7 @@ import pandas as pd
 from kvae.base.text import matches
 from kvae.columns import Category, Column, Date, Number, Schema
 from kvae.columns.frames import check_frame, ordinary
-from kvae.series import clock as clocks
-from kvae.series.clock import Clock, Times
+from kvae.series.clock import Clock, Times, find
 
 LEAST_ROWS = 50
 MOST_LABELS, MOST_CHANNELS = 32, 128
@@ -24,7 +23,7 @@ class Log(NamedTuple):
 
     rows: np.ndarray  # [N], their places in the table
     machines: np.ndarray  # [N]. One past the last stands for all that training never showed
-    tracks: np.ndarray  # [N], which tells those apart too
+    streams: np.ndarray  # [N], like `machines`, but with a number for each new machine
     instants: np.ndarray  # [N]
     wall: np.ndarray  # [N]
     ticks: np.ndarray  # [N]
@@ -33,8 +32,14 @@ class Log(NamedTuple):
     def take(self, index: Any) -> "Log":
         return Log(*(field[index] for field in self))
 
-    def in_table_order(self, values: np.ndarray) -> np.ndarray:
-        return values[np.argsort(self.rows)]
+    def for_table(self, table: pd.DataFrame, values: np.ndarray) -> np.ndarray:
+        """`values` [N, ...] in the order of `table`, without those of its history."""
+        return values[np.argsort(self.rows)][len(values) - len(table) :]
+
+    @property
+    def ends(self) -> np.ndarray:
+        """The place of each machine's last row."""
+        return np.flatnonzero(np.diff(self.streams, append=-1))
 
 
 @dataclasses.dataclass
@@ -52,7 +57,7 @@ class Layout:
         check_frame(table)
         if len(table) < LEAST_ROWS:
             raise ValueError(f"A series needs at least {LEAST_ROWS} rows. Received: {len(table)}")
-        names = None if group is None else Category.fit(clocks.find(table, group))
+        names = None if group is None else Category.fit(find(table, group))
         clock = Clock.of(table, time)
         taken = matches([name for name in (time, group) if name is not None], table.columns)
         types = {name: kind for name, kind in types.items() if not matches([name], taken)}
@@ -63,8 +68,8 @@ class Layout:
         if clock.column is None and dates:
             raise ValueError(f"The columns {dates} all hold times. Choose one with `time`.")
         layout = cls(_sensors(schema), clock, names)
-        tracks = layout._machines(table)[1]
-        clock.learn(clock.read(table, tracks), tracks)
+        streams = layout._machines(table)[1]
+        clock.learn(clock.read(table, streams), streams)
         return layout
 
     @property
@@ -72,7 +77,7 @@ class Layout:
         return self.schema.features
 
     @property
-    def owners(self) -> np.ndarray:
+    def channel_columns(self) -> np.ndarray:
         """The column of each channel. A number has one channel, and a category one for a label."""
         sizes = [len(c.labels) if isinstance(c, Category) else 1 for c in self.columns]
         return np.repeat(np.arange(len(sizes)), sizes)
@@ -84,7 +89,7 @@ class Layout:
     def _machines(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         if self.group is None:
             return np.zeros(len(table), int), np.zeros(len(table), int)
-        names = clocks.find(table, self.group.name)
+        names = find(table, self.group.name)
         if names.isna().any():
             raise ValueError(f"Every row must name its machine, and {names.name!r} has gaps.")
         machines = self.group.encode(names).astype(int)
@@ -92,29 +97,32 @@ class Layout:
             warnings.warn(
                 f"Training never showed {names.name!r} = {names[new].iloc[0]!r}. It is taken to "
                 "run at the mean level of the others.",
-                stacklevel=5,
+                stacklevel=4,
             )
         return machines, machines + np.where(new, pd.factorize(names)[0], 0)
 
-    def read(self, *pieces: pd.DataFrame) -> Log:
-        """One log, of a table or of its history and then itself."""
-        for piece in pieces:
-            self.schema.names_in(piece)
-        table = pd.concat([p for p in pieces if len(p)] or pieces[:1]) if pieces[1:] else pieces[0]
-        spelled, (machines, tracks) = self.schema.names_in(table), self._machines(table)
+    def read(self, table: pd.DataFrame, history: pd.DataFrame | None = None) -> Log:
+        """One log, of `history` and then `table`."""
+        if history is not None:
+            for piece in (history, table):
+                self.schema.names_in(piece)
+            table = pd.concat([piece for piece in (history, table) if len(piece)] or [history])
+        spelled = self.schema.names_in(table)
+        machines, streams = self._machines(table)
         cells = [
             (c.floats if isinstance(c, Number) else c.encode)(ordinary(table[spelled[c.name]]))
             for c in self.columns
         ]
-        times = self.clock.read(table, tracks)
-        return self.log(machines, tracks, times, np.column_stack(cells))
+        return self.log(machines, streams, self.clock.read(table, streams), np.column_stack(cells))
 
-    def log(self, machines: np.ndarray, tracks: np.ndarray, times: Times, cells: np.ndarray) -> Log:
-        rows = np.lexsort([times.instants, tracks])
+    def log(
+        self, machines: np.ndarray, streams: np.ndarray, times: Times, cells: np.ndarray
+    ) -> Log:
+        rows = np.lexsort([times.instants, streams])
         ticks = self.clock.ticks(times.instants[rows])
         gaps = np.diff(ticks, prepend=ticks[:1])
-        gaps[1:][np.diff(tracks[rows]) != 0] = APART
-        unsorted = Log(np.arange(len(rows)), machines, tracks, *times, ticks, cells)
+        gaps[1:][np.diff(streams[rows]) != 0] = APART
+        unsorted = Log(np.arange(len(rows)), machines, streams, *times, ticks, cells)
         return unsorted.take(rows)._replace(ticks=np.cumsum(gaps))
 
     def to_json(self) -> dict[str, Any]:
@@ -128,7 +136,7 @@ class Layout:
 
 
 def _sensors(schema: Schema) -> Schema:
-    """Without the columns that are no readings."""
+    """Leaves out dates, and categories with too many labels."""
     for column in list(schema.columns):
         many = isinstance(column, Category) and len(column.labels) > MOST_LABELS
         if many or isinstance(column, Date):

@@ -1,13 +1,13 @@
 """`SeriesModel`. docs/series.md explains the method."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from kvae.base import noise
 from kvae.base.arguments import real_number, seed_or_random, whole_number
 from kvae.base.files import PathLike
 from kvae.evaluation.chunks import Compiled
@@ -19,7 +19,6 @@ from kvae.series.dynamics import Dynamics
 from kvae.series.forecasting import Forecast
 from kvae.series.log import Layout, Log
 from kvae.series.scoring import Calibration
-from kvae.series.seasonal import Deviations
 from kvae.series.storage import FittedSeries
 
 
@@ -60,9 +59,8 @@ class SeriesModel:
         layout.schema.warn_of_ignored()
         log = layout.read(table)
         dynamics = Dynamics.of(layout, log, self.seed, steps, verbose)
-        self._fitted = FittedSeries(
-            layout, dynamics, Calibration.of(dynamics, dynamics.course.track(log))
-        )
+        calibration = Calibration.of(dynamics, dynamics.profile.deviations(log))
+        self._fitted = FittedSeries(layout, dynamics, calibration)
         self._traces = {}
         return self
 
@@ -74,21 +72,22 @@ class SeriesModel:
 
     @property
     def vae(self) -> VAE:
-        """The `VAE` behind it, which works on the linear path's errors."""
+        """The `VAE` behind it, which works on the errors of a linear autoregression."""
         return self._state.dynamics.vae
 
     @property
     def layout(self) -> Layout:
+        """How it reads a table: the columns, the clock and the machines."""
         return self._state.layout
 
     @property
     def context(self) -> int:
         """The steps before a row on which its score depends."""
-        return self._state.norms.reach(self._state.dynamics)
+        return self._state.calibration.reach(self._state.dynamics)
 
     def summary(self) -> pd.DataFrame:
         """The step, the context and the cycles, and then each column's type and values."""
-        return frames.summary(self._state.layout, self._state.dynamics.course, self.context)
+        return frames.summary(self.layout, self._state.dynamics.profile, self.context)
 
     # Alarms
 
@@ -99,23 +98,21 @@ class SeriesModel:
             history: The rows before `table`. With `context` steps of them, scoring in pieces gives
                 the same as scoring at once.
         """
-        log = self._read(table, history)
-        return pd.Series(
-            frames.own_rows(self._scores(log), log, table), table.index, name="anomaly_score"
-        )
+        log = self.layout.read(table, history)
+        scores = self._run(self._state.calibration.score, log)
+        return pd.Series(log.for_table(table, scores), table.index, name="anomaly_score")
 
     def explain(self, table: pd.DataFrame, history: pd.DataFrame | None = None) -> pd.DataFrame:
         """How far each row's score falls when a column is hidden. The largest is at fault."""
-        log = self._read(table, history)
-        return frames.by_column(
-            self._state.layout, frames.own_rows(self._blame(log), log, table), table.index
-        )
+        log = self.layout.read(table, history)
+        blame = self._run(self._state.calibration.blame, log, len(self.layout.columns))
+        return frames.by_column(self.layout, log.for_table(table, blame), table.index)
 
     def threshold(self, false_alarm_rate: float = 0.01) -> float:
         """The score that about that share of normal rows exceed, going by the training rows."""
         if real_number("false_alarm_rate", false_alarm_rate) >= 0.5:
             raise ValueError(f"`false_alarm_rate` must be below 0.5. Received: {false_alarm_rate}")
-        return self._state.norms.threshold(false_alarm_rate)
+        return self._state.calibration.threshold(false_alarm_rate)
 
     def alarms(
         self,
@@ -124,63 +121,58 @@ class SeriesModel:
         history: pd.DataFrame | None = None,
     ) -> pd.DataFrame:
         """The events in which the score is over the threshold: start, end, score and column."""
-        threshold, log = self.threshold(false_alarm_rate), self._read(table, history)
+        threshold, log = self.threshold(false_alarm_rate), self.layout.read(table, history)
         rows = log.rows - (len(log.rows) - len(table))
-        scores = np.where(rows >= 0, self._scores(log), 0)
+        scores = np.where(rows >= 0, self._run(self._state.calibration.score, log), 0)
         first, last, peak = alarms.events(log.ticks, scores, threshold).T
-        near = alarms.leading_to(log.ticks, peak, self.context)
-        blame = self._blame(log.take(near))[np.cumsum(near)[peak] - 1]
-        start, end = (log.take(own)._replace(rows=rows[own]) for own in (first, last))
-        return frames.events(self._state.layout, table, start, end, scores[peak], blame.argmax(1))
+        needed = alarms.leading_to(log.ticks, peak, self.context)
+        blame = self._run(self._state.calibration.blame, log.take(needed), len(self.layout.columns))
+        blamed = blame[np.cumsum(needed)[peak] - 1].argmax(1)
+        ends = [log._replace(rows=rows).take(places) for places in (first, last)]
+        return frames.events(self.layout, table, ends, scores[peak], blamed)
 
     def expected(self, table: pd.DataFrame, history: pd.DataFrame | None = None) -> pd.DataFrame:
         """Each number's mean and deviation given the rows before, in columns ("flow", "mean")."""
-        (layout, dynamics, _), log = self._state, self._read(table, history)
-        found = self._run("expected", dynamics.expected, log, (2, dynamics.count))
-        course, own = dynamics.course, slice(dynamics.count)
-        found = found * course.scales[log.machines, None, own]
-        found[:, 0] += course.centres[log.machines, own]
-        names = [[column.name for column in layout.schema.numbers], ["mean", "deviation"]]
-        flat = (
-            frames.own_rows(found, log, table)
-            .swapaxes(1, 2)
-            .reshape(len(table), 2 * dynamics.count)
-        )
+        profile, log = self._state.dynamics.profile, self.layout.read(table, history)
+        count = profile.number_count
+        moments = self._run(Dynamics.expected, log, 2, count)
+        moments = moments * profile.scales[log.machines, None, :count]
+        moments[:, 0] += profile.centres[log.machines, :count]
+        names = [[column.name for column in self.layout.schema.numbers], ["mean", "deviation"]]
+        flat = log.for_table(table, moments).swapaxes(1, 2).reshape(len(table), 2 * count)
         return pd.DataFrame(flat, table.index, pd.MultiIndex.from_product(names))
 
     def log_prob(
         self, table: pd.DataFrame, history: pd.DataFrame | None = None, num_samples: int = 200
     ) -> pd.Series:
         """log p(row | the rows before it), in the table's units, by importance sampling."""
-        dynamics, log = self._state.dynamics, self._read(table, history)
-        found = dynamics.log_prob(log, num_samples) if len(log.rows) else np.empty(0)
-        return pd.Series(frames.own_rows(found, log, table), table.index, name="log_prob")
+        dynamics, log = self._state.dynamics, self.layout.read(table, history)
+        values = dynamics.log_prob(log, num_samples) if len(log.rows) else np.empty(0)
+        return pd.Series(log.for_table(table, values), table.index, name="log_prob")
 
     # Gaps and futures
 
     def impute(self, table: pd.DataFrame) -> pd.DataFrame:
         """A copy of `table` with each empty cell filled from the rows before and after it."""
-        log = self._read(table)
-        cells = log.in_table_order(filling.fill(self._state.dynamics, log))
-        return frames.filled(self._state.layout, table, cells)
+        log = self.layout.read(table)
+        cells = log.for_table(table, filling.fill(self._state.dynamics, log))
+        return frames.filled(self.layout, table, cells)
 
     def forecast(
         self, table: pd.DataFrame, steps: int, num_draws: int = 100, seed: int | None = 0
     ) -> Forecast:
         """`num_draws` futures for the `steps` after the last row of `table`, for each machine."""
-        layout, log = self._state.layout, self._read(table)
+        log = self.layout.read(table)
         if not len(table):
             raise ValueError("A forecast goes on from the last row of `table`, which has none.")
         log = forecasting.recent(log, self.context)
-        names = frames.machines(
-            layout, table, log.rows[np.flatnonzero(np.diff(log.tracks, append=-1))]
-        )
+        names = frames.machines(self.layout, table, log.rows[log.ends])
         draws = self._unroll(log, steps, whole_number("num_draws", num_draws), seed, names)
-        return Forecast(draws, [column.name for column in layout.schema.numbers])
+        return Forecast(draws, [column.name for column in self.layout.schema.numbers])
 
     def sample(self, n: int, seed: int | None = None) -> pd.DataFrame:
         """A synthetic log of `n` steps for each machine, from the first training time on."""
-        layout = self._state.layout
+        layout = self.layout
         count, clock, n = layout.machine_count, layout.clock, whole_number("n", n, least=0)
         start = np.full(count, clock.origin - clock.step)
         blank = np.full((count, len(layout.columns)), np.nan)
@@ -196,6 +188,7 @@ class SeriesModel:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """Reads a file that `save` wrote."""
         fitted = storage.load(path)
         model = cls(fitted.dynamics.vae.seed)
         model._fitted = fitted
@@ -207,36 +200,22 @@ class SeriesModel:
 
     # Running the graphs
 
-    def _read(self, table: pd.DataFrame, history: pd.DataFrame | None = None) -> Log:
-        return self._state.layout.read(*([table] if history is None else [history, table]))
-
-    def _scores(self, log: Log) -> np.ndarray:
-        _, dynamics, norms = self._state
-        return self._run("score", lambda track: norms.score(dynamics, track), log, ())
-
-    def _blame(self, log: Log) -> np.ndarray:
-        _, dynamics, norms = self._state
-        return self._run("blame", lambda t: norms.blame(dynamics, t), log, log.cells.shape[1:])
-
-    def _run(
-        self, name: str, function: Callable[..., tf.Tensor], log: Log, shape: tuple[int, ...]
-    ) -> np.ndarray:
+    def _run(self, function: Callable[..., tf.Tensor], log: Log, *shape: int) -> np.ndarray:
+        """`function(dynamics, deviations)`, traced once. It gives that `shape` for each row."""
         if not len(log.rows):
             return np.empty((0, *shape))
-        run = self._traces.setdefault(name, Compiled(function, False))
-        return run(self._state.dynamics.course.track(log)).numpy()
+        dynamics = self._state.dynamics
+        traced = Compiled(partial(function, dynamics), False)
+        run = self._traces.setdefault(function.__name__, traced)
+        return run(dynamics.profile.deviations(log)).numpy()
 
     def _unroll(
         self, log: Log, steps: int, draws: int, seed: int | None, names: pd.Series | None
     ) -> pd.DataFrame:
         layout, dynamics, _ = self._state
-        each = draws * len(np.unique(log.tracks)) * len(layout.owners)
-        whole_number("steps", steps, most=max(forecasting.MOST_VALUES // each, 0))
-
-        def advance(track: Deviations, rows: Any, window: Any, key: Any, number: Any) -> tf.Tensor:
-            return dynamics.advance(track, rows, window, noise.fold(key, number))
-
+        step_values = draws * len(log.ends) * len(layout.channel_columns)
+        whole_number("steps", steps, most=forecasting.MOST_VALUES // step_values)
         log, future = forecasting.with_future(layout, log, steps)
-        run = self._traces.setdefault("advance", Compiled(advance, False))
-        cells = forecasting.unroll(run, dynamics, log, future, draws, seed)
+        advance = self._traces.setdefault("advance", Compiled(dynamics.advance, False))
+        cells = forecasting.unroll(advance, dynamics.profile, log, future, draws, seed)
         return frames.futures(layout, cells, log.instants[future.T.ravel()], names)

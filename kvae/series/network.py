@@ -1,7 +1,7 @@
-"""The VAE of a series: p(row | its past, z), around what the linear path predicts.
+"""The VAE of a series: p(row | its past, z), around what the autoregression predicts.
 
-A number enters as its error in units of that path's deviation. So z and the networks are left
-with what is not linear or not Gaussian: regimes, shared shocks, and noise that comes and goes.
+A number enters as its error in standard deviations of that prediction. So z and the networks are
+left with what is not linear or not Gaussian: regimes, shared shocks, and noise that comes and goes.
 """
 
 from typing import Any, NamedTuple, cast
@@ -18,43 +18,49 @@ from kvae.model import VAE
 from kvae.networks import MLP
 from kvae.series.autoregression import Prediction
 from kvae.series.seasonal import Deviations, SeasonalProfile
+from kvae.tables.network.likelihood import UNSEEN_COST
 from kvae.training.rounds import Rounds
 
 DRAWS = 8  # of z, over which a row's expected value and spread are averaged
 WILD = 8.0  # deviations, to which training cuts an error
 ROUND_STEPS, BATCH_SIZE, PATIENCE = 50, 128, 4
-UNSEEN_COST = 30.0
 
 
-class Step(NamedTuple):
+class Examples(NamedTuple):
     """Some rows, as the VAE takes them."""
 
     x: tf.Tensor  # [rows, columns]: errors, then codes
     condition: tf.Tensor
 
 
-def step(
-    course: SeasonalProfile, track: Deviations, rows: tf.Tensor, window: tf.Tensor, near: Prediction
-) -> Step:
-    count = int((course.labels < 0).sum())
-    errors = ((window[:, 0] - near.mean) / near.scale)[:, :count]
-    x = tf.concat([errors, tf.gather(track.cells, rows)[:, count:]], 1)
-    expected = near.mean + tf.gather(track.usual, rows)
-    odds = tf.math.log(tf.clip_by_value(expected + course.centres[-1], 1e-3, 1))[:, count:]
-    recent = window[:, 1 : 1 + int(np.sum((course.lags > 0) & (course.lags <= 8))), :count]
-    moves = abs(recent[:, 1:] - recent[:, :-1]) / near.scale[:, None, :count]
+def examples(
+    profile: SeasonalProfile,
+    deviations: Deviations,
+    rows: tf.Tensor,
+    window: tf.Tensor,
+    linear: Prediction,
+) -> Examples:
+    count = profile.number_count
+    errors = ((window[:, 0] - linear.mean) / linear.scale)[:, :count]
+    x = tf.concat([errors, tf.gather(deviations.cells, rows)[:, count:]], 1)
+    expected = linear.mean + tf.gather(deviations.seasonal, rows)
+    odds = tf.math.log(tf.clip_by_value(expected + profile.centres[-1], 1e-3, 1))[:, count:]
+    recent = window[:, 1 : 1 + int(np.sum((profile.lags > 0) & (profile.lags <= 8))), :count]
+    moves = abs(recent[:, 1:] - recent[:, :-1]) / linear.scale[:, None, :count]
     seen = tf.cast(~tf.math.is_nan(moves), tf.float64)
-    unrest = (tf.reduce_sum(tf.where(seen > 0, moves, 0), 1) + 1) / (tf.reduce_sum(seen, 1) + 1)
-    levels = (expected * (1.0 - near.drifting))[:, :count]
-    parts = levels, tf.math.log(unrest), odds / 2, tf.gather(track.phases, rows)
+    volatility = (tf.reduce_sum(tf.where(seen > 0, moves, 0), 1) + 1) / (tf.reduce_sum(seen, 1) + 1)
+    levels = (expected * (1.0 - linear.drifting))[:, :count]
+    parts = levels, tf.math.log(volatility), odds / 2, tf.gather(deviations.phases, rows)
     # Clipped, so that a fault cannot talk the networks into expecting it.
     condition = tf.clip_by_value(tf.concat(parts, 1), -3.5, 3.5)
-    return Step(tf.cast(x, tf.float32), tf.cast(condition, tf.float32))
+    return Examples(tf.cast(x, tf.float32), tf.cast(condition, tf.float32))
 
 
-def fit(data: Step, classes: list[int], seed: int, most_steps: int | None, verbose: bool) -> VAE:
+def fit(
+    data: Examples, classes: list[int], seed: int, most_steps: int | None, verbose: bool
+) -> VAE:
     """Trains until held-out stretches stop gaining. `data` is in the order of time."""
-    x, y = (each.numpy() for each in data)
+    x, y = data.x.numpy(), data.condition.numpy()
     count = x.shape[1] - len(classes)
     x[:, :count] = np.clip(x[:, :count], -WILD, WILD)
     parts: list[Any] = [(likelihoods.StudentT(8, min_scale=0.1), count)] * bool(count)
@@ -96,26 +102,26 @@ class Predictive(NamedTuple):
     costs: tf.Tensor  # [rows, categories]: minus the log-probability of each code
 
 
-def outlook(vae: VAE, data: Step, count: int) -> Predictive:
+def predictive(vae: VAE, data: Examples, count: int) -> Predictive:
     """Averages over fixed values of z, so that a row's result depends on nothing else."""
     grid = stats.qmc.LatinHypercube(vae.latent_dim, scramble=False, seed=0).random(DRAWS)
     z = special.ndtri(grid).astype("float32")[:, None] + tf.zeros_like(data.x[:, :1])
     params = vae.decoder.params(z, vae.decoder.condition_features(data.condition))
     blank = tf.zeros_like(data.x[:, :0])
     mean, variance, costs = blank, blank, [blank]
-    for part, span, own in cast(likelihoods.Columns, vae.likelihood).split(params):
+    for part, span, heads in cast(likelihoods.Columns, vae.likelihood).split(params):
         if span.start < count:
-            each = part.features(own)
-            mean, between = tf.nn.moments(each.mean(), [0])
-            variance = between + tf.reduce_mean(each.variance(), 0)
+            errors = part.features(heads)
+            mean, between = tf.nn.moments(errors.mean(), [0])
+            variance = between + tf.reduce_mean(errors.variance(), 0)
         else:
             codes = data.x[:, span]
             fits = codes < cast(likelihoods.Categorical, part).classes
-            log_p = part.log_prob(own, tf.where(fits, codes, 0))
+            log_p = part.log_prob(heads, tf.where(fits, codes, 0))
             cost = np.log(DRAWS) - tf.reduce_logsumexp(log_p, 0)
             costs.append(tf.where(tf.math.is_nan(codes), codes, tf.where(fits, cost, UNSEEN_COST)))
-    found = mean, tf.sqrt(variance), tf.concat(costs, 1)
-    return Predictive(*(tf.cast(each, tf.float64) for each in found))
+    fields = mean, tf.sqrt(variance), tf.concat(costs, 1)
+    return Predictive(*(tf.cast(each, tf.float64) for each in fields))
 
 
 def draw(vae: VAE, condition: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from kvae.export import saved_model as export
 from kvae.series.clock import MOST_STEPS, TICKS
-from kvae.series.log import APART
+from kvae.series.log import APART, Log
 from kvae.series.storage import FittedSeries
 from kvae.tables.export import inputs
 
@@ -15,7 +15,8 @@ OFFSET = "utc_offset"
 
 
 def endpoints(fitted: FittedSeries) -> dict[str, export.Scoring]:
-    (layout, dynamics, norms), clock, group = fitted, fitted.layout.clock, fitted.layout.group
+    layout, dynamics, calibration = fitted
+    clock, group = layout.clock, layout.group
     named = [column for column in (clock.column, group, *layout.schema.columns) if column]
     specs = {str(column.name): inputs.spec(column) for column in named}
     if is_zoned := bool(getattr(clock.column, "zone", None)):
@@ -23,29 +24,31 @@ def endpoints(fitted: FittedSeries) -> dict[str, export.Scoring]:
 
     def score(columns: Mapping[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
         cells = tf.stack([inputs.numbers(c, columns[str(c.name)]) for c in layout.columns], 1)
-        tracks = machines = tf.zeros_like(cells[:, 0], tf.int32)
+        streams = machines = tf.zeros_like(cells[:, 0], tf.int32)
         if group is not None:
             codes = inputs.numbers(group, names := columns[str(group.name)])
             codes = export.checked(codes, tf.reduce_all(codes >= 0), "A row names no machine.")
-            machines, tracks = tf.cast(codes, tf.int32), tf.unique(names).idx
+            machines, streams = tf.cast(codes, tf.int32), tf.unique(names).idx
         if clock.column is None:
             instants = tf.cast(tf.range(tf.shape(cells)[0]), tf.float64)
         else:
             instants = columns[str(clock.name)]
         order = tf.argsort(instants, stable=True)
-        order = tf.gather(order, tf.argsort(tf.gather(tracks, order), stable=True))
+        order = tf.gather(order, tf.argsort(tf.gather(streams, order), stable=True))
         wall = instants + columns[OFFSET] if is_zoned else instants
-        tracks, *fields = (tf.gather(t, order) for t in (tracks, instants, wall, machines, cells))
-        steps = tf.math.divide_no_nan(fields[0] - clock.origin, np.float64(clock.step))
+        fields = (tf.gather(t, order) for t in (machines, streams, instants, wall, cells))
+        machines, streams, instants, wall, cells = fields
+        steps = tf.math.divide_no_nan(instants - clock.origin, np.float64(clock.step))
         steps = export.checked(steps, tf.reduce_all(abs(steps) <= MOST_STEPS), "A time is amiss.")
         ticks = tf.cast(tf.round(steps * TICKS), tf.int64)
         gaps = ticks - _before(ticks)
         gaps = tf.ones_like(gaps) * TICKS if clock.column is None else gaps
-        ticks = tf.cumsum(tf.where(tracks == _before(tracks), gaps, np.int64(APART)))
-        track, back = dynamics.course.track_of(ticks, *fields), tf.math.invert_permutation(order)
+        ticks = tf.cumsum(tf.where(streams == _before(streams), gaps, np.int64(APART)))
+        log = Log(order, machines, streams, instants, wall, ticks, cells)
+        deviations, back = dynamics.profile.deviations(log), tf.math.invert_permutation(order)
         places = [layout.columns.index(column) for column in layout.schema.columns]
-        blame = tf.gather(norms.blame(dynamics, track), places, axis=1)
-        return tf.gather(norms.score(dynamics, track), back), tf.gather(blame, back)
+        blame = tf.gather(calibration.blame(dynamics, deviations), places, axis=1)
+        return tf.gather(calibration.score(dynamics, deviations), back), tf.gather(blame, back)
 
     names = [column.name for column in layout.schema.columns]
     return {"anomaly_score": export.Scoring(dynamics.vae.variables, score, specs, names)}

@@ -34,7 +34,7 @@ def test_the_likelihood_and_the_forecast_are_close_to_the_kalman_filters():
     assert_allclose(draws.std(0), np.sqrt(variance), rtol=0.1)
 
 
-def layout(times):
+def layout_of(times):
     table = pd.DataFrame({"x": np.random.default_rng(0).normal(size=len(times))}, times)
     return Layout.of(table, None, None, {}), table
 
@@ -42,17 +42,18 @@ def layout(times):
 @pytest.mark.parametrize("freq", ["MS", "ME", "QS", "D", "W", "15min", "250ms"])
 def test_the_future_follows_the_calendar(freq):
     times = pd.date_range("2024-01-01", periods=100, freq=freq, tz="Europe/Paris")
-    own, table = layout(times[:80])
-    future = own.clock.after(own.read(table).instants[-1], 20)
-    assert own.clock.labels(future.instants).tolist() == times[80:].tolist()
+    layout, table = layout_of(times[:80])
+    future = layout.clock.after(layout.read(table).instants[-1], 20)
+    assert layout.clock.labels(future.instants).tolist() == times[80:].tolist()
 
 
 def test_a_day_ago_is_by_the_local_clock_and_an_outage_is_a_gap():
     times = pd.date_range("2024-03-20", "2024-04-05", freq="h", tz="Europe/Paris").delete(5)
-    own, table = layout(times)
-    course = SeasonalProfile.of(own, log := own.read(table))._replace(lags=np.array([0, 1, 24]))
+    layout, table = layout_of(times)
+    log = layout.read(table)
+    profile = SeasonalProfile.of(layout, log)._replace(lags=np.array([0, 1, 24]))
     rows = np.array([5, times.get_loc("2024-03-31 12:00")], "int32")
-    places = course.places(course.track(log), rows).numpy()
+    places = profile.places(profile.deviations(log), rows).numpy()
     assert places[0].tolist() == [5, -1, -1]
     assert [str(times[place])[5:16] for place in places[1, 1:]] == ["03-31 11:00", "03-30 12:00"]
 
@@ -60,6 +61,6 @@ def test_a_day_ago_is_by_the_local_clock_and_an_outage_is_a_gap():
 @pytest.mark.parametrize("seed", range(3))
 def test_no_cycle_is_found_in_noise_a_trend_or_a_walk(seed):
     random = np.random.default_rng(seed)
-    own, table = layout(pd.date_range("2024-01-01", periods=1500, freq="h"))
+    layout, table = layout_of(pd.date_range("2024-01-01", periods=1500, freq="h"))
     for x in (random.normal(size=1500), np.arange(1500) / 7, np.cumsum(random.normal(size=1500))):
-        assert not len(SeasonalProfile.of(own, own.read(table.assign(x=x))).turns)
+        assert not len(SeasonalProfile.of(layout, layout.read(table.assign(x=x))).turns)
