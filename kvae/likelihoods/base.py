@@ -129,6 +129,7 @@ class Likelihood(Part, abc.ABC):
         """Settles, before `build`, any setting that the data decides."""
 
     def build(self, input_shape: Any, data_dtype: str = "float32") -> None:
+        """Adds the weights, and sets `size` to the number of features."""
         self.data_shape = tuple(input_shape[1:])
         self.size: int = math.prod(self.data_shape)
         self.data_dtype = data_dtype

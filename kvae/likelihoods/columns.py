@@ -42,7 +42,7 @@ class Columns(Likelihood):
         return zip(self.parts, itertools.starmap(slice, bounds), strict=True)
 
     def split(self, params: Params) -> Iterator[tuple[Likelihood, slice, Params]]:
-        """Each likelihood, with its features and its own heads."""
+        """Each likelihood, with its features and its heads."""
         for index, (part, span) in enumerate(self._spans()):
             yield part, span, {head: params[f"{head}_{index}"] for head in part.heads()}
 
@@ -76,55 +76,54 @@ class Columns(Likelihood):
 
     def features(self, params: Params) -> tfd.Distribution:
         """The features are of several families, so they can only be had as one event."""
-        blocks = [part.distribution(own) for part, _, own in self.split(params)]
+        blocks = [part.distribution(heads) for part, _, heads in self.split(params)]
         return tfd.Blockwise(blocks, dtype_override=self.data_dtype)
 
     distribution = features
 
     def log_prob(self, params: Params, x: tf.Tensor) -> tf.Tensor:
-        return tf.concat([p.log_prob(own, x[..., span]) for p, span, own in self.split(params)], -1)
+        return tf.concat([p.log_prob(heads, x[..., s]) for p, s, heads in self.split(params)], -1)
 
     def for_training(self, params: Params, mask: tf.Tensor | None) -> Params:
         changed = dict(params)
-        for index, (part, span, own) in enumerate(self.split(params)):
-            own = part.for_training(own, None if mask is None else mask[:, span])
-            changed |= {f"{head}_{index}": value for head, value in own.items()}
+        for index, (part, span, heads) in enumerate(self.split(params)):
+            heads = part.for_training(heads, None if mask is None else mask[:, span])
+            changed |= {f"{head}_{index}": value for head, value in heads.items()}
         return changed
 
     def constants(self) -> Hashable:
         return super().constants(), *(part.constants() for part in self.parts)
 
     def mean(self, params: Params) -> tf.Tensor:
-        return self._joined([part.mean(own) for part, _, own in self.split(params)])
+        return self._joined([part.mean(heads) for part, _, heads in self.split(params)])
 
     def moments(self, params: Params) -> Any:
-        return [part.moments(own) for part, _, own in self.split(params)]
+        return [part.moments(heads) for part, _, heads in self.split(params)]
 
     def best_guess(self, moments: Any) -> tf.Tensor:
         return self._joined([p.best_guess(m) for p, m in zip(self.parts, moments, strict=True)])
 
     def sample(self, params: Params, seed: tf.Tensor) -> tf.Tensor:
         parts = enumerate(self.split(params))
-        return self._joined([part.sample(own, noise.fold(seed, i)) for i, (part, _, own) in parts])
+        return self._joined([p.sample(heads, noise.fold(seed, i)) for i, (p, _, heads) in parts])
 
     def from_noise(self, params: Params, u: Sequence[tf.Tensor]) -> tf.Tensor:
         parts = self.split(params)
-        return self._joined([p.from_noise(own, [n[:, s] for n in u]) for p, s, own in parts])
+        return self._joined([p.from_noise(heads, [n[:, s] for n in u]) for p, s, heads in parts])
 
     def observe_alike(self, x: tf.Tensor) -> tf.Tensor:
         return self._joined([part.observe_alike(x[:, span]) for part, span in self._spans()])
 
     def on_floor(self, params: Params) -> tf.Tensor:
-        return tf.concat([part.on_floor(own) for part, _, own in self.split(params)], -1)
+        return tf.concat([part.on_floor(heads) for part, _, heads in self.split(params)], -1)
 
     def floor_is_deliberate(self) -> bool:
         return any(part.floor_is_deliberate() for part in self.parts)
 
     def observe(self, x: tf.Tensor, seed: tf.Tensor, training: bool = False) -> tf.Tensor:
         parts = enumerate(self._spans())
-        return self._joined(
-            [p.observe(x[:, s], noise.fold(seed, i), training) for i, (p, s) in parts]
-        )
+        values = [p.observe(x[:, s], noise.fold(seed, i), training) for i, (p, s) in parts]
+        return self._joined(values)
 
     def inputs(self, x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
         seen = [p.inputs(x[:, s], None if mask is None else mask[:, s]) for p, s in self._spans()]
@@ -132,9 +131,7 @@ class Columns(Likelihood):
 
     def accepts(self, x: Any) -> Any:
         flat = tf.reshape(x, [-1, sum(self.sizes)])
-        each = [
-            part.accepts(flat[:, s]) & tf.ones_like(flat[:, s], bool) for part, s in self._spans()
-        ]
+        each = [p.accepts(flat[:, s]) & tf.ones_like(flat[:, s], bool) for p, s in self._spans()]
         return tf.reshape(tf.concat(each, -1), tf.shape(x))
 
     def check(self, x: np.ndarray) -> None:
@@ -151,10 +148,8 @@ class Columns(Likelihood):
 
     def get_config(self) -> dict[str, Any]:
         parts = map(keras.saving.serialize_keras_object, self.parts)
-        return {
-            **super().get_config(),
-            "slices": list(map(list, zip(parts, self.sizes, strict=True))),
-        }
+        slices = [[part, size] for part, size in zip(parts, self.sizes, strict=True)]
+        return {**super().get_config(), "slices": slices}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:

@@ -59,13 +59,9 @@ class Gaussian(Likelihood):
         super().build(input_shape, data_dtype)
         # In standardised units, like the heads.
         self.floor = self._statistic("floor", self.size, self.min_scale or SMOOTH_FLOOR)
+        shape = (2, self.size)
         self.mean_bounds = self.add_weight(
-            name=MEAN_BOUNDS,
-            shape=(2, self.size),
-            initializer=no_bounds,
-            dtype=data_dtype,
-            trainable=False,
-            autocast=False,
+            shape, no_bounds, dtype=data_dtype, trainable=False, autocast=False, name=MEAN_BOUNDS
         )
 
     def adapt(self, summary: Summary) -> None:

@@ -15,6 +15,11 @@ TOP = 255.0
 MIN_SCALE = 0.1  # in levels, at which one level holds 99% of the mass
 
 
+def clipped_mean(loc: tf.Tensor, scale: tf.Tensor, top: float) -> tf.Tensor:
+    """The mean of a logistic variable that is clipped to [0, `top`]."""
+    return scale * (softplus(loc / scale) - softplus((loc - top) / scale))
+
+
 @register
 class DiscretisedLogistic(Likelihood):
     """A logistic distribution, rounded to the whole numbers 0 to 255. The ends take the tails.
@@ -41,9 +46,7 @@ class DiscretisedLogistic(Likelihood):
 
     def mean(self, params: Params) -> tf.Tensor:
         """The mean before rounding, which is within 0.2 of the mean after it."""
-        loc, scale = self._in_levels(params)
-        mean = scale * (softplus(loc / scale) - softplus((loc - TOP) / scale))
-        return tf.clip_by_value(mean, 0, TOP)
+        return tf.clip_by_value(clipped_mean(*self._in_levels(params), TOP), 0, TOP)
 
     def sample(self, params: Params, seed: tf.Tensor) -> tf.Tensor:
         return self.from_noise(params, [noise.uniform(tf.shape(params["loc"]), seed)])

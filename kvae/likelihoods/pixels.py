@@ -15,6 +15,7 @@ from kvae.base.special import logistic_mass, softplus
 from kvae.base.summary import Summary
 from kvae.likelihoods.base import Likelihood, Params
 from kvae.likelihoods.codes import Codes
+from kvae.likelihoods.logistic import DiscretisedLogistic, clipped_mean
 
 MIN_SCALE = 0.05  # in levels
 MOST_CHANNELS = 4
@@ -33,7 +34,7 @@ class Pixels(Likelihood):
         bits: Of one value, so that the highest is 2^bits - 1.
     """
 
-    remedy = "Multiply data in [0, 1] by 255 and round it, or use likelihood='gaussian'."
+    remedy = DiscretisedLogistic.remedy
     reports_bits = True
 
     def __init__(self, bits: int = 8, **kwargs: Any) -> None:
@@ -85,7 +86,7 @@ class Pixels(Likelihood):
         """The mean before rounding. It leaves out what the ends cut off other colours' noise."""
         loc, share = self._loc(params), tf.sigmoid(params["weight"])
         narrow, wide = (
-            scale * (softplus((loc + offset) / scale) - softplus((loc + offset - self.top) / scale))
+            clipped_mean(loc + offset, scale, self.top)
             for offset, scale in zip(*self._components(params), strict=True)
         )
         return tf.clip_by_value(narrow + share * (wide - narrow), 0, self.top)
@@ -98,9 +99,9 @@ class Pixels(Likelihood):
         loc, (offsets, scales) = self._loc(params), self._components(params)
         wide = u[1] < tf.sigmoid(params["weight"])
         offset, scale = (tf.where(wide, second, first) for first, second in (offsets, scales))
-        own, x = loc + offset + scale * noise.logit(u[0]), loc
+        drawn, x = loc + offset + scale * noise.logit(u[0]), loc
         for _ in range(self.channels):  # each pass settles one more colour
-            x = tf.clip_by_value(tf.round(own + self._carried(params, x - loc)), 0, self.top)
+            x = tf.clip_by_value(tf.round(drawn + self._carried(params, x - loc)), 0, self.top)
         return x
 
     def accepts(self, x: Any) -> Any:
