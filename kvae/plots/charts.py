@@ -55,24 +55,23 @@ def latent_space(model: VAE, x: Any, labels: Any = None, *, condition: Any = Non
         names = ["first principal component", "second principal component"]
     elif z.shape[1] == 1:
         z, names[1] = np.column_stack([z, np.arange(len(z))]), "row"
+    across, up = z.T
     figure = Figure((6.5, 5.5), layout="constrained")
     axes = figure.subplots()
     axes.set(title="Latent space", xlabel=names[0], ylabel=names[1])
     style: dict[str, Any] = {"s": 5 if len(z) > 1000 else 16, "linewidths": 0}
     if labels is None:
-        axes.scatter(z[:, 0], z[:, 1], **style)
+        axes.scatter(across, up, **style)
         return figure
     if np.shape(labels) != (len(z),):
         raise ValueError(f"Expected {len(z)} labels. Received: shape {np.shape(labels)}")
     classes, index = np.unique(np.asarray(labels), return_inverse=True)
     if len(classes) > MOST_LEGEND_LABELS:
         numeric = classes.dtype.kind in "iuf"
-        figure.colorbar(axes.scatter(z[:, 0], z[:, 1], c=labels if numeric else index, **style))
+        figure.colorbar(axes.scatter(across, up, c=labels if numeric else index, **style))
         return figure
-    colours = "tab10" if len(classes) <= 10 else "tab20"
-    points = axes.scatter(
-        z[:, 0], z[:, 1], c=index, cmap=colours, vmin=0, vmax=int(colours[3:]), **style
-    )
+    colours = 10 if len(classes) <= 10 else 20
+    points = axes.scatter(across, up, c=index, cmap=f"tab{colours}", vmin=0, vmax=colours, **style)
     handles = points.legend_elements(num=list(range(len(classes))))[0]
     # The names come afterwards, since Matplotlib 3.9 drops any that starts with an underscore.
     legend = figure.legend(handles, ["class"] * len(classes), loc="outside right center")

@@ -75,12 +75,9 @@ def samples(
 def reconstructions(model: VAE, x: Any, n: int = 12, *, condition: Any = None) -> Figure:
     """Draws the first `n` images of `x` above their reconstructions."""
     x, y = _first(model, x, condition, n)
-    return image_grid(
-        np.concatenate([x, model.reconstruct(x, condition=y)]),
-        len(x),
-        row_labels=["data", "reconstruction"],
-        value_range=(float(np.nanmin(x)), float(np.nanmax(x))),
-    )
+    both = np.concatenate([x, model.reconstruct(x, condition=y)])
+    span = float(np.nanmin(x)), float(np.nanmax(x))
+    return image_grid(both, len(x), row_labels=["data", "reconstruction"], value_range=span)
 
 
 def styles(model: VAE, x: Any, n: int = 8, *, condition: Any = None) -> Figure:
@@ -109,9 +106,8 @@ def interpolation(
     x, y = _first(model, np.stack([start, end]), condition, 2)
     first, last = model.encode(x, condition=y)
     z = np.linspace(first, last, whole_number("steps", steps, least=2, most=MOST_IMAGES))
-    return image_grid(
-        model.decode(z, condition=None if y is None else y[0]), steps, title="Interpolation"
-    )
+    images = model.decode(z, condition=None if y is None else y[0])
+    return image_grid(images, steps, title="Interpolation")
 
 
 def traversals(
@@ -145,10 +141,8 @@ def manifold(model: VAE, x: Any = None, side: int = 15, *, condition: Any = None
     across, up = np.quantile(z[:, pair], levels, axis=0).T
     points = np.tile(z.mean(0), (side * side, 1))
     points[:, pair] = np.stack(np.meshgrid(across, up[::-1]), -1).reshape(-1, 2)
-    title = f"Latent {pair[0]} across, latent {pair[1]} up"
-    return image_grid(
-        model.decode(points, condition=None if y is None else np.squeeze(y)), side, title=title
-    )
+    images = model.decode(points, condition=None if y is None else np.squeeze(y))
+    return image_grid(images, side, title=f"Latent {pair[0]} across, latent {pair[1]} up")
 
 
 def _or_typical(model: VAE, condition: Any, count: int) -> Any:
@@ -161,8 +155,7 @@ def _or_typical(model: VAE, condition: Any, count: int) -> Any:
 def _first(model: VAE, x: Any, condition: Any, count: int) -> tuple[np.ndarray, Any]:
     """The first `count` rows of any input, and their conditions, guessed where unknown."""
     evaluator, batches = evaluator_of(model), []
-    source = evaluator.adapter.source(x, condition)
-    for rows in source.batches():
+    for rows in evaluator.adapter.source(x, condition).batches():
         batches.append(rows)
         if sum(len(rows.x) for rows in batches) >= count:
             break

@@ -27,16 +27,12 @@ def anomalies(model: VAE, x: Any, n: int = 8, *, condition: Any = None) -> Figur
     places, seen = np.empty(0, int), 0
     # In one pass, since a dataset may come in another order each time.
     for rows in evaluator.adapter.source(x, condition).batches():
-        scores = np.concatenate(
-            [worst, model.anomaly_score(rows.x, condition=rows.y, verbose=False)]
-        )
+        scores = model.anomaly_score(rows.x, condition=rows.y, verbose=False)
+        scores = np.concatenate([worst, scores])
         order = np.argsort(-scores, kind="stable")[:n]
         places = np.concatenate([places, seen + np.arange(len(rows.x))])[order]
-        worst, kept, seen = (
-            scores[order],
-            [Rows.join([*kept, rows]).take(order)],
-            seen + len(rows.x),
-        )
+        worst, kept = scores[order], [Rows.join([*kept, rows]).take(order)]
+        seen += len(rows.x)
     images, y = kept[0].x, kept[0].y
     both = np.concatenate(_plain_and_marked(images, model.explain(images, condition=y)))
     figure = image_grid(both, len(images), row_labels=["data", "strange"], value_range=(0, 1))
@@ -51,9 +47,8 @@ def overlays(images: np.ndarray, maps: np.ndarray) -> Iterator[Image.Image]:
     """Each image beside its marked copy, large enough to look at."""
     for pair in np.concatenate(_plain_and_marked(images, maps), 2):
         times = -(-LEAST_SIDE // len(pair))
-        yield Image.fromarray(
-            (255 * pair).round().astype("uint8").repeat(times, 0).repeat(times, 1)
-        )
+        pixels = (255 * pair).round().astype("uint8")
+        yield Image.fromarray(pixels.repeat(times, 0).repeat(times, 1))
 
 
 def _plain_and_marked(images: np.ndarray, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

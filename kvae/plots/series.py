@@ -30,7 +30,7 @@ def timeline(
     Args:
         columns: Those to draw. By default up to eight, with the ones that raise alarms first.
     """
-    layout, given = model.layout, (table, history)
+    layout = model.layout
     if layout.group is not None and clock.find(table, layout.group.name).nunique() > 1:
         raise ValueError(f"A timeline shows one machine. Choose rows by {layout.group.name!r}.")
     log, events = layout.read(table), model.alarms(table, false_alarm_rate, history)
@@ -42,9 +42,8 @@ def timeline(
     shown = [layout.schema.column(name) for name in columns]
     times = log.instants if layout.clock.column is None else layout.clock.labels(log.instants)
     times = times.total_seconds() if isinstance(times, pd.TimedeltaIndex) else pd.Index(times)
-    expected, scores = (
-        own.iloc[log.rows] for own in (model.expected(*given), model.anomaly_score(*given))
-    )
+    expected = model.expected(table, history).iloc[log.rows]
+    scores = model.anomaly_score(table, history).iloc[log.rows]
     figure = Figure((11, 1.5 * len(shown) + 2), layout="constrained")
     *panels, last = figure.subplots(len(shown) + 1, sharex=True, squeeze=False)[:, 0]
     for axes, column in zip(panels, shown, strict=True):
@@ -60,9 +59,8 @@ def timeline(
         for axes in (*blamed, last):
             axes.axvspan(times[first], times[end], color="C3", alpha=0.2)
     if isinstance(times, pd.DatetimeIndex):
-        last.xaxis.set_major_formatter(
-            dates.ConciseDateFormatter(last.xaxis.get_major_locator(), times.tz)
-        )
+        formatter = dates.ConciseDateFormatter(last.xaxis.get_major_locator(), times.tz)
+        last.xaxis.set_major_formatter(formatter)
     return figure
 
 
