@@ -35,10 +35,9 @@ class Category(Column):
         counts = series.value_counts(sort=False)
         counts = _merged(counts[counts > 0].sort_index(key=lambda labels: labels.astype(str)))
         if len(counts) > MOST_CATEGORIES:
-            raise ValueError(
-                f"Column {series.name!r} has {len(counts):,} categories; the limit is "
-                f"{MOST_CATEGORIES:,}. Group the rare ones, or give it the type 'ignore'."
-            )
+            problem = f"has {len(counts):,} categories; the limit is {MOST_CATEGORIES:,}."
+            remedy = "Group the rare ones, or give it the type 'ignore'."
+            raise ValueError(f"Column {series.name!r} {problem} {remedy}")
         column = cls(series.name, str(series.dtype), list(counts), list(counts.values()))
         column.notation = Notation.noted_on(series)
         if isinstance(series.dtype, pd.CategoricalDtype):
@@ -84,7 +83,7 @@ def _merged(counts: pd.Series) -> dict[Any, int]:
     """The count of each label. Of spellings that Unicode holds equal, the commonest takes all."""
     spellings: dict[Any, dict[Any, int]] = {}
     for label, count in zip(map(plain, counts.index), counts.tolist(), strict=True):
-        same = spellings.setdefault(_likeness(label), {})
+        same = spellings.setdefault(_normalised(label), {})
         same[label] = same.get(label, 0) + count
     return {max(same, key=same.__getitem__): sum(same.values()) for same in spellings.values()}
 
@@ -97,11 +96,11 @@ def _intervals(labels: pd.Series, name: str) -> pd.Series:
     return pd.Series(pd.arrays.IntervalArray.from_arrays(left, right, dtype.closed))
 
 
-def _likeness(label: Any) -> Any:
+def _normalised(label: Any) -> Any:
     return unicodedata.normalize("NFKC", label) if isinstance(label, str) else label
 
 
 def _text(label: Any) -> str:
     """One spelling for each é, for 2 and 2.0, and for a time and the text that a file has of it."""
     label = label.to_pytimedelta() if isinstance(label, pd.Timedelta) else label
-    return re.sub(r"^(-?\d+)\.0$|^(.{10}) 00:00:00$", r"\1\2", _likeness(str(label)))
+    return re.sub(r"^(-?\d+)\.0$|^(.{10}) 00:00:00$", r"\1\2", _normalised(str(label)))

@@ -24,16 +24,16 @@ class Date(Number):
     """
 
     kind = "date"
+    is_time = True
     zone: str | None = None
     form: str | None = None
 
     def _adopt(self, series: pd.Series, values: pd.Series) -> None:
         self.zone = _zone(values)
         if (self.zone or "").startswith("tz"):  # dateutil's, which have no name to save
-            raise ValueError(
-                f"Column {series.name!r} has the time zone {printable(self.zone)}. Give it one "
-                "by name, as in .dt.tz_convert('Europe/Paris')."
-            )
+            problem = f"Column {series.name!r} has the time zone {printable(self.zone)}."
+            remedy = "Give it one by name, as in .dt.tz_convert('Europe/Paris')."
+            raise ValueError(f"{problem} {remedy}")
         if series.dtype.kind != "M" and not self.text_dtype:
             self.form = "date" if type(series.dropna().iloc[0]) is datetime.date else "datetime"
             self.dtype = "object"
@@ -43,10 +43,6 @@ class Date(Number):
     def _is_written(self, series: pd.Series) -> bool:
         is_digits = series.dtype.kind in "iuf" and series.notna().any()  # as 20240119 is
         return is_digits or super()._is_written(series)
-
-    @property
-    def is_time(self) -> bool:
-        return True
 
     def _numbers(self, series: pd.Series) -> np.ndarray:
         wall = self._wall_clock(series)
@@ -92,7 +88,7 @@ def _seconds(times: pd.Series) -> np.ndarray:
 
 
 def _zone(times: pd.Series) -> str | None:
-    """Its name. Each library has its own for a fixed offset."""
+    """The name of the time zone. A fixed offset gets Python's name, as libraries differ."""
     if (zone := _native(times).dt.tz) is None:
         return None
     named = getattr(zone, "key", None) or getattr(zone, "zone", None)

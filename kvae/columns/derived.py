@@ -26,12 +26,9 @@ class Gap(Category):
     ) -> list[Self]:
         """One for each of `columns` that has gaps."""
         cells = {c.name: c.cells(ordinary(table[names[c.name]])) for c in columns}
-        gaps = {name: int(np.isnan(own).sum()) for name, own in cells.items()}
-        return [
-            cls(("gap", name), "bool", [False, True], [len(table) - count, count])
-            for name, count in gaps.items()
-            if count
-        ]
+        counts = {name: int(np.isnan(values).sum()) for name, values in cells.items()}
+        gaps = {name: [len(table) - count, count] for name, count in counts.items() if count}
+        return [cls(("gap", name), "bool", [False, True], rows) for name, rows in gaps.items()]
 
 
 @dataclasses.dataclass

@@ -96,8 +96,8 @@ def _cast(values: pd.Series, dtype: Any) -> pd.Series:
 
 def _spelled_as(labels: Any, values: pd.Series) -> pd.Series:
     """`values`, each replaced by the one of `labels` that it stands for, if there is one."""
-    own = {spell(plain(label)): label for spell in (composed, plain) for label in labels}
-    return pd.Series([own.get(v, own.get(composed(v), v)) for v in values], dtype=object)
+    known = {spell(plain(label)): label for spell in (composed, plain) for label in labels}
+    return pd.Series([known.get(v, known.get(composed(v), v)) for v in values], dtype=object)
 
 
 def _is_wrapped(dtype: Any) -> bool:

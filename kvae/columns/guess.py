@@ -10,6 +10,7 @@ from kvae.columns.notation import dates, numbers
 
 MOSTLY = 0.8  # of a column's cells, to take the others for mistakes
 FEW_ROWS = 20  # below which all-different values are no sign of an identifier
+_PLAIN_NUMBER = r"[+-]?\d*\.?\d+(?:[eE][+-]?\d+)?"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|uuid)$|^unnamed)|[a-z](Id|ID)$")
 
 
@@ -34,7 +35,8 @@ def meaning(cells: pd.Series, typed: bool) -> str | None:
         typed: Whether the cells could have been numbers. Plain digits are then text on purpose.
     """
     text = cells.astype("string").str.strip()
-    if typed and pd.api.types.infer_dtype(cells) == "string" and _are_plain_numbers(text.dropna()):
+    is_text = typed and pd.api.types.infer_dtype(cells) == "string"
+    if is_text and text.dropna().str.fullmatch(_PLAIN_NUMBER).all():
         return None
     if (text := text[~notation.gaps(text)]).empty:
         return None
@@ -48,10 +50,6 @@ def kind_of_words(seen: pd.Series) -> str:
     if text.str.fullmatch(numbers.BARE).mean() > MOSTLY:
         return "numbers as text"
     return "free text" if text.str.contains(" ").mean() > 0.5 else "identifier"
-
-
-def _are_plain_numbers(text: pd.Series) -> bool:
-    return bool(text.str.fullmatch(r"[+-]?\d*\.?\d+(?:[eE][+-]?\d+)?").all())
 
 
 def _is_identifier(seen: pd.Series, content: str) -> bool:

@@ -49,14 +49,14 @@ class Levels:
         """Learns the levels of the finite numbers `x`, which are of the class's `dtype`."""
         values, counts = np.unique(x, return_counts=True)
         grid = cls._grid(values)
-        own = counts
+        ties = counts  # the rows with exactly each level's value
         if len(values) > MOST_LEVELS:  # evenly by rank, and more finely in the tails
             tails = special.ndtr(np.linspace(-1, 1, MOST_LEVELS // 4) * special.ndtri(1 / len(x)))
             ranks = np.concatenate([np.linspace(0, 1, MOST_LEVELS - len(tails)), tails])
             chosen = np.unique(np.quantile(x, ranks, method="nearest"))
-            own, values = counts[np.searchsorted(values, chosen)], chosen
+            ties, values = counts[np.searchsorted(values, chosen)], chosen
             counts = np.bincount(np.searchsorted(between(values), x), minlength=len(values))
-        exact = (own >= PILE) & (own >= 0.9 * counts) | (len(values) <= 2)
+        exact = (ties >= PILE) & (ties >= 0.9 * counts) | (len(values) <= 2)
         spread = cls._spread(x) if len(values) > 1 else (abs(values[0]) or 1.0) / 100
         return cls(values.tolist(), counts.tolist(), exact.tolist(), spread, *grid)
 

@@ -31,10 +31,10 @@ class Number(Column):
 
     @classmethod
     def fit(cls, series: pd.Series) -> Self:
-        values, found = notation.read(series, cls.kind, Notation())
+        values, style = notation.read(series, cls.kind, Notation())
         if (values := values.dropna()).empty:
             raise UnreadableError(f"Column {series.name!r} holds nothing but marks for gaps.")
-        column = cls(series.name, _dtype(values), None, notation=found)  # type: ignore[arg-type]
+        column = cls(series.name, _dtype(values), None, notation=style)  # type: ignore[arg-type]
         if column._is_written(series):
             column.text_dtype = _dtype(series)
         column._adopt(series, values)
@@ -51,31 +51,28 @@ class Number(Column):
         """Whether the cells spell their values out."""
         return notation.is_text(series)
 
-    def with_clock(self, series: pd.Series) -> pd.Series:
-        """Among durations, "3 days" and "1:30:00" are durations too."""
-        if self.kind == "number" and self.is_time and notation.holds_text(series):
-            text = series.astype("string").str.replace("days?$", "days 0:00:00", regex=True)
-            return text.str.replace(r"^(\d+:)", r"0 days \1", regex=True)
-        return series
+    @property
+    def read_as(self) -> str:
+        """The kind that `notation.read` takes."""
+        return "duration" if self.kind == "number" and self.is_time else self.kind
 
     def _read(self, series: pd.Series) -> tuple[pd.Series, Notation]:
         """Typed cells in the unit of training, and how they are written."""
-        values, found = notation.read(self.with_clock(series), self.kind, self.notation)
-        require_same_unit(self.name, self.notation.unit, found.unit)
-        if found.unit and not self.notation.unit and values.nunique() > 2:
+        values, style = notation.read(series, self.read_as, self.notation)
+        require_same_unit(self.name, self.notation.unit, style.unit)
+        if style.unit and not self.notation.unit and values.nunique() > 2:
             low, high = self.levels.values[0], self.levels.values[-1]
             if not values.between(low, high).any():
-                raise ValueError(
-                    f"Column {self.name!r} had bare numbers from {self.describe()}, and is now in "
-                    f"{found.unit!r}, all outside that range. Convert it, or take the unit off."
-                )
-        return values, found
+                was = f"Column {self.name!r} had bare numbers from {self.describe()}"
+                problem = f"{was}, and is now in {style.unit!r}, all outside that range."
+                raise ValueError(f"{problem} Convert it, or take the unit off.")
+        return values, style
 
     def filled(self, series: pd.Series, values: pd.Series) -> pd.Series:
-        own = ordinary(series)
-        if self._is_written(own):
-            values = notation.write(self._read(values)[0], self._read(own)[1])
-        elif self.text_dtype and own.notna().any():
+        cells = ordinary(series)
+        if self._is_written(cells):
+            values = notation.write(self._read(values)[0], self._read(cells)[1])
+        elif self.text_dtype and cells.notna().any():
             values = self._read(values)[0]
         return super().filled(series, values)
 
@@ -138,14 +135,12 @@ class Number(Column):
             return pd.Series(numbers.tolist(), dtype=self.dtype)
         if self.is_integer:
             numbers = np.minimum(numbers, self.greatest_float)
-        whole = (
-            self.levels.decimals == 0 and (numbers % 1 == 0).all() and (abs(numbers) < 2**63).all()
-        )
+        whole = self.levels.decimals == 0 and ((numbers % 1 == 0) & (abs(numbers) < 2**63)).all()
         return pd.Series(numbers.astype("int64") if whole else numbers).astype(self.dtype)
 
     @property
     def greatest_float(self) -> float:
-        """That an integer column can hold. As a float, its greatest integer rounds up."""
+        """The greatest float that fits the integer dtype, whose own maximum would round up."""
         return np.nextafter(2.0 ** (64 if self.dtype.lower().startswith("u") else 63), 0)
 
     def encode(self, series: pd.Series) -> np.ndarray:

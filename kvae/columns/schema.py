@@ -43,9 +43,8 @@ class Schema:
         if not len(table):
             raise ValueError("The table has no rows.")
         if table.shape[1] > MOST_COLUMNS:
-            raise ValueError(
-                f"The table has {table.shape[1]:,} columns; the limit is {MOST_COLUMNS:,}."
-            )
+            limit = f"the limit is {MOST_COLUMNS:,}"
+            raise ValueError(f"The table has {table.shape[1]:,} columns; {limit}.")
         typed = matches(types, table.columns)
         for name, kind in types.items():
             if name not in typed:
@@ -62,11 +61,11 @@ class Schema:
             if seen.empty or kind == "ignore":
                 schema.ignored[name] = "empty" if seen.empty else "as asked"
                 continue
-            own = KINDS[kind].fit(seen) if kind else _inferred(seen, iso_only)
-            if isinstance(own, str):
-                schema.ignored[name] = own
+            column = KINDS[kind].fit(seen) if kind else _inferred(seen, iso_only)
+            if isinstance(column, str):
+                schema.ignored[name] = column
             else:
-                schema.columns.append(own)
+                schema.columns.append(column)
         if not schema.columns:
             raise ValueError(f"No column can be modelled. Left out: {schema.ignored}")
         return schema
@@ -77,19 +76,14 @@ class Schema:
             warnings.warn(f"Not modelled: {listed}. Give a type to include one.", stacklevel=3)
 
     @property
-    def names(self) -> dict[str, Any]:
-        """Each column's name, by the text that stands for it in a file."""
-        return {str(column.name): column.name for column in self.columns}
-
-    @property
     def numbers(self) -> list[Number]:
         return [column for column in self.columns + self.derived if isinstance(column, Number)]
 
     @property
     def categories(self) -> list[Category]:
         """By their number of labels, so that those of one size can share a likelihood."""
-        found = [column for column in self.columns + self.derived if isinstance(column, Category)]
-        return sorted(found, key=lambda column: len(column.labels))
+        columns = [c for c in self.columns + self.derived if isinstance(c, Category)]
+        return sorted(columns, key=lambda column: len(column.labels))
 
     @property
     def features(self) -> list[Column]:
@@ -102,15 +96,15 @@ class Schema:
 
     def behind(self, names: Iterable[Any]) -> set[Any]:
         """The table's own columns, from which the features with these `names` come."""
-        return {own for name in names for own in (name[1:] if isinstance(name, tuple) else [name])}
+        return {c for name in names for c in (name[1:] if isinstance(name, tuple) else [name])}
 
     def names_in(self, table: pd.DataFrame) -> dict[Any, Any]:
         """Each column's name as `table` spells it."""
         check_frame(table)
-        found = matches(self.types, table.columns)
-        if lacking := [column.name for column in self.columns if column.name not in found]:
+        spelled = matches(self.types, table.columns)
+        if lacking := [column.name for column in self.columns if column.name not in spelled]:
             raise ValueError(f"The table lacks the columns {lacking}. {_listing(table)}")
-        return {column.name: found[column.name] for column in self.columns}
+        return {column.name: spelled[column.name] for column in self.columns}
 
     def cells(
         self, table: pd.DataFrame, names: Iterable[Any] | None = None
@@ -121,13 +115,13 @@ class Schema:
         """
         columns, spelled = self.by_name, self.names_in(table)
         names = list(columns if names is None else names)
-        found = {n: columns[n].cells(ordinary(table[spelled[n]])) for n in self.behind(names)}
+        cells = {n: columns[n].cells(ordinary(table[spelled[n]])) for n in self.behind(names)}
         for name in names:
             if isinstance(span := columns[name], Span):
-                found[name] = span.rounded(found[name[1]] - found[name[2]])
-            elif name not in found:
-                found[name] = np.isnan(found[name[1]]).astype("float64")
-        return {name: found[name] for name in names}
+                cells[name] = span.rounded(cells[name[1]] - cells[name[2]])
+            elif name not in cells:
+                cells[name] = np.isnan(cells[name[1]]).astype("float64")
+        return {name: cells[name] for name in names}
 
     def codes(self, cells: Mapping[Any, np.ndarray]) -> np.ndarray:
         """[rows, features] in float32, as the networks take them."""
@@ -138,19 +132,19 @@ class Schema:
 
     def standardised(self, x: np.ndarray, outside: bool = True) -> np.ndarray:
         """The numbers among the codes `x`, in deviations from their means, or NaN for a gap."""
-        found = np.empty((len(x), len(self.numbers)))
+        scores = np.empty((len(x), len(self.numbers)))
         for place, column in enumerate(self.numbers):
             codes, known = x[:, place].astype("float64"), column.levels.standardised()
             level = np.nan_to_num(codes).clip(0, len(known) - 1).round()
-            found[:, place] = known[level.astype(int)] + outside * (codes - level)
-        return found
+            scores[:, place] = known[level.astype(int)] + outside * (codes - level)
+        return scores
 
     def column(self, name: Any) -> Column:
         """The one that a user's `name` stands for."""
         columns = {column.name: column for column in self.columns}
-        if not (found := matches([name], columns)):
+        if not (spelled := matches([name], columns)):
             raise ValueError(f"There is no modelled column {name!r}. They are: {list(columns)}")
-        return columns[found[name]]
+        return columns[spelled[name]]
 
     def without(self, table: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
         """`table` with gaps in these columns, whether or not it has them."""
@@ -162,9 +156,7 @@ class Schema:
 
     def decode(self, codes: np.ndarray) -> pd.DataFrame:
         parts = dict(zip(self.by_name, codes.T, strict=True))
-        return pd.DataFrame(
-            {column.name: column.decode(parts[column.name]) for column in self.columns}
-        )
+        return pd.DataFrame({c.name: c.decode(parts[c.name]) for c in self.columns})
 
     @property
     def types(self) -> dict[Any, str]:
@@ -179,14 +171,11 @@ class Schema:
         return pd.DataFrame(rows.values(), names, ["type", "values"])
 
     def to_json(self) -> dict[str, Any]:
-        columns = [
-            {"kind": c.kind, **dataclasses.asdict(c), "name": plain(c.name)} for c in self.columns
-        ]
-        derived = [{"kind": c.kind, **dataclasses.asdict(c)} for c in self.derived]
-        return {
-            "columns": columns + derived,
-            "ignored": [[plain(k), v] for k, v in self.ignored.items()],
-        }
+        columns = [{"kind": c.kind, **dataclasses.asdict(c)} for c in self.columns + self.derived]
+        for fields in columns[: len(self.columns)]:  # a derived column's name stays a tuple
+            fields["name"] = plain(fields["name"])
+        ignored = [[plain(name), reason] for name, reason in self.ignored.items()]
+        return {"columns": columns, "ignored": ignored}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:

@@ -8,15 +8,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 SUFFIXES = (".npy", ".npz")
 CHUNK_VALUES = 2**23
 MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else 2**34
 
+Examples = tuple[pd.DataFrame, np.ndarray]  # the row or file of each, and their values
+
 
 def load(path: Path, key: str | None) -> np.ndarray:
-    """A `.npy` file stays on disk."""
+    """The array in a file. That of a `.npy` file is mapped, and stays on disk."""
     try:
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(x := loaded, np.lib.npyio.NpzFile):
@@ -37,9 +40,9 @@ def _dense(path: Path) -> np.ndarray:
 
 
 def _choose(path: Path, keys: list[str], key: str | None) -> str:
-    usual = keys if len(keys) == 1 else [name for name in keys if name in ("x", "X", "x_train")]
-    if key in keys or (key is None and len(usual) == 1):
-        return key or usual[0]
+    likely = keys if len(keys) == 1 else [name for name in keys if name in ("x", "X", "x_train")]
+    if key in keys or (key is None and len(likely) == 1):
+        return key or likely[0]
     raise ValueError(f"{path} holds the arrays {keys}. Choose one with --key.")
 
 

@@ -1,6 +1,5 @@
 """From a file's cells to a model's values, a chunk at a time, and back in the same spelling."""
 
-import collections
 import dataclasses
 import warnings
 from collections.abc import Mapping, Sequence
@@ -39,19 +38,20 @@ class Parser:
 
     def __call__(self, raw: pd.DataFrame, units: Mapping[str, str]) -> pd.DataFrame:
         """`units` are those that stand under the header."""
-        types = {own: self.types[name] for name, own in matches(self.types, raw).items()}
+        types = {header: self.types[name] for name, header in matches(self.types, raw).items()}
         columns = {str(column.name): column for column in self.known}
-        known = {own: columns[name] for name, own in matches(columns, raw).items()}
-        found, units = {}, collections.defaultdict(str, units)
+        known = {header: columns[name] for name, header in matches(columns, raw).items()}
+        parsed = {}
         for name, cells in raw.items():
             cells, column = unguarded(cells) if self.source == "text" else cells, known.get(name)
             if column or not columns:
-                own = self.notations.get(name) or self._first_notation(name, column, units[name])
-                kind = column.kind if column else types.get(name) or self._guess(cells, own)
-                cells = self._read(cells, kind, own, column)
+                unit = units.get(name, "")
+                style = self.notations.get(name) or self._first_notation(name, column, unit)
+                kind = column.kind if column else types.get(name) or self._guess(cells, style)
+                cells = self._read(cells, kind, style, column)
             if columns or not (name.startswith("Unnamed: ") and notation.gaps(cells).all()):
-                found[name] = cells
-        values = pd.DataFrame(found, raw.index)
+                parsed[name] = cells
+        values = pd.DataFrame(parsed, raw.index)
         note(values, self.notations)
         return values
 
@@ -65,47 +65,47 @@ class Parser:
         return values.astype("string")
 
     def _first_notation(self, name: str, column: Column | None, unit: str) -> Notation:
-        own = dataclasses.replace(column.notation) if column else Notation()
-        numbers.require_same_unit(name, own.unit, unit)
-        own.unit, own.date_format = unit or own.unit, self.options.date_format or own.date_format
-        own.missing = list(self.options.missing or own.missing)
-        return own
+        style = dataclasses.replace(column.notation) if column else Notation()
+        numbers.require_same_unit(name, style.unit, unit)
+        style.unit = unit or style.unit
+        style.date_format = self.options.date_format or style.date_format
+        style.missing = list(self.options.missing or style.missing)
+        return style
 
-    def _guess(self, cells: pd.Series, own: Notation) -> str:
-        is_told = own.date_format or own.missing or self.options.decimal
+    def _guess(self, cells: pd.Series, style: Notation) -> str:
+        is_told = style.date_format or style.missing or self.options.decimal
         if self.source == "parquet" and not is_told:
             return "ignore"  # the model reads its text, as it does a DataFrame's
-        seen = cells[~notation.gaps(cells, own.missing)]
-        if own.date_format and dates.could_be(seen, own.date_format):
+        seen = cells[~notation.gaps(cells, style.missing)]
+        if style.date_format and dates.could_be(seen, style.date_format):
             return "date"
         if not notation.holds_text(cells):
             return "category"  # which leaves a typed cell as it is
-        kind = guess.meaning(seen if own.missing else cells, typed=self.source != "text")
+        kind = guess.meaning(seen if style.missing else cells, typed=self.source != "text")
         if self.source == "workbook" and not kind and guess.meaning(seen, typed=False):
-            warnings.warn(
-                f"Column {cells.name!r} holds numbers that are stored as text, so they stay text. "
-                "To read them as numbers, give it the type 'number'.",
-                stacklevel=2,
-            )
+            problem = "holds numbers that are stored as text, so they stay text."
+            remedy = "To read them as numbers, give it the type 'number'."
+            warnings.warn(f"Column {cells.name!r} {problem} {remedy}", stacklevel=2)
         return kind or "category"
 
-    def _read(self, cells: pd.Series, kind: str, own: Notation, column: Column | None) -> pd.Series:
-        self.notations[str(cells.name)] = own
-        if own.missing and not notation.holds_text(cells):
-            cells = cells.mask(notation.gaps(cells, own.missing))
+    def _read(
+        self, cells: pd.Series, kind: str, style: Notation, column: Column | None
+    ) -> pd.Series:
+        self.notations[str(cells.name)] = style
+        if style.missing and not notation.holds_text(cells):
+            cells = cells.mask(notation.gaps(cells, style.missing))
         if kind == "category" and notation.holds_text(cells):
             if self.source == "parquet":
-                return cells.mask(cells.isin(own.missing))
-            return _labels(cells, own, column.labels if isinstance(column, Category) else [])
+                return cells.mask(cells.isin(style.missing))
+            return _labels(cells, style, column.labels if isinstance(column, Category) else [])
         if kind not in ("number", "date"):
             return cells
-        if isinstance(column, Number):
-            cells = column.with_clock(cells)
         # Text in a workbook is no likelier to have decimal points than text between semicolons.
         separator = ";" if self.source == "workbook" else self.separator
-        values, found = notation.read(cells, kind, own, self.options.decimal or "", separator)
+        kind = column.read_as if isinstance(column, Number) else kind
+        values, style = notation.read(cells, kind, style, self.options.decimal or "", separator)
         if values is not cells:
-            self.notations[str(cells.name)] = found
+            self.notations[str(cells.name)] = style
         takes_floats = isinstance(column, Number) and not (column.is_integer or column.exact)
         return values.astype("Float64") if takes_floats and values.dtype == "Int64" else values
 
@@ -115,23 +115,23 @@ def unguarded(cells: pd.Series) -> pd.Series:
     return cells.mask(cells.str.match(f"'+{FORMULA}"), cells.str.removeprefix("'"))
 
 
-def _labels(cells: pd.Series, own: Notation, trained: list[object]) -> pd.Series:
-    """A label that was `trained` on is no gap. Words for true and false are booleans."""
+def _labels(cells: pd.Series, style: Notation, trained: list[object]) -> pd.Series:
+    """Reads categories. A `trained` label is never a gap. "true" and "false" become booleans."""
     text = cells.astype("string").str.strip()
     words = [label for label in trained if isinstance(label, str)]
-    truth = text.mask(notation.gaps(text, own.missing)).str.lower()
+    truth = text.mask(notation.gaps(text, style.missing)).str.lower()
     if not words and truth.dropna().isin(["true", "false"]).all() and (trained or truth.count()):
         return (truth == "true").astype("boolean")
     among_words = bool(words or not trained)
-    gaps = notation.gaps(text, own.missing, among_words) & ~text.isin(words).to_numpy()
+    gaps = notation.gaps(text, style.missing, among_words) & ~text.isin(words).to_numpy()
     others = pd.Series(words or text[~gaps].unique(), dtype="string")
-    if not own.missing and len(others) and others.str.fullmatch(_PLACE).mean() >= guess.MOSTLY:
+    if not style.missing and len(others) and others.str.fullmatch(_PLACE).mean() >= guess.MOSTLY:
         problem = "may be a gap, or a code like the others. Pass --missing NA if it is a gap, or"
         refuse(text, gaps & text.isin(["NA"]), f"{problem} --missing '' if only empty cells are.")
     labels = text.mask(gaps).str.normalize("NFC")
-    usual = {_stem(word): word for word in [*labels.value_counts().index[::-1], *words]}
-    for label in sorted({*labels.dropna().unique()} - {*usual.values(), *words})[:1]:
-        problem = f"{label!r} is taken as another category than {usual[_stem(label)]!r}"
+    by_stem = {_stem(word): word for word in [*labels.value_counts().index[::-1], *words]}
+    for label in sorted({*labels.dropna().unique()} - {*by_stem.values(), *words})[:1]:
+        problem = f"{label!r} is taken as another category than {by_stem[_stem(label)]!r}"
         warnings.warn(f"Column {cells.name!r}: {problem}.", stacklevel=2)
     return labels
 

@@ -36,9 +36,9 @@ class Chunk:
     def rows(self, result: pd.DataFrame, as_text: bool) -> pd.DataFrame:
         """The rows to write. `result` is `values`, perhaps with gaps filled and columns added."""
         result, width = result.set_axis(self.raw.index), self.raw.shape[1]
-        own = [self._column(place, result.iloc[:, place], as_text) for place in range(width)]
+        columns = [self._column(place, result.iloc[:, place], as_text) for place in range(width)]
         names = [*(self.header if as_text else self.raw), *result.columns[width:]]
-        return pd.concat([*own, result.iloc[:, width:]], axis=1).set_axis(names, axis=1)
+        return pd.concat([*columns, result.iloc[:, width:]], axis=1).set_axis(names, axis=1)
 
     def _column(self, place: int, filled: pd.Series, as_text: bool) -> pd.Series:
         raw, name, source = self.raw.iloc[:, place], self.raw.columns[place], self.parser.source

@@ -23,7 +23,17 @@ from kvae.io.totals import Totals
 def read(
     path: files.PathLike, types: Mapping[str, str] | None = None, **options: Any
 ) -> pd.DataFrame:
-    """A table as `kvae fit` reads it. `options` are its flags, such as `decimal=","`."""
+    """Reads a table as `kvae fit` does. An ambiguous cell raises a `ValueError` with the remedy.
+
+    Args:
+        path: A local CSV or TSV file, perhaps compressed; a workbook; or a Parquet file or folder.
+        types: "number", "date", "category" or "ignore" for some columns. The rest are guessed.
+        **options: The command's flags: `separator`, `decimal`, `date_format`, `missing` (one mark
+            for a gap, or several), `header_line` (0 for none), `last_line`, `encoding` and `sheet`.
+
+    Returns:
+        The table. Its `attrs` tell a model that is fitted to it how each column was written.
+    """
     if isinstance(mark := options.get("missing"), str):
         options["missing"] = (mark,)
     table = Data(files.local(path), Options(**options)).table(types or {})
@@ -41,9 +51,9 @@ class Data:
         """Those that are read. Of a folder: its images or, if it has none, its Parquet files."""
         if not self.path.is_dir():
             return [self.path]
-        found = folders.walk(self.path)
-        others = [path for path in found if path.suffix.lower() not in parquet.SUFFIXES]
-        if chosen := images.among(others) or parquet.among(found, self.path):
+        paths = folders.walk(self.path)
+        others = [path for path in paths if path.suffix.lower() not in parquet.SUFFIXES]
+        if chosen := images.among(others) or parquet.among(paths, self.path):
             return chosen
         raise ValueError(f"{self.path} holds no images and no Parquet files.")
 
@@ -89,20 +99,21 @@ class Data:
             yield Chunk(pd.DataFrame(raw), values, header, parser, table.schema)
 
     def _rows(self, parser: Parser, whole: bool) -> Iterator[Chunk]:
-        options, between = self.options, None
+        options, separator = self.options, None
         if self._is(excel.SUFFIXES):
             parser.source = "workbook"
             records = excel.records(self.path, options.sheet, options.decimal or ".")
         else:
             parser.separator = options.separator or text.find_separator(self.path, options.encoding)
-            records = text.records(self.path, options.encoding, between := parser.separator or ",")
+            separator = parser.separator or ","
+            records = text.records(self.path, options.encoding, separator)
         if last := options.last_line:
             records = itertools.takewhile(lambda record: record[0] <= last, records)
-        layout = Layout(self.path, records, options.header_line, between)
+        layout = Layout(self.path, records, options.header_line, separator)
         totals = Totals(self.path, options.last_line)
         frames = layout.frames(totals.by_label(layout.body(), len(layout.names)))
         for raw in [pd.concat(frames)] if whole else frames:
-            raw = raw if between else excel.typed(raw)
+            raw = raw if separator else excel.typed(raw)
             values = parser(raw, layout.units)
             totals.add(values)
             yield Chunk(raw, values, layout.header, parser)
@@ -118,13 +129,11 @@ class Data:
             return self.pictures(target).spooled(spool)
         return arrays.load(self.path, self.options.key)
 
-    def array_chunks(
-        self, target: images.Target
-    ) -> tuple[int, Iterator[tuple[pd.DataFrame, np.ndarray]]]:
+    def array_chunks(self, target: images.Target) -> tuple[int, Iterator[arrays.Examples]]:
         """How many examples there are, and chunks of them beside the row or file of each."""
         if self.is_images:
-            found = self.pictures(target)
-            return len(found.index), found.chunks()
+            pictures = self.pictures(target)
+            return len(pictures.index), pictures.chunks()
         x = self.array(target)
         spans = arrays.spans(len(x), x[0].size)
         return len(x), ((pd.DataFrame({"row": range(len(x))[span]}), x[span]) for span in spans)

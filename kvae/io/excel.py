@@ -35,7 +35,7 @@ def records(path: Path, sheet: str | None, decimal: str) -> Iterator[Record]:
         for page in reader.wb.worksheets:
             page.reset_dimensions()  # some programs state them wrongly
         name = _choose(path, reader.wb.worksheets, sheet)
-        part = next(link.target for own, link in reader.parser.find_sheets() if own.name == name)
+        part = next(link.target for tab, link in reader.parser.find_sheets() if tab.name == name)
         rows = ([_value(cell, decimal) for cell in row] for row in reader.wb[name].rows)
         yield from _unmerged(rows, _merged_ranges(reader.archive.open(part)))
     except _DAMAGE as error:
@@ -88,17 +88,17 @@ def _value(cell: ReadOnlyCell, decimal: str) -> Any:
 
 
 def _merged_ranges(xml: IO[bytes]) -> set[Range]:
-    """A sheet that openpyxl streams does not tell them."""
-    found, block = set(), b""
+    """Searches the XML, because openpyxl gives no merged ranges for a sheet that it streams."""
+    references, block = set(), b""
     while more := xml.read(2**20):
         block = block[-100:] + more
-        found |= set(re.findall(rb"""<[\w:]*mergeCell ref=["'](\w+\d:\w+\d)["']""", block))
-    return {range_boundaries(text.decode()) for text in found}
+        references |= set(re.findall(rb"""<[\w:]*mergeCell ref=["'](\w+\d:\w+\d)["']""", block))
+    return {range_boundaries(text.decode()) for text in references}
 
 
 def _unmerged(rows: Iterator[list[Any]], ranges: set[Range]) -> Iterator[Record]:
     """Each cell of a merged range has its value, but a title, heading or note is not repeated."""
-    waiting, in_body, width = sorted(ranges, key=lambda own: -own[1]), False, 0
+    waiting, in_body, width = sorted(ranges, key=lambda merged: -merged[1]), False, 0
     active: list[tuple[int, int, int, Any]] = []
     for number, cells in enumerate(rows, 1):
         while cells and cells[-1] == "":
@@ -110,7 +110,7 @@ def _unmerged(rows: Iterator[list[Any]], ranges: set[Range]) -> Iterator[Record]
             is_wide = in_body and len(filled(cells)) > 1
             value = cells[left - 1] if left <= len(cells) else ""
             active.append((left - 1, min(right, width) if is_wide else left, bottom, value))
-        active = [own for own in active if own[2] >= number]
+        active = [merged for merged in active if merged[2] >= number]
         for start, stop, _, value in active if filled(cells) else ():
             cells += [""] * (stop - len(cells))
             cells[start:stop] = [value] * (stop - start)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 def walk(root: Path) -> list[Path]:
     """Those that are not hidden, at any depth. A link is followed, but no folder is read twice."""
-    found, seen, real = [], set(), root.resolve()
+    paths, seen, real = [], set(), root.resolve()
     for name, inner, names in os.walk(root, followlinks=True):
         folder, target = Path(name), Path(name).resolve()
         leads_back = folder.is_symlink() and (real in target.parents or target in real.parents)
@@ -14,6 +14,6 @@ def walk(root: Path) -> list[Path]:
             inner.clear()
             continue
         seen.add(target)
-        inner[:] = sorted(own for own in inner if not own.startswith("."))
-        found += [folder / own for own in names if not own.startswith(".")]
-    return sorted(found)
+        inner[:] = sorted(entry for entry in inner if not entry.startswith("."))
+        paths += [folder / entry for entry in names if not entry.startswith(".")]
+    return sorted(paths)

@@ -50,13 +50,13 @@ class _Likeness(NamedTuple):
                 continue
             column = [row[index].strip() for row in below if index < len(row)]
             column = [text for text in column if text not in _GAPS]
-            usual = collections.Counter(map(_form, column[-20:] or [cell])).most_common(1)[0][0]
+            form = collections.Counter(map(_form, column[-20:] or [cell])).most_common(1)[0][0]
             year = years and cell in whole and not any(re.fullmatch(r"\d{4}", v) for v in column)
-            if usual == "word":
+            if form == "word":
                 counts["words"] += 1
                 counts["strangers"] += cell not in column and 2 * len(set(column)) <= len(column)
             else:
-                counts["values" if _form(cell) == usual and not year else "names"] += 1
+                counts["values" if _form(cell) == form and not year else "names"] += 1
             counts["repeated"] += cell in column
         return cls([cell for cell in cells if cell not in _GAPS], **counts)
 
@@ -73,7 +73,7 @@ class _Likeness(NamedTuple):
 
 
 def units(rows: list[Record]) -> list[str]:
-    """Those in the first of the `rows` below a header, unless that is data."""
+    """Each column's unit, if the first of the `rows` below a header is a row of units."""
     row = _Likeness.of(rows)
     known = sum(bool(_UNIT.fullmatch(cell)) for cell in row.cells)
     if row.is_heading and row.names and 2 * known >= len(row.cells) + bool(row.words):
@@ -84,8 +84,8 @@ def units(rows: list[Record]) -> list[str]:
 def find(path: Path, head: list[Record]) -> int:
     """The line of the last row of names above the data that is about as full as the table."""
     counts = [len(filled(cells)) for _, cells in head]
-    usual = sorted(counts)[len(counts) * 3 // 4]
-    start = next(i for i, count in enumerate(counts) if count >= max(usual - 1, min(usual, 2)))
+    width = sorted(counts)[len(counts) * 3 // 4]
+    start = next(i for i, count in enumerate(counts) if count >= max(width - 1, min(width, 2)))
     for index in range(start + 1, len(head) - 1):
         row, above = _Likeness.of(head[index:]), head[start][1]
         if row.is_data or units(head[index:]):
@@ -95,29 +95,26 @@ def find(path: Path, head: list[Record]) -> int:
         signs = row.names + (more > 0) + (row.strangers > 0 and len(row.cells) == 2)
         if row.is_heading and (is_note or (more >= 0 and row.names and signs > 1)):
             if not (is_note or more):
-                warnings.warn(
-                    f"{path}: line {head[start][0]} is taken for a title, and line "
-                    f"{head[index][0]} for the header. If that is wrong, pass --header-line.",
-                    stacklevel=2,
-                )
+                title, line = head[start][0], head[index][0]
+                guess = f"line {title} is taken for a title, and line {line} for the header."
+                remedy = "If that is wrong, pass --header-line."
+                warnings.warn(f"{path}: {guess} {remedy}", stacklevel=2)
             start = index
     line, cells = head[start]
     is_data, above = _Likeness.of(head[start:]).is_data, head[start - 1][1] if start else []
     if len(above) == len(cells):  # perhaps a header that leaves some columns without a name
         ends_named = bool(above[-1].strip())
-        if is_data and (ends_named or len(filled(above)) > 1):
-            return head[start - 1][0]
-        if is_data is None and ends_named and not above[0].strip():
+        heads_data = is_data and (ends_named or len(filled(above)) > 1)
+        if heads_data or (is_data is None and ends_named and not above[0].strip()):
             return head[start - 1][0]
     if is_data:
-        raise ValueError(
-            f"{path}, line {line}: these look like values and not names of columns. Pass "
-            f"--header-line 0 if there is no header, or --header-line {line} if this is it."
-        )
+        problem = f"{path}, line {line}: these look like values and not names of columns."
+        remedy = f"--header-line 0 if there is no header, or --header-line {line} if this is it."
+        raise ValueError(f"{problem} Pass {remedy}")
     return line
 
 
 def _form(cell: str) -> str:
-    if found := numbers.PARTS.match(cell.replace("\u2212", "-")):
-        return f"number of {found['after'] or ''}"
+    if number := numbers.PARTS.match(cell.replace("\u2212", "-")):
+        return f"number of {number['after'] or ''}"
     return "date" if dates.SHAPE.match(cell) else "word"

@@ -47,9 +47,9 @@ class Target(NamedTuple):
 
 def among(files: Sequence[Path]) -> list[Path]:
     """The images, by name or by content. A raw file gives way to its developed copy."""
-    found = [path for path in files if path.suffix.lower() in SUFFIXES or _is_image(path)]
-    developed = {path.with_suffix("") for path in found if path.suffix.lower() not in _RAW}
-    return [p for p in found if p.suffix.lower() not in _RAW or p.with_suffix("") not in developed]
+    images = [path for path in files if path.suffix.lower() in SUFFIXES or _is_image(path)]
+    developed = {path.with_suffix("") for path in images if path.suffix.lower() not in _RAW}
+    return [p for p in images if p.suffix.lower() not in _RAW or p.with_suffix("") not in developed]
 
 
 def _is_image(path: Path) -> bool:
@@ -76,11 +76,8 @@ class Images:
         if shape and target.size and target.size != shape[:2]:
             raise ValueError(f"This model takes images of {shape[1]}x{shape[0]}. Change --size.")
         modes = self._survey(files)
-        rows = [
-            (str(path.relative_to(root)), page + 1)
-            for path, own in modes.items()
-            for page in range(len(own))
-        ]
+        counts = {str(path.relative_to(root)): len(pages) for path, pages in modes.items()}
+        rows = [(name, page + 1) for name, count in counts.items() for page in range(count)]
         self.files, index = list(modes), pd.DataFrame(rows, columns=["file", "page"])
         self.index = index if len(index) > len(self.files) else index[["file"]]
         if shape is None:
@@ -104,10 +101,9 @@ class Images:
             if is_deep:
                 raise ValueError(f"{path} has over 8 bits a channel. Put such images in a .npy.")
             if values > self.target.most_values:
-                raise ValueError(
-                    f"{path} has {values:,} values, and a model of more than "
-                    f"{self.target.most_values:,} would not fit in memory. Pass --size, such as 64."
-                )
+                limit = f"a model of more than {self.target.most_values:,} would not fit in memory"
+                remedy = "Pass --size, such as 64."
+                raise ValueError(f"{path} has {values:,} values, and {limit}. {remedy}")
         if not modes:
             raise errors[0]
         for reason in errors:
@@ -118,7 +114,7 @@ class Images:
         """The name of the subfolder that holds each example, if one does."""
         return [path.parts[0] if path.parts[1:] else None for path in map(Path, self.index.file)]
 
-    def chunks(self) -> Iterator[tuple[pd.DataFrame, np.ndarray]]:
+    def chunks(self) -> Iterator[arrays.Examples]:
         examples = itertools.chain.from_iterable(map(self._examples, self.files))
         for span in arrays.spans(len(self.index), math.prod(self.shape)):
             rows = self.index[span].reset_index(drop=True)
@@ -137,10 +133,8 @@ class Images:
         mode, size = _MODES[self.shape[2:]], (self.shape[1], self.shape[0])
         for page in _decoded(path, self.target.size and 2 * max(size)):
             if page.size != size and not self.target.size:
-                raise ValueError(
-                    f"{path} has size {page.size}, and not {size}. Resize it, or pass "
-                    f"--size {size[0]}x{size[1]}."
-                )
+                remedy = f"Resize it, or pass --size {size[0]}x{size[1]}."
+                raise ValueError(f"{path} has size {page.size}, and not {size}. {remedy}")
             if page.has_transparency_data and "A" not in mode:
                 page = self._flattened(path, page.convert("RGBA"))
             if "L" in mode and page.mode != "L" and np.ptp(np.array(page.convert("RGB")), 2).any():
@@ -153,10 +147,8 @@ class Images:
         flat = Image.alpha_composite(Image.new("RGBA", page.size, self.background or "white"), page)
         drawn = np.ptp(np.asarray(page.getchannel("A")))
         if drawn and not self.background and np.asarray(flat).min() == 255:
-            raise ValueError(
-                f"{path} is white on a transparent ground. Pass --background black, or "
-                "--background white to take it as blank."
-            )
+            remedy = "Pass --background black, or --background white to take it as blank."
+            raise ValueError(f"{path} is white on a transparent ground. {remedy}")
         return flat
 
 

@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +60,8 @@ class Layout:
         given = unguarded(pd.Series(self.header, dtype="string").str.strip())
         names = [composed(name) or f"Unnamed: {index}" for index, name in enumerate(given)]
         if twice := [name for name, count in collections.Counter(names).items() if count > 1]:
-            raise ValueError(
-                f"{self.path}, line {self.line}: two columns are named {twice[0]!r}. Rename one."
-            )
+            place = f"{self.path}, line {self.line}"
+            raise ValueError(f"{place}: two columns are named {twice[0]!r}. Rename one.")
         return names
 
     def body(self) -> Iterator[Record]:
@@ -78,9 +77,8 @@ class Layout:
             if any(str(cell).strip() for cell in cells) or (len(self.names) == 1 and cells):
                 yield line, cells
 
-    def frames(self, body: Iterable[Record]) -> Iterator[pd.DataFrame]:
+    def frames(self, body: Iterator[Record]) -> Iterator[pd.DataFrame]:
         """DataFrames of the cells, indexed by line. There is at least one."""
-        body = iter(body)
         for count in itertools.count():
             rows = dict(itertools.islice(body, max(1, CHUNK_CELLS // len(self.names))))
             if not rows and count:
@@ -95,15 +93,12 @@ class Layout:
             cells = cells + [""] * (width - len(cells))
         if len(cells) < width or filled(cells[width:]):
             taken = f"--separator (taken to be {self.separator!r}), " if self.separator else ""
-            raise ValueError(
-                f"{self.path}, line {line}: {len(cells)} cells, but the header has {width}. "
-                f"Check that line, or {taken}--header-line and --last-line."
-            )
+            remedy = f"Check that line, or {taken}--header-line and --last-line."
+            problem = f"{len(cells)} cells, but the header has {width}."
+            raise ValueError(f"{self.path}, line {line}: {problem} {remedy}")
         if cells[:width] == self.header:
-            raise ValueError(
-                f"{self.path}, line {line}: the header appears again. Remove that line or, if "
-                "the file has no header, pass --header-line 0."
-            )
+            remedy = "Remove that line or, if the file has no header, pass --header-line 0."
+            raise ValueError(f"{self.path}, line {line}: the header appears again. {remedy}")
         return cells[:width]
 
 

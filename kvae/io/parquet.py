@@ -79,13 +79,13 @@ def _opened(path: Path, unit: str) -> Iterator[parquet.ParquetFile]:
 
 def _partitions(root: Path, files: Sequence[Path]) -> dict[str, pa.Array]:
     """The columns that the folders' names give, with a value for each file."""
-    found: dict[str, list[str | None]] = {}
+    columns: dict[str, list[str | None]] = {}
     for index, file in enumerate(files):
         for folder in file.relative_to(root).parent.parts:
             name, is_key, value = map(urllib.parse.unquote, folder.partition("="))
             if is_key and value != "__HIVE_DEFAULT_PARTITION__":
-                found.setdefault(name, [None] * len(files))[index] = value
-    return {name: _typed(values) for name, values in found.items()}
+                columns.setdefault(name, [None] * len(files))[index] = value
+    return {name: _typed(values) for name, values in columns.items()}
 
 
 def _typed(values: list[str | None]) -> pa.Array:

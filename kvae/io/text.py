@@ -2,7 +2,6 @@
 
 import bz2
 import collections
-import contextlib
 import csv
 import gzip
 import io
@@ -11,9 +10,9 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 from kvae.io.header import Record
 from kvae.io.layout import HEAD_ROWS
@@ -21,6 +20,7 @@ from kvae.io.layout import HEAD_ROWS
 SEPARATORS = ",\t;|"
 LONGEST_LINE = 2**24
 FORMATS = "CSV, TSV, .xlsx or Parquet"
+_COMPRESSIONS = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 _OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".json", ".jsonl", ".pdf", ".docx", ".numbers"}
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
 
@@ -50,7 +50,7 @@ def records(path: Path, encoding: str, separator: str, strict: bool = True) -> I
             if source[1:] and (rows := _with_ditto_marks(source, separator, len(cells))):
                 yield from enumerate(rows, done - len(rows) + 1)
                 continue
-            if any(" " in line for line in source):  # only those before a quote are no content
+            if any(" " in line for line in source):  # keep spaces, except those before a quote
                 spaced = next(csv.reader(source, delimiter=separator))
                 if [cell.lstrip(" ") for cell in spaced] == [cell.lstrip(" ") for cell in cells]:
                     cells = spaced
@@ -67,42 +67,33 @@ def _with_ditto_marks(lines: list[str], separator: str, width: int) -> list[list
     return rows if are_stray and width > 1 and {*map(len, rows)} == {width} else []
 
 
-@contextlib.contextmanager
-def _unzipped(path: Path, mode: str) -> Iterator[Any]:
+def _opened(path: Path) -> IO[bytes]:
+    """The file's bytes, decompressed. A member of a zip file outlives its closed archive."""
+    if (suffix := path.suffix.lower()) != ".zip":
+        return _COMPRESSIONS[suffix].open(path) if suffix in _COMPRESSIONS else path.open("rb")
     with zipfile.ZipFile(path) as archive:
         names = [n for n in archive.namelist() if not re.search(r"(^|/)(\.|__MACOSX/)|/$", n)]
         if len(names) != 1:
             raise ValueError(f"{path} must hold one file. It holds {names!r:.200}.")
-        yield archive.open(names[0])
-
-
-_OPENERS: dict[str, Callable[..., Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _unzipped,
-}
+        return archive.open(names[0])
 
 
 def _lines(path: Path, encoding: str) -> Iterator[str]:
     if path.suffix.lower() in _OTHER_FORMATS:
         raise ValueError(f"{path} is no {FORMATS} file. Save it as one.")
     try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
-            file = io.TextIOWrapper(stream, encoding, newline="")
+        with _opened(path) as stream, io.TextIOWrapper(stream, encoding, newline="") as file:
             for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE), ""), 1):
                 if number == 1 and "\0" in line:
                     raise UnicodeError
                 if len(line) == LONGEST_LINE:
-                    raise ValueError(
-                        f"{path}, line {number}: the limit is {LONGEST_LINE:,} characters a line."
-                    )
+                    limit = f"the limit is {LONGEST_LINE:,} characters a line"
+                    raise ValueError(f"{path}, line {number}: {limit}.")
                 yield line
     except UnicodeError as error:
-        raise ValueError(
-            f"{path} is not {encoding.removesuffix('-sig')} text. Name its encoding, as in "
-            f"--encoding cp1252 or --encoding utf-16. If it is binary, give a {FORMATS} file."
-        ) from error
+        problem = f"{path} is not {encoding.removesuffix('-sig')} text."
+        remedy = "Name its encoding, as in --encoding cp1252 or --encoding utf-16."
+        raise ValueError(f"{problem} {remedy} If it is binary, give a {FORMATS} file.") from error
     except LookupError as error:
         raise ValueError(f"There is no encoding {encoding!r}.") from error
     except _DAMAGE as error:

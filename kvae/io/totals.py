@@ -23,7 +23,7 @@ _NOTE = re.compile(r"(sources?|notes?|quelle|fuente|fonte) ?:|[*©]+ ?\w+ ", re.
 
 
 class Totals:
-    """Watches a table go by, and refuses it at its end if that is no data.
+    """Follows the rows as they are read, and refuses a table that ends in totals or notes.
 
     Args:
         last_line: Where the user says that the data ends. With it there is only a warning.
@@ -44,17 +44,17 @@ class Totals:
                 sums[label] += 1
             yield record
         self._means = {line for line, cells in tail if _MEAN.fullmatch(_label(cells))}
-        found = None
+        suspect = None
         for line, cells in list(tail)[:1:-1]:
             label, alone = _label(cells), width > 1 and len(filled(cells)) == 1
             if sums[label] == 1:
-                found = line, f"{label!r} looks like a row of totals"
+                suspect = line, f"{label!r} looks like a row of totals"
             elif alone and _NOTE.match(filled(cells)[0]):
-                found = line, f"{label!r} looks like a note below the table"
+                suspect = line, f"{label!r} looks like a note below the table"
             elif not (alone or _STATISTIC.fullmatch(label)):
                 break
-        if found:
-            self._object(*found, tail[-1][0])
+        if suspect:
+            self._complain(*suspect, tail[-1][0])
 
     def add(self, values: pd.DataFrame) -> None:
         """Takes note of the next typed rows."""
@@ -69,15 +69,13 @@ class Totals:
             above = _with_rows(self._earlier, self._tail[:index])[row.index]
             if _sums_up(row.to_numpy(), above.to_numpy(), line in self._means):
                 cause = "this looks like a row of totals or averages of the rows above"
-                return self._object(line, cause, self._tail.index[-1])
+                return self._complain(line, cause, self._tail.index[-1])
 
-    def _object(self, line: int, cause: str, end: int) -> None:
+    def _complain(self, line: int, cause: str, end: int) -> None:
         problem = f"{self.path}, line {line}: {cause}."
         if self.last_line is None:
-            raise ValueError(
-                f"{problem} Pass --last-line {line - 1} to leave it out, or --last-line {end} if "
-                "it is data."
-            )
+            remedy = f"--last-line {line - 1} to leave it out, or --last-line {end} if it is data."
+            raise ValueError(f"{problem} Pass {remedy}")
         warnings.warn(f"{problem} It is read as data.", stacklevel=2)
 
 

@@ -29,7 +29,7 @@ def write_rows(results: Iterable[tuple[Chunk, pd.DataFrame]], path: Path) -> Non
     """Writes a file's own rows again. Beside each chunk is what `Chunk.rows` takes."""
     first, result = next(results := iter(results))
     as_text, again = path.suffix.lower() != ".parquet", itertools.chain([(first, result)], results)
-    write_table((chunk.rows(own, as_text) for chunk, own in again), path, like=first)
+    write_table((chunk.rows(rows, as_text) for chunk, rows in again), path, like=first)
 
 
 def write_table(
@@ -38,8 +38,8 @@ def write_table(
     """Writes CSV, TSV or Parquet, by the name of `path`.
 
     Args:
-        like: Of the file that the cells come from, whose separator or metadata they keep. They are
-            then guarded only if they could do harm.
+        like: A chunk of the file that the cells come from, whose separator or metadata they keep.
+            A cell then gets an apostrophe only if a spreadsheet could do harm by running it.
     """
     counted = _with_progress((chunk.rename(columns=str) for chunk in chunks), total)
     with files.replacing(path) as draft:
@@ -47,7 +47,7 @@ def write_table(
             return _write_parquet(counted, draft, like.schema if like else None)
         separator = ((like and like.parser.separator) or ",").replace("\t", ",")
         separator = "\t" if path.suffix.lower() == ".tsv" else separator
-        marks = {own.decimal for own in like.parser.notations.values()} - {""} if like else set()
+        marks = {n.decimal for n in like.parser.notations.values() if n.decimal} if like else set()
         decimal = "," if marks == {","} and separator != "," else "."
         with draft.open("w", encoding="utf-8", newline="") as file:
             for index, chunk in enumerate(counted):
@@ -61,9 +61,8 @@ def write_array(chunks: Iterable[np.ndarray], path: Path, total: int) -> None:
         for chunk in _with_progress(chunks, total):
             if not file.tell():
                 header = np.lib.format.header_data_from_array_1_0(np.ascontiguousarray(chunk))
-                np.lib.format.write_array_header_1_0(
-                    file, {**header, "shape": (total, *chunk.shape[1:])}
-                )
+                header["shape"] = (total, *chunk.shape[1:])
+                np.lib.format.write_array_header_1_0(file, header)
             file.write(chunk.tobytes())
 
 

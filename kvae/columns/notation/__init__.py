@@ -17,8 +17,8 @@ _FAILED_FORMULA = r"#[¡¿]?[A-Z/0]{3,}[!?]|#NV|#N/D|Err:5\d\d"
 
 def gaps(cells: pd.Series, missing: Sequence[str] = (), among_words: bool = False) -> np.ndarray:
     """Which cells are empty or hold a mark for a gap: one of `missing`, or else a usual one."""
-    usual = MISSING if among_words else MISSING + WORDS_FOR_MISSING
-    marks = [_pattern(mark) for mark in missing] or [*map(re.escape, usual), _FAILED_FORMULA]
+    defaults = MISSING if among_words else MISSING + WORDS_FOR_MISSING
+    marks = [_pattern(mark) for mark in missing] or [*map(re.escape, defaults), _FAILED_FORMULA]
     text = (cells.map(str, "ignore") if cells.dtype == object else cells).astype("string")
     return text.str.strip().str.fullmatch(f"(?:{'|'.join(marks)}|)", na=True).to_numpy(bool)
 
@@ -46,6 +46,7 @@ def read(
     """`cells` as numbers or dates, and how they are written. A typed cell keeps its value.
 
     Args:
+        kind: "number", "date" or "duration". Durations include "3 days" and "1:30:00".
         known: How the column was written before, which settles what its cells leave open.
         decimal: The mark that the user has named.
         separator: Between the cells of their file, if it has several columns.
@@ -53,15 +54,18 @@ def read(
     is_typed = cells.dtype.kind == "M" if kind == "date" else not holds_text(cells)
     if is_typed:
         return cells, Notation.noted_on(cells)
+    if kind == "duration":
+        cells = cells.astype("string").str.replace("days?$", "days 0:00:00", regex=True)
+        cells = cells.str.replace(r"^(\d+:)", r"0 days \1", regex=True)
     positions = pd.factorize(cells.mask(gaps(cells, known.missing)))[0]
     codes, firsts = np.unique(positions, return_index=True)
     distinct = cells.iloc[firsts[codes >= 0]].astype(object)
     if kind == "date":
-        values, found = dates.read(distinct, known)
+        values, notation = dates.read(distinct, known)
     else:
-        values, found = numbers.read(distinct, known, decimal, separator)
+        values, notation = numbers.read(distinct, known, decimal, separator)
     spread = values.array.take(positions, allow_fill=True)
-    return pd.Series(spread, cells.index, values.dtype, cells.name), found
+    return pd.Series(spread, cells.index, values.dtype, cells.name), notation
 
 
 def write(values: pd.Series, notation: Notation) -> pd.Series:

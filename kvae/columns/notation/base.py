@@ -42,7 +42,7 @@ class Notation:
 
 def note(table: pd.DataFrame, notations: Mapping[str, Notation]) -> None:
     """Keeps `notations` in the table's `attrs`: as text, because pandas copies those often."""
-    table.attrs[_ATTRIBUTE] = json.dumps({name: vars(own) for name, own in notations.items()})
+    table.attrs[_ATTRIBUTE] = json.dumps({name: vars(style) for name, style in notations.items()})
 
 
 _decoded = functools.lru_cache(1)(json.loads)

@@ -37,11 +37,11 @@ def split(text: pd.Series) -> pd.DataFrame:
     if text.str.fullmatch(BARE).all():
         return pd.DataFrame({"digits": text, "unit": "", "before": "", "after": ""})
     text = text.str.replace(_ACCOUNTING_ZERO, r"\g<1>0\2", regex=True).str.replace("\u2212", "-")
-    found = text.str.extract(PARTS)
-    around = found.fillna("")
+    parts = text.str.extract(PARTS)
+    around = parts.fillna("")
     sign = (around.open + around.sign + around.close).map(_SIGNS).astype("string")
     unit = (around.before + around.after).str.strip().str.replace("(..)s$", r"\1", regex=True)
-    return around.assign(digits=sign + found.digits, unit=unit)
+    return around.assign(digits=sign + parts.digits, unit=unit)
 
 
 def read(
@@ -51,23 +51,23 @@ def read(
     text = cells.astype("string").str.strip()
     is_plain = "," not in (decimal, known.decimal) and text.str.fullmatch(_PLAIN).all()
     if is_plain and not text.str.fullmatch(_GROUPED_OR_WHOLE).all():  # as most columns are
-        found = dataclasses.replace(known, decimal=".", separator=separator, before="", after="")
+        style = dataclasses.replace(known, decimal=".", separator=separator, before="", after="")
     elif text.str.fullmatch(DURATION).any():
         durations = pd.to_timedelta(text.where(~text.str.fullmatch(BARE)), errors="coerce")
         refuse(cells, durations.isna(), f"is not a duration like the others. {_REMEDY}")
         return durations, known
     else:
-        text, found = _as_plain(cells, text, known, decimal, separator)
+        text, style = _as_plain(cells, text, known, decimal, separator)
     values = text.astype("Float64")
     if (values.abs() < integers.FLOAT_LIMIT).all() and (values % 1 == 0).all():
-        if not (decimal or found.thousands):  # 3475.0 says nothing about a later 3.475
-            found.decimal = known.decimal
-        return values.astype("Int64"), found
+        if not (decimal or style.thousands):  # 3475.0 says nothing about a later 3.475
+            style.decimal = known.decimal
+        return values.astype("Int64"), style
     if not text.str.fullmatch(r"[+-]?\d+").all():
-        return values, found
+        return values, style
     whole = list(map(int, text))
     dtype = {"int64": "Int64", "uint64": "UInt64", None: object}[integers.dtype_for(whole)]
-    return pd.Series(whole, dtype=dtype), found
+    return pd.Series(whole, dtype=dtype), style
 
 
 def _as_plain(
@@ -77,24 +77,23 @@ def _as_plain(
     written = ~cells.map(pd.api.types.is_number).astype(bool) | cells.map(pd.api.types.is_bool)
     parts = split(text)
     refuse(cells, parts.digits.isna(), f"is not a number. {_REMEDY}")
-    found, words, parts = _with_unit(known, cells, parts), cells[written], parts[written]
+    style, words, parts = _with_unit(known, cells, parts), cells[written], parts[written]
     if parts.digits.str.contains("[.,]").any():
         mark = _decimal_mark(words, parts, known, decimal, separator)
         fits = parts.digits.str.fullmatch(_NUMBER[mark])
         refuse(words, ~fits, f"is not a number with {mark!r} before its decimals. {_REMEDY}")
         grouped = parts.digits.str.contains(_OTHER[mark], regex=False).any()
-        found.thousands = bool(grouped or (known.thousands and mark == known.decimal))
-        found.decimal, found.separator = mark, separator
-    digits = parts.digits.str.replace(f"[^0-9eE+{found.decimal}-]", "", regex=True)
+        style.thousands = bool(grouped or (known.thousands and mark == known.decimal))
+        style.decimal, style.separator = mark, separator
+    digits = parts.digits.str.replace(f"[^0-9eE+{style.decimal}-]", "", regex=True)
     text[written] = digits.str.replace(",", ".").array
-    return text, found
+    return text, style
 
 
 def require_same_unit(name: object, before: str, now: str) -> None:
     if before and now and before != now:
-        raise UnreadableError(
-            f"Column {name!r} was in {before!r}, and is now in {now!r}. Convert it to {before!r}."
-        )
+        problem = f"Column {name!r} was in {before!r}, and is now in {now!r}."
+        raise UnreadableError(f"{problem} Convert it to {before!r}.")
 
 
 def _with_unit(known: Notation, cells: pd.Series, parts: pd.DataFrame) -> Notation:
@@ -122,16 +121,17 @@ def _decimal_mark(
     if fits.get(expected) or fits["."] != fits[","]:
         return expected if fits.get(expected) else max(fits, key=fits.__getitem__)
     # Each cell has one mark and three digits after it, as 1.150 and 1,150 have.
-    shown, usual = "," if marked.str.contains(",").any() else ".", "," if separator == ";" else "."
-    if shown == known.decimal or (known.decimal == usual and not known.thousands):
+    shown = "," if marked.str.contains(",").any() else "."
+    default = "," if separator == ";" else "."
+    if shown == known.decimal or (known.decimal == default and not known.thousands):
         return known.decimal
     if parts.unit.isin(["$", "£", "¥"] if shown == "," else ["%"]).any():
         return "."
     # A program that writes 650 for 650.000 also writes 1.15 for 1.150.
     padded = len(whole) > 0 and marked.str.endswith("0").any()
-    if padded and shown != usual and (len(whole) > 2 or marked.str.endswith("000").any()):
-        return usual
-    is_plain = shown == usual == "." and not (known.thousands or padded)
+    if padded and shown != default and (len(whole) > 2 or marked.str.endswith("000").any()):
+        return default
+    is_plain = shown == default == "." and not (known.thousands or padded)
     if not (is_plain and (whole.empty or separator == ",")):
         problem = "has a mark that may set off decimals or thousands."
         refuse(cells, is_marked, f"{problem} Pass --decimal . or --decimal ,")
