@@ -47,28 +47,27 @@ def fit(data: Data, out: Path, seed: int | None, **options: Any) -> None:
 
 
 def _fitted(data: Data, folder: Path, seed: int | None, options: dict[str, Any], crop: bool) -> VAE:
-    usual = "ladder" if data.options.size and not options["body"] else "single"
-    is_ladder = (options["latents"] or usual) == "ladder"
+    body = options["body"]
+    latents = options["latents"] or ("ladder" if data.options.size and not body else "single")
+    is_ladder = latents == "ladder"
+    likelihood = options["likelihood"] or ("pixels" if is_ladder and data.is_images else "gaussian")
     y, label = None, options["clusters"] and Label(options["clusters"])
     target = Target(None, data.options.size, crop, MEMORY // BYTES_A_VALUE)
     if options["labels"]:
         pictures = data.pictures(target)
         if len(classes := sorted(filter(None, {*(y := pictures.classes())}))) < 2:
-            raise ValueError(
-                f"--labels needs images in at least two subfolders of {data.path}, one for each "
-                "class. Without labels, --clusters finds classes."
-            )
+            need = f"images in at least two subfolders of {data.path}, one for each class"
+            raise ValueError(f"--labels needs {need}. Without labels, --clusters finds classes.")
         x, label = pictures.spooled(folder.parent), Label(classes=classes, infer=True)
     else:
         x = data.array(target, folder.parent)
     model = VAE(
         options["latent_dim"],
-        latents=options["latents"] or usual,
-        likelihood=options["likelihood"]
-        or ("pixels" if is_ladder and data.is_images else "gaussian"),
+        latents=latents,
+        likelihood=likelihood,
         condition=label,
-        encoder_body=options["body"],
-        decoder_body=options["body"],
+        encoder_body=body,
+        decoder_body=body,
         seed=seed or 0,
     )
     model.likelihood.cropped = crop
@@ -105,10 +104,8 @@ def sample(
         with files.replacing(out) as draft:
             return plots.samples(model, n, seed, **options).savefig(draft)
     size = max(1, CHUNK_VALUES // model.likelihood.size)
-    drawn = (
-        model.sample(min(size, n - start), chunk_seed(seed, start), **options)
-        for start in range(0, max(n, 1), size)
-    )
+    starts = range(0, max(n, 1), size)
+    drawn = (model.sample(min(size, n - i), chunk_seed(seed, i), **options) for i in starts)
     writers.write_array(drawn, out, n)
 
 
@@ -163,7 +160,7 @@ def classify(model: VAE, data: Data, out: Path) -> None:
     count, pieces = data.array_chunks(_target(data, model))
 
     def classified(rows: pd.DataFrame, x: np.ndarray) -> pd.DataFrame:
-        found = pd.DataFrame(model.predict_proba(x), columns=[f"p_{name}" for name in classes])
-        return rows.assign(label=classes[found.to_numpy().argmax(1)]).join(found)
+        shares = pd.DataFrame(model.predict_proba(x), columns=[f"p_{name}" for name in classes])
+        return rows.assign(label=classes[shares.to_numpy().argmax(1)]).join(shares)
 
     writers.write_table((classified(*piece) for piece in pieces), out, count)

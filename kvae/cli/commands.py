@@ -23,11 +23,21 @@ from kvae.cli.paths import LocalPath, check_new_folder, check_output
 LIKELIHOODS = ("gaussian", "bernoulli", "logistic", "pixels", "categorical", "counts", "student_t")
 SHARE = FloatRange(0, MOST_CONTAMINATION)
 _PAIRS: dict[str, Any] = {"multiple": True, "callback": options.pairs, "metavar": "COLUMN=VALUE"}
+_KINDS_BY_MARKER = {files.TABLE_HEADER: "tables", files.SERIES_HEADER: "series"}
+_REMEDIES = {  # by the kinds of model that a command takes
+    "tables arrays": "Fit one without --time.",
+    "arrays": "Fit one with --labels or --clusters.",
+    "series": "Fit a series model with --time COLUMN.",
+}
 
 
-def _kind_of(model: Path) -> str:
-    kinds = {files.TABLE_HEADER: "tables", files.SERIES_HEADER: "series"}
-    return kinds.get(files.marker_of(model), "arrays")
+def _kind_of(model: Path, among: str = "") -> str:
+    """The model's kind. A command that does not take all three names those that it does."""
+    kind = _KINDS_BY_MARKER.get(files.marker_of(model), "arrays")
+    if among and kind not in among.split():
+        command = click.get_current_context().command.name
+        raise ValueError(f"{command} takes no model of {options.KINDS[kind]}. {_REMEDIES[among]}")
+    return kind
 
 
 def _adapter(kind: str) -> ModuleType:
@@ -39,10 +49,10 @@ def _adapter(kind: str) -> ModuleType:
 def _run(kind: str, given: dict[str, Any], suffixes: tuple[str, ...] = TABLE_SUFFIXES) -> None:
     """Hands the adapter the loaded model and the options that are for its `kind`."""
     context = click.get_current_context()
-    for own in context.command.params:
-        if isinstance(own, KindOption) and kind not in own.kinds:
-            if context.get_parameter_source(name := str(own.name)) != ParameterSource.DEFAULT:
-                raise UsageError(f"{own.opts[0]} is only for {own.users}.")
+    for param in context.command.params:
+        if isinstance(param, KindOption) and kind not in param.kinds:
+            if context.get_parameter_source(name := str(param.name)) != ParameterSource.DEFAULT:
+                raise UsageError(f"{param.opts[0]} is only for {param.users}.")
             del given[name]
     if out := given.get("out") or given.get("plot"):
         check_output(out, suffixes, given.get("model"), given.get("data"))
@@ -50,14 +60,6 @@ def _run(kind: str, given: dict[str, Any], suffixes: tuple[str, ...] = TABLE_SUF
     if "model" in given:
         given["model"] = adapter.load(given["model"])
     getattr(adapter, str(context.command.name))(**given)
-
-
-def _among(kinds: str, model: Path, remedy: str) -> str:
-    """The model's kind, if the command takes that."""
-    if (kind := _kind_of(model)) not in kinds.split():
-        command = click.get_current_context().command.name
-        raise ValueError(f"{command} takes no model of {options.KINDS[kind]}. {remedy}")
-    return kind
 
 
 @click.group()
@@ -114,9 +116,7 @@ def sample(**given: Any) -> None:
 
 
 @kvae.command()
-@options.model
-@options.data
-@options.out
+@options.model_data_out
 @option("tables series", "--false-alarm-rate", "rate", type=float, help="Add is_anomaly.")
 @option("tables series", "--explain", is_flag=True, help="Name the strangest cells.")
 @option("tables", "--ignore", multiple=True, metavar="COLUMN", help="Leave it out.")
@@ -131,9 +131,7 @@ def score(**given: Any) -> None:
 
 
 @kvae.command()
-@options.model
-@options.data
-@options.out
+@options.model_data_out
 @option("tables", "--mark", is_flag=True, help="Add columns that say what was filled.")
 @option("tables", "--fill-all", is_flag=True, help="Also the gaps that a rule explains.")
 def impute(**given: Any) -> None:
@@ -143,21 +141,17 @@ def impute(**given: Any) -> None:
 
 
 @kvae.command()
-@options.model
-@options.data
-@options.out
+@options.model_data_out
 def encode(**given: Any) -> None:
     """Write an embedding of each row of DATA, in the columns z0, z1 and so on."""
-    _run(_among("tables arrays", given["model"], "Fit one without --time."), given)
+    _run(_kind_of(given["model"], "tables arrays"), given)
 
 
 @kvae.command()
-@options.model
-@options.data
-@options.out
+@options.model_data_out
 def classify(**given: Any) -> None:
     """Write each example's likeliest label, and the probability of every class."""
-    _run(_among("arrays", given["model"], "Fit one with --labels or --clusters."), given)
+    _run(_kind_of(given["model"], "arrays"), given)
 
 
 @kvae.command()
@@ -167,24 +161,19 @@ def classify(**given: Any) -> None:
 @option("tables", "--plot", type=LocalPath(dir_okay=False), help="Draw real and synthetic rows.")
 def evaluate(**given: Any) -> None:
     """Judge the model on DATA, which it should not have been fitted to."""
-    kind = _among("tables arrays", given["model"], "Fit one without --time.")
-    _run(kind, given, (".png", ".svg", ".pdf"))
+    _run(_kind_of(given["model"], "tables arrays"), given, (".png", ".svg", ".pdf"))
 
 
 @kvae.command()
-@options.model
-@options.data
-@options.out
+@options.model_data_out
 @click.option("--false-alarm-rate", "rate", default=0.01, show_default=True, help="Of normal rows.")
 def alarms(**given: Any) -> None:
     """Write the events in a series: each one's start, end, score and column."""
-    _run(_among("series", given["model"], "Fit a series model with --time COLUMN."), given)
+    _run(_kind_of(given["model"], "series"), given)
 
 
 @kvae.command(context_settings={"show_default": True})
-@options.model
-@options.data
-@options.out
+@options.model_data_out
 @options.seed
 @click.option("--steps", required=True, type=IntRange(1), help="How far ahead.")
 @click.option("--num-draws", default=100, type=IntRange(1))
@@ -192,7 +181,7 @@ def alarms(**given: Any) -> None:
 @click.option("--draws", is_flag=True, help="Write the draws, and not their quantiles.")
 def forecast(**given: Any) -> None:
     """Write what may follow the last row of a series."""
-    _run(_among("series", given["model"], "Fit a series model with --time COLUMN."), given)
+    _run(_kind_of(given["model"], "series"), given)
 
 
 @kvae.command(context_settings={"show_default": True})

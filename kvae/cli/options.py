@@ -79,3 +79,8 @@ def data(command: Callable[..., None]) -> Callable[..., None]:
         command(data=source, **given)
 
     return with_data
+
+
+def model_data_out(command: Callable[..., None]) -> Callable[..., None]:
+    """For a command that applies MODEL to DATA and writes the result."""
+    return model(data(out(command)))

@@ -10,14 +10,12 @@ from kvae.training import checkpoints
 
 @contextlib.contextmanager
 def checkpoints_beside(model: Path) -> Iterator[Path]:
-    """Their folder, which is removed once the block has saved the `model`."""
+    """A folder for checkpoints, which is removed once the block has saved the `model`."""
     check_output(folder := model.with_name(f"{model.name}.checkpoints"), folder=True)
     try:
         yield folder
     except checkpoints.OtherRunError as error:
         what = "options" if error.changed else "data, or another --seed, --type or --rule"
-        raise ValueError(
-            f"{folder} holds an unfinished fit with other {what}. Run that fit's command again "
-            "to finish it, or delete the folder to start anew."
-        ) from error
+        remedy = "Run that fit's command again to finish it, or delete the folder to start anew."
+        raise ValueError(f"{folder} holds an unfinished fit with other {what}. {remedy}") from error
     checkpoints.discard(folder)

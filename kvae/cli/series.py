@@ -13,7 +13,7 @@ load = SeriesModel.load
 
 def _read(model: SeriesModel, data: Data) -> Chunk:
     layout = model.layout
-    columns = [own for own in (layout.clock.column, layout.group, *layout.columns) if own]
+    columns = [c for c in (layout.clock.column, layout.group, *layout.columns) if c]
     (log,) = data.chunks(columns, whole=True)
     return log
 
@@ -45,10 +45,10 @@ def alarms(model: SeriesModel, data: Data, out: Path, rate: float) -> None:
 def forecast(model: SeriesModel, data: Data, out: Path, draws: bool, **asked: Any) -> None:
     log = _read(model, data).values
     future = model.forecast(log, asked["steps"], asked["num_draws"], asked["seed"] or 0)
-    found = future.draws if draws else future.quantiles(asked["quantile"])
+    table = future.draws if draws else future.quantiles(asked["quantile"])
     if not draws:
-        found.columns = [f"{name}_q{level:g}" for name, level in found.columns]
-    writers.write_table([found.reset_index(allow_duplicates=True)], out)
+        table.columns = [f"{name}_q{level:g}" for name, level in table.columns]
+    writers.write_table([table.reset_index(allow_duplicates=True)], out)
 
 
 def sample(model: SeriesModel, n: int, out: Path, seed: int | None) -> None:

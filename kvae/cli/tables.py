@@ -36,13 +36,13 @@ def sample(model: TableModel, n: int, out: Path, given: dict[str, str], **option
 
 
 def _name(text: str, model: TableModel) -> Any:
-    """A column's name need not be text."""
-    return model.schema.names.get(text, text)
+    """The name of the column that `text` stands for, which may be a number."""
+    return {str(column.name): column.name for column in model.schema.columns}.get(text, text)
 
 
 def _typed(given: dict[str, str], model: TableModel) -> dict[Any, object]:
     """The values of --given, read as the cells of a file are."""
-    found: dict[Any, object] = {}
+    typed: dict[Any, object] = {}
     for name, text in given.items():
         column = model.schema.column(_name(name, model))
         labels = column.labels if isinstance(column, Category) else []
@@ -51,8 +51,8 @@ def _typed(given: dict[str, str], model: TableModel) -> dict[Any, object]:
         parts = text.split("..") if is_range else [text] if is_label else text.split("|")
         cells = pd.DataFrame({str(column.name): parts}, range(1, len(parts) + 1), dtype="string")
         values = Parser(Options(decimal="."), {}, [column])(cells, {}).iloc[:, 0].tolist()
-        found[column.name] = tuple(values) if is_range else values if values[1:] else values[0]
-    return found
+        typed[column.name] = tuple(values) if is_range else values if values[1:] else values[0]
+    return typed
 
 
 def score(
@@ -82,11 +82,8 @@ def _explained(model: TableModel, rows: pd.DataFrame, ignore: list[Any]) -> dict
         for name, value, expected in zip(cells.column, cells.value, cells.expected, strict=True)
     ]
     joined = pd.Series(words, cells.index, object).groupby(level=0).agg("; ".join)
-    found = {"strangest_column": first, "explanation": joined}
-    return {
-        name: own.reindex(range(len(rows))).set_axis(rows.index).astype("string")
-        for name, own in found.items()
-    }
+    added = {"strangest_column": first, "explanation": joined}
+    return {name: text.reindex(range(len(rows))).astype("string") for name, text in added.items()}
 
 
 def _spelled(cell: object) -> str:
@@ -95,7 +92,7 @@ def _spelled(cell: object) -> str:
 
 def impute(model: TableModel, data: Data, out: Path, **options: bool) -> None:
     chunks = data.chunks(model.schema.columns)
-    writers.write_rows(((own, model.impute(own.values, **options)) for own in chunks), out)
+    writers.write_rows(((chunk, model.impute(chunk.values, **options)) for chunk in chunks), out)
 
 
 def encode(model: TableModel, data: Data, out: Path) -> None:
@@ -105,9 +102,9 @@ def encode(model: TableModel, data: Data, out: Path) -> None:
 
 def evaluate(model: TableModel, data: Data, target: str | None, plot: Path | None) -> None:
     (table,) = (chunk.values for chunk in data.chunks(model.schema.columns, whole=True))
-    found = model.evaluate(table, target=None if target is None else _name(target, model))
-    show(json.dumps({k: None if np.isnan(v) else v for k, v in found.items()}, indent=2))
-    show(found, err=True)
+    report = model.evaluate(table, target=None if target is None else _name(target, model))
+    show(json.dumps({k: None if np.isnan(v) else v for k, v in report.items()}, indent=2))
+    show(report, err=True)
     if plot is not None:
         synthetic = model.sample(min(len(table), 5000), seed=0, gaps=bool(model.schema.derived))
         with files.replacing(plot) as draft:
