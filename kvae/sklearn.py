@@ -1,6 +1,13 @@
 """`TableModel` as scikit-learn estimators, for pipelines and searches.
 
-They take a DataFrame as `TableModel` does, or an array of numbers with NaN for a gap.
+They take a DataFrame as `TableModel` does, or an array of numbers with NaN for a gap. All take:
+
+- `types`: "number", "date", "category" or "ignore" for some columns, in place of the guess.
+- `rules`: What every row must keep, such as "end > start".
+- `max_steps`: The most training steps. By default it goes by the table's size.
+- `random_state`: Decides the held-out rows and the training.
+
+The fitted `TableModel` is `model_`. joblib pickles an estimator, so share `model_.save(path)`.
 """
 
 import tempfile
@@ -35,6 +42,7 @@ class _Estimator(base.BaseEstimator):
         self.max_steps, self.random_state = max_steps, random_state
 
     def fit(self, X: Any, y: None = None) -> Self:
+        """Fits `model_` to the rows of `X`. `y` is ignored."""
         seed = int(check_random_state(self.random_state).randint(MOST_INT32))
         table, types = self._table(X, first=True), dict(self.types or {})
         if not isinstance(X, pd.DataFrame):  # whose every column is meant as a feature
@@ -83,6 +91,7 @@ class Embedder(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, _Est
     """Turns each row into the mean of its latents."""
 
     def transform(self, X: Any) -> np.ndarray:
+        """The embeddings, [rows, latents] in float64."""
         table = self._table(X)
         return self.model_.encode(table).to_numpy("float64")
 
@@ -95,6 +104,7 @@ class Imputer(base.OneToOneFeatureMixin, base.TransformerMixin, _Estimator):
     """Fills every gap of the modelled columns. A DataFrame comes back as one."""
 
     def transform(self, X: Any) -> np.ndarray | pd.DataFrame:
+        """`X` with its gaps filled, also those that a rule explains."""
         table = self._table(X)
         filled = self.model_.impute(table, fill_all=True)
         return filled if isinstance(X, pd.DataFrame) else filled.to_numpy()
@@ -104,7 +114,7 @@ class OutlierDetector(base.OutlierMixin, _Estimator):
     """Predicts -1 for a strange row and 1 for a normal one.
 
     Args:
-        contamination: The share of the training rows that it calls strange.
+        contamination: The share of the training rows that it calls strange, in (0, 0.5].
     """
 
     def __init__(
@@ -120,6 +130,7 @@ class OutlierDetector(base.OutlierMixin, _Estimator):
         self.contamination = contamination
 
     def fit(self, X: Any, y: None = None) -> Self:
+        """Fits `model_`, and sets `offset_` to the `contamination` quantile of `score_samples`."""
         if not 0 < self.contamination <= 0.5:
             raise ValueError(f"`contamination` must be in (0, 0.5]. Received: {self.contamination}")
         super().fit(X)
@@ -132,7 +143,9 @@ class OutlierDetector(base.OutlierMixin, _Estimator):
         return -self.model_.anomaly_score(table).to_numpy()
 
     def decision_function(self, X: Any) -> np.ndarray:
+        """`score_samples` minus `offset_`, which is negative for a strange row."""
         return self.score_samples(X) - self.offset_
 
     def predict(self, X: Any) -> np.ndarray:
+        """-1 for each strange row, and 1 for each normal one."""
         return np.where(self.decision_function(X) < 0, -1, 1)
