@@ -14,11 +14,10 @@ from kvae.columns import Schema
 from kvae.likelihoods import Categorical, Columns, Likelihood
 from kvae.likelihoods.base import Params
 from kvae.likelihoods.codes import Codes
+from kvae.tables.network.likelihood import MIN_WIDTH, UNSEEN_COST
 
 MIN_SCALE = 0.003  # scores have a deviation of about 1
-MIN_WIDTH = 1e-6
 MOST_INPUT = 8.0
-UNSEEN_COST = 30.0  # nats, for a category that training never showed
 HIDING_SHARE, MOST_HIDDEN = 0.5, 0.9
 
 

@@ -62,10 +62,8 @@ def calibrate(vae: VAE, schema: Schema) -> None:
     table = cast(Table, vae.likelihood)
     seed, width = noise.make_seed(0), sum(vae.likelihood.heads().values())
     count = int(np.clip(CALIBRATION_CELLS // width, 2000, 20_000))
-    z, size = (
-        evaluator_of(vae).inference.sample_prior(count, seed),
-        max(1, CALIBRATION_CELLS // width),
-    )
+    z = evaluator_of(vae).inference.sample_prior(count, seed)
+    size = max(1, CALIBRATION_CELLS // width)
 
     def chunks() -> Iterator[list[tuple[Any, slice, Params]]]:
         for start in range(0, count, size):
@@ -73,8 +71,8 @@ def calibrate(vae: VAE, schema: Schema) -> None:
 
     if isinstance(cells := table.parts[0], Cells):
         heads = [parts[0][2] for parts in chunks()]
-        own = tf.nest.map_structure(lambda *pieces: tf.concat(pieces, 0), *heads)
-        scores = zip(cells.scores(own, seed).numpy().T, schema.numbers, strict=True)
+        params = tf.nest.map_structure(lambda *pieces: tf.concat(pieces, 0), *heads)
+        scores = zip(cells.scores(params, seed).numpy().T, schema.numbers, strict=True)
         cells.cuts.assign(cells.padded([np.quantile(s, c.levels.shares()) for s, c in scores]))
     if not schema.categories:
         return
@@ -90,4 +88,4 @@ def calibrate(vae: VAE, schema: Schema) -> None:
 
 def _summed_shares(parts: list[tuple[Any, slice, Params]]) -> np.ndarray:
     """The probability of every category of every column, summed over the rows."""
-    return np.concatenate([tf.reduce_sum(part.moments(own), 0) for part, _, own in parts])
+    return np.concatenate([tf.reduce_sum(part.moments(params), 0) for part, _, params in parts])
