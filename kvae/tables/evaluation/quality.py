@@ -15,10 +15,8 @@ def detector_auroc(real: np.ndarray, synthetic: np.ndarray, seed: int = 0) -> fl
     labels = np.repeat([0, 1], [len(real), len(synthetic)])
     detector = HistGradientBoostingClassifier(random_state=seed)
     folds = StratifiedKFold(5, shuffle=True, random_state=seed)
-    rows = np.concatenate([real, synthetic])
-    return float(
-        cross_val_score(detector, _usable(rows), labels, cv=folds, scoring="roc_auc").mean()
-    )
+    rows = _usable(np.concatenate([real, synthetic]))
+    return float(cross_val_score(detector, rows, labels, cv=folds, scoring="roc_auc").mean())
 
 
 def _usable(rows: np.ndarray) -> np.ndarray:
@@ -30,22 +28,17 @@ def usefulness(real: np.ndarray, synthetic: np.ndarray, target: int, seed: int) 
     """The AUROC on half of `real` of boosting trained on the other half, or on synthetic rows."""
     real, synthetic = (rows[~np.isnan(rows[:, target])] for rows in (real, synthetic))
     train, test = np.array_split(real, 2)
-    classes = np.unique(test[:, target])
+    inputs, labels = np.delete(test, target, 1), test[:, target]
+    classes = np.unique(labels)
     if len(classes) < 2 or not len(synthetic):
         return {}
 
     def auroc(rows: np.ndarray) -> float:
-        leaf = int(np.clip(len(rows) // 10, 1, 20))
-        model = HistGradientBoostingClassifier(
-            max_iter=50, min_samples_leaf=leaf, random_state=seed
-        )
+        model = HistGradientBoostingClassifier(max_iter=50, random_state=seed)
+        model.set_params(min_samples_leaf=int(np.clip(len(rows) // 10, 1, 20)))
         model.fit(_usable(np.delete(rows, target, 1)), rows[:, target])
-        shares = dict(
-            zip(model.classes_, model.predict_proba(np.delete(test, target, 1)).T, strict=False)
-        )
-        each = [
-            roc_auc_score(test[:, target] == c, shares.get(c, np.zeros(len(test)))) for c in classes
-        ]
+        shares = dict(zip(model.classes_, model.predict_proba(inputs).T, strict=False))
+        each = [roc_auc_score(labels == c, shares.get(c, np.zeros(len(test)))) for c in classes]
         return float(np.mean(each))
 
     return {"trained_on_synthetic": auroc(synthetic[: len(train)]), "trained_on_real": auroc(train)}
@@ -53,15 +46,13 @@ def usefulness(real: np.ndarray, synthetic: np.ndarray, target: int, seed: int) 
 
 def distances(real: np.ndarray, synthetic: np.ndarray, categorical: np.ndarray) -> np.ndarray:
     """For each column, the total variation of a category or Kolmogorov's distance of a number."""
-    found = []
+    each = []
     for *sides, is_category in zip(real.T, synthetic.T, categorical, strict=True):
         values, index = np.unique(np.concatenate(sides), return_inverse=True)
-        a, b = (
-            np.bincount(own, minlength=len(values)) / len(own)
-            for own in np.split(index, [len(real)])
-        )
-        found.append(abs(a - b).sum() / 2 if is_category else abs(np.cumsum(a - b)).max())
-    return np.array(found)
+        halves = np.split(index, [len(real)])
+        a, b = (np.bincount(half, minlength=len(values)) / len(half) for half in halves)
+        each.append(abs(a - b).sum() / 2 if is_category else abs(np.cumsum(a - b)).max())
+    return np.array(each)
 
 
 def nearest_is_training(
@@ -81,9 +72,8 @@ def nearest_is_training(
         squares = sum(euclidean_distances(part[span], part[count:], squared=True) for part in parts)
         nearest.append(np.reshape(squares, (-1, 2, size)).min(-1))
     to_train, to_unseen = np.sqrt(np.concatenate(nearest)).T
-    return float(
-        np.where(np.isclose(to_train, to_unseen, atol=1e-6), 0.5, to_train < to_unseen).mean()
-    )
+    is_tie = np.isclose(to_train, to_unseen, atol=1e-6)
+    return float(np.where(is_tie, 0.5, to_train < to_unseen).mean())
 
 
 def _standardised(numbers: np.ndarray) -> np.ndarray:

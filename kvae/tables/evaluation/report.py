@@ -42,10 +42,8 @@ class Evaluation(dict[str, float]):
             for name, value in self.items()
         ]
         worst = ", ".join(f"{name} ({share:.0%})" for name, share in self.worst_columns.items())
-        return printable(
-            "\n".join([*lines, f"Worst columns, and the share of rows that is off: {worst}"]),
-            keep="\n",
-        )
+        lines.append(f"Worst columns, and the share of rows that is off: {worst}")
+        return printable("\n".join(lines), keep="\n")
 
     def to_json(self) -> list[Any]:
         return [dict(self), self.target, list(self.worst_columns.items())]
@@ -61,21 +59,18 @@ def evaluate(
     seed: int,
 ) -> Evaluation:
     """Takes codes. The `known` figures stand, unless there are `train` rows to take them from."""
-    own = [place for place, name in enumerate(schema.by_name) if not isinstance(name, tuple)]
-    columns = [schema.features[place] for place in own]
+    places = [place for place, name in enumerate(schema.by_name) if not isinstance(name, tuple)]
+    columns = [schema.features[place] for place in places]
     categorical = np.array([isinstance(column, Category) for column in columns])
-    unseen, synthetic = unseen[:, own], synthetic[:, own]
+    unseen, synthetic = unseen[:, places], synthetic[:, places]
     figures = {**known, "detector_auroc": quality.detector_auroc(unseen, synthetic, seed)}
     if train is not None:
-        figures["nearest_is_training"] = quality.nearest_is_training(
-            synthetic, train[:, own], unseen, categorical
-        )
+        nearest = quality.nearest_is_training(synthetic, train[:, places], unseen, categorical)
+        figures["nearest_is_training"] = nearest
     if target is None:  # the last column with a few classes, where a label usually stands
-        few = (
-            c for c in schema.columns[::-1] if isinstance(c, Category) and 1 < len(c.labels) <= 10
-        )
-        target = getattr(next(few, None), "name", None)
-    if target is not None and len(own) > 1:
+        categories = [column for column in schema.columns if isinstance(column, Category)]
+        target = next((c.name for c in categories[::-1] if 1 < len(c.labels) <= 10), None)
+    if target is not None and len(places) > 1:
         place = [column.name for column in columns].index(target)
         figures |= quality.usefulness(unseen, synthetic, place, seed)
     distances = quality.distances(unseen, synthetic, categorical)
