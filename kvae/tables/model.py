@@ -1,6 +1,5 @@
 """`TableModel`. docs/tables.md explains the method."""
 
-import contextlib
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -34,9 +33,6 @@ class TableModel:
             or "ignore".
         rules: What every row must keep, such as "end > start", beside the rules that `fit` finds.
         skip_rules: Found rules to switch off, as `model.rules` spells them, or True for all.
-
-    Attributes:
-        vae: The `VAE` behind it, which works on encoded rows.
     """
 
     def __init__(
@@ -49,7 +45,7 @@ class TableModel:
         self.seed = seed_or_random(seed)
         self._types, self._stated = dict(types or {}), _listed(rules)
         self._skipped = skip_rules if isinstance(skip_rules, bool) else _listed(skip_rules)
-        self._fitted: FittedTable | Format1Table | None = None
+        self._fitted: storage.Fitted | None = None
         self._figures: Evaluation | None = None  # on the held-out rows, which a file lacks
 
     def fit(
@@ -71,41 +67,38 @@ class TableModel:
             contamination: The share of `table` that is anomalies, to 0.4, if that is roughly known.
                 With 0, rare kinds of row count as normal; with more, as strange.
         """
-        if real_number("contamination", contamination or 0, zero=True) > MOST_CONTAMINATION:
-            most = MOST_CONTAMINATION
+        most = MOST_CONTAMINATION
+        if real_number("contamination", contamination or 0, zero=True) > most:
             raise ValueError(f"`contamination` must be {most} or less. Received: {contamination}")
         types = {**self._types, **(types or {})}
         schema = Schema.infer(table, types)
         schema.warn_of_ignored()
         steps = None if max_steps is None else whole_number("max_steps", max_steps)
-        run = FitOptions(self.seed, steps, verbose, checkpoint, contamination)
+        options = FitOptions(self.seed, steps, verbose, checkpoint, contamination)
         rules = search.settle(table, schema, self._stated, self._skipped)
         try:
-            self._fitted = FittedTable.of(table, schema, rules, run)
+            self._fitted = FittedTable.of(table, schema, rules, options)
         except OtherRunError:
-            if self._stated:
+            if self._stated or not (resumed := Format1Table.resumed(table, types, options)):
                 raise
-            with contextlib.suppress(OtherRunError):  # unless a format 1 fit left the checkpoint
-                self._fitted = Format1Table.of(
-                    table, Schema.infer(table, types, iso_only=True), run
-                )
-                return self
-            raise
+            self._fitted = resumed
         self._figures = None
         return self
 
     @property
-    def _state(self) -> FittedTable | Format1Table:
+    def _state(self) -> storage.Fitted:
         if self._fitted is None:
             raise RuntimeError("The model has seen no table yet. Call `fit` first.")
         return self._fitted
 
     @property
     def vae(self) -> VAE:
+        """The `VAE` behind it, which works on encoded rows."""
         return self._state.vae
 
     @property
     def schema(self) -> Schema:
+        """The modelled columns, and how their cells are encoded."""
         return self._state.schema
 
     @property
@@ -153,11 +146,9 @@ class TableModel:
             raise ValueError(f"`false_alarm_rate` must be below 1. Received: {false_alarm_rate}")
         if (ignore := self._names(ignore)) and table is None:
             raise ValueError("A threshold with `ignore` takes normal rows. Pass them as `table`.")
-        scores = np.sort(
-            self._state.held_out_scores
-            if table is None
-            else self.anomaly_score(table, ignore=ignore)
-        )
+        scores = self._state.held_out_scores
+        if table is not None:
+            scores = self.anomaly_score(table, ignore=ignore)
         rank = math.ceil((len(scores) + 1) * (1 - false_alarm_rate) - 1e-9)
         if rank > len(scores):
             needed = math.ceil(1 / false_alarm_rate) - 1
@@ -165,7 +156,7 @@ class TableModel:
                 f"A false-alarm rate of {false_alarm_rate} takes {needed} held-out rows, and there "
                 f"are {len(scores)}. Choose a higher rate, or give more."
             )
-        return float(scores[rank - 1])
+        return float(np.sort(scores)[rank - 1])
 
     def explain(
         self, table: pd.DataFrame, top: int | None = None, *, ignore: Iterable[Any] = ()
@@ -177,15 +168,12 @@ class TableModel:
         with its `column`, `value`, `expected` value and `cost`.
         """
         state, ignore = self._state, self._names(ignore)
-        costs = pd.DataFrame(state.blame(table, ignore), table.index)[
-            [c.name for c in self.schema.columns]
-        ]
+        names = [column.name for column in self.schema.columns]
+        costs = pd.DataFrame(state.blame(table, ignore), table.index)[names]
         if top is None:
             return costs
         rows, top = self.schema.without(table, ignore), whole_number("top", top)
-        return explanations.strangest(
-            rows, costs, top, self.schema, lambda t: state.fills(t, False, 0, False)
-        )
+        return explanations.strangest(rows, costs, top, self.schema, state.fills)
 
     # Gaps, synthetic rows and embeddings
 
@@ -205,13 +193,13 @@ class TableModel:
             mark: Adds, for each modelled column, one named "NAME_imputed" that says where.
             fill_all: Also fills the cells that a rule says are empty.
         """
-        found, filled = self._state.fills(table, draw, seed, fill_all), table.copy()
+        fills, filled = self._state.fills(table, draw, seed, fill_all), table.copy()
         marks, columns = {}, self.schema.by_name
         for name, spelled in self.schema.names_in(table).items():
-            if name in found:
-                filled[spelled] = columns[name].filled(table[spelled], found[name])
+            if name in fills:
+                filled[spelled] = columns[name].filled(table[spelled], fills[name])
             if mark:
-                rows = found[name].index if name in found else []
+                rows = fills[name].index if name in fills else []
                 marks[f"{spelled}_imputed"] = np.isin(np.arange(len(table)), rows)
         if taken := [name for name in marks if name in table]:
             raise ValueError(f"The table already has a column {taken[0]!r}. Rename or drop it.")
@@ -271,15 +259,9 @@ class TableModel:
         unseen = np.random.default_rng(seed).permutation(unseen)[:KEPT_ROWS]
         if len(unseen) < LEAST_ROWS:
             raise ValueError(f"Evaluating takes {LEAST_ROWS} unseen rows. There are {len(unseen)}.")
-        synthetic = schema.encode(
-            self.sample(len(unseen), seed=seed, gaps=isinstance(state, FittedTable))
-        )
-        known = {
-            "log_likelihood": state.log_likelihood(unseen),
-            "nearest_is_training": self._figures["nearest_is_training"]
-            if self._figures
-            else math.nan,
-        }
+        synthetic = schema.encode(self.sample(len(unseen), seed=seed, gaps=state.samples_gaps))
+        nearest = self._figures["nearest_is_training"] if self._figures else math.nan
+        known = {"log_likelihood": state.log_likelihood(unseen), "nearest_is_training": nearest}
         name = None if target is None else schema.column(target).name
         return evaluate(schema, unseen, synthetic, state.train_codes, known, name, seed)
 
@@ -289,14 +271,15 @@ class TableModel:
         """Writes one file, whole or not at all. It holds no row of the table."""
         state = self._state
         can_judge = state.held_codes is not None and len(state.held_codes) >= LEAST_ROWS
-        if self._figures is None and can_judge and isinstance(state, FittedTable):
+        if self._figures is None and can_judge and state.saves_figures:
             self._figures = self.evaluate()
         figures = self._figures and self._figures.to_json()
         notes = {"figures": figures, "rules": self._stated, "skip_rules": self._skipped}
-        storage.save(storage.Saved(state, notes), path)
+        storage.save(state, notes, path)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """Reads a file that `save` wrote, in this release or an earlier one."""
         fitted, notes = storage.load(path)
         model = cls(fitted.vae.seed)
         model._stated, model._skipped = notes.get("rules", []), notes.get("skip_rules", [])

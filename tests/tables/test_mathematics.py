@@ -10,8 +10,8 @@ from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 
 from kvae.tables import TableModel
-from kvae.tables.anomalies.covariance import TiedMixture
 from kvae.tables.anomalies.forest import Forest
+from kvae.tables.completion.mixture import TiedMixture
 from kvae.tables.network.costs import Costs
 from tests.tables.helpers import CASES
 
@@ -45,13 +45,13 @@ def test_a_cells_cost_is_minus_the_log_of_its_prediction(model):
     assert_allclose(np.exp(-costs[:, place]), model.predict_proba(rows, "kind")["b"], rtol=1e-4)
 
 
-def test_the_guide_gives_a_gaussians_conditional_mean():
+def test_the_mixture_gives_a_gaussians_conditional_mean():
     covariance = np.array([[1, 0.8, -0.3], [0.8, 1, 0], [-0.3, 0, 1]])
     random = np.random.default_rng(0)
     x = random.multivariate_normal(np.zeros(3), covariance, 4000)
-    guide = TiedMixture.of(np.where(random.random(x.shape) < 0.3, np.nan, x))
-    found = guide.filled(np.array([[np.nan, 1, -1], [1, np.nan, np.nan], [np.nan] * 3]))
-    assert_allclose(found, [[1.1, 1, -1], [1, 0.8, -0.3], [0, 0, 0]], atol=0.1)
+    mixture = TiedMixture.of(np.where(random.random(x.shape) < 0.3, np.nan, x))
+    results = mixture.filled(np.array([[np.nan, 1, -1], [1, np.nan, np.nan], [np.nan] * 3]))
+    assert_allclose(results, [[1.1, 1, -1], [1, 0.8, -0.3], [0, 0, 0]], atol=0.1)
 
 
 def test_a_clump_among_the_training_rows_is_strange():
@@ -63,25 +63,25 @@ def test_a_clump_among_the_training_rows_is_strange():
 
 def test_a_stated_contamination_decides_whether_a_clump_is_normal(tmp_path):
     table = pd.read_csv(CASES / "clump.csv")
-    labels, found = table.pop("is_anomaly"), []
+    labels, results = table.pop("is_anomaly"), []
     for share in (0, 0.05):
         TableModel(0).fit(table, max_steps=100, verbose=False, contamination=share).save(
             tmp_path / "m"
         )
-        found.append(roc_auc_score(labels, TableModel.load(tmp_path / "m").anomaly_score(table)))
-    assert found[0] < 0.8 < 0.99 < found[1]
+        results.append(roc_auc_score(labels, TableModel.load(tmp_path / "m").anomaly_score(table)))
+    assert results[0] < 0.8 < 0.99 < results[1]
 
 
 def test_the_forest_is_scikit_learns():
     x = np.random.default_rng(0).normal(size=(300, 3))
-    theirs = np.log2(-IsolationForest(random_state=0).fit(x).score_samples(x))
-    assert np.corrcoef(Forest.of(x).isolation(x), theirs)[0, 1] > 0.998
+    expected = np.log2(-IsolationForest(random_state=0).fit(x).score_samples(x))
+    assert np.corrcoef(Forest.of(x).isolation(x), expected)[0, 1] > 0.998
 
 
 def test_a_numbers_shares_are_its_masses(model):
-    row, said = model.vae.row, np.random.default_rng(0).normal(size=(5, 12)).astype("float32")
+    row, outputs = model.vae.row, np.random.default_rng(0).normal(size=(5, 12)).astype("float32")
     masses = [
-        row.log_mass(row.group_of(0), said[:, None], np.full((5, 1), i, "float32"))
+        row.log_mass(row.group_of(0), outputs[:, None], np.full((5, 1), i, "float32"))
         for i in range(4)
     ]
-    assert_allclose(row.log_shares(0, said), np.hstack(masses), atol=1e-4)
+    assert_allclose(row.log_shares(0, outputs), np.hstack(masses), atol=1e-4)

@@ -8,25 +8,23 @@ import pandas as pd
 
 from kvae.base.text import printable
 from kvae.columns import Schema
-from kvae.tables.rules.kinds import Lookup, Rule
+from kvae.tables.rules.kinds import Rule
+
+Fills = Callable[[pd.DataFrame], dict[Any, pd.Series]]  # the values for each column's gaps
 
 
 def summary(schema: Schema, rules: Sequence[Rule]) -> pd.DataFrame:
     """A rule stands beside the column that it decides."""
-    found: dict[Any, dict[str, None]] = {name: {} for name in schema.types}
+    by_column: dict[Any, dict[str, None]] = {name: {} for name in schema.types}
     for rule in rules:
         if rule.text:
-            name = rule.target if isinstance(rule, Lookup) else rule.names[0]
-            found[name[1] if isinstance(name, tuple) else name][printable(rule.text)] = None
-    return schema.summary().assign(rules=["; ".join(own) for own in found.values()])
+            column = rule.target[1] if isinstance(rule.target, tuple) else rule.target
+            by_column[column][printable(rule.text)] = None
+    return schema.summary().assign(rules=["; ".join(texts) for texts in by_column.values()])
 
 
 def strangest(
-    table: pd.DataFrame,
-    costs: pd.DataFrame,
-    top: int,
-    schema: Schema,
-    fills: Callable[[pd.DataFrame], dict[Any, pd.Series]],
+    table: pd.DataFrame, costs: pd.DataFrame, top: int, schema: Schema, fills: Fills
 ) -> pd.DataFrame:
     """The `top` cells of each row. What was expected is what `fills` puts in a cell's place."""
     nats, spelled = costs.to_numpy(), schema.names_in(table)
@@ -36,9 +34,9 @@ def strangest(
     rows, places = rows[known], places[known]
     values, expected = np.full((2, len(rows)), None, object)
     for place in np.unique(places):
-        name, own = costs.columns[place], np.flatnonzero(places == place)
-        values[own] = table[spelled[name]].iloc[rows[own]].astype(object)
-        if (found := fills(schema.without(table.iloc[rows[own]], [name])).get(name)) is not None:
-            expected[own[found.index]] = found.astype(object)
+        name, at = costs.columns[place], np.flatnonzero(places == place)
+        values[at] = table[spelled[name]].iloc[rows[at]].astype(object)
+        if (guesses := fills(schema.without(table.iloc[rows[at]], [name])).get(name)) is not None:
+            expected[at[guesses.index]] = guesses.astype(object)
     listed = {"column": costs.columns[places], "value": values, "expected": expected}
     return pd.DataFrame(listed, table.index[rows], dtype=object).assign(cost=nats[rows, places])

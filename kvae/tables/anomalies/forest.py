@@ -6,6 +6,8 @@ import numpy as np
 import tensorflow as tf
 from sklearn.ensemble import IsolationForest
 
+from kvae.tables.network.levels import or_zero
+
 DEPTH = 8  # of scikit-learn's trees, which each see 256 rows
 
 
@@ -39,10 +41,10 @@ class Forest(NamedTuple):
 
     def isolation(self, x: tf.Tensor) -> tf.Tensor:
         """Minus the mean number of cuts that isolate each row."""
-        x = tf.where(tf.math.is_nan(x), np.float64(0), x)
+        x = or_zero(x)
         nodes = tf.tile(self.roots[None], [tf.shape(x)[0], 1])
         for _ in range(DEPTH):
-            own = tf.gather(x, tf.gather(self.features, nodes), batch_dims=1)
-            side = tf.cast(own > tf.gather(self.cuts, nodes), nodes.dtype)
+            values = tf.gather(x, tf.gather(self.features, nodes), batch_dims=1)
+            side = tf.cast(values > tf.gather(self.cuts, nodes), nodes.dtype)
             nodes = tf.gather(self.children.ravel(), 2 * nodes + side)
         return -tf.reduce_mean(tf.gather(self.lengths, nodes), 1)

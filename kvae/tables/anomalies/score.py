@@ -16,15 +16,15 @@ from kvae.columns import Gap, Schema, Span
 from kvae.tables.anomalies.covariance import MinCovDet
 from kvae.tables.anomalies.forest import Forest
 from kvae.tables.network.costs import Costs
+from kvae.tables.network.levels import NAN, or_zero
 from kvae.tables.network.vae import TableVAE
-from kvae.tables.rules.kinds import Cells, Lookup, Rule
+from kvae.tables.rules.kinds import Cells, Rule
 
 FORGIVEN = 0.9  # of what a category costs for being rare
 CLASH = 3.0  # nats: a category that its row makes so much less likely contradicts it
 RULE_SCORE, RULE_NATS = 20.0, 30.0
 WITH_FOREST = 0.25, 0.25, 0.25, 1.5  # the weights of the surprise, the distances and the forest
 CHUNK_ROWS = 2048
-NAN = np.float64("nan")
 
 
 class RobustScaler(NamedTuple):
@@ -37,33 +37,32 @@ class RobustScaler(NamedTuple):
 
 @dataclasses.dataclass
 class Scorer:
-    """Takes cells as `Schema.cells` gives them. `bulk` is None for a table without numbers."""
+    """Takes cells as `Schema.cells` gives them. `covariance` is None if there are no numbers."""
 
     vae: TableVAE
     schema: Schema
     rules: Sequence[Rule]
-    bulk: MinCovDet | None
+    covariance: MinCovDet | None
     forest: Forest | None
-    usual: RobustScaler
+    scaler: RobustScaler
 
     @functools.cached_property
     def costs(self) -> Costs:
         index = {name: place for place, name in enumerate(self.schema.by_name)}
-        own = [(c.name, c.name[1]) for c in self.schema.derived if isinstance(c, Span)]
-        fixed = [tuple(r.names) for r in self.rules if isinstance(r, Lookup) and r.kind == "value"]
-        tied = {*own, *(pair[::-1] for pair in own), *fixed}
+        pairs = [(c.name, c.name[1]) for c in self.schema.derived if isinstance(c, Span)]
+        fixed = [tuple(rule.names) for rule in self.rules if rule.kind == "value"]
+        tied = {*pairs, *(pair[::-1] for pair in pairs), *fixed}
         return Costs.given_the_rest(self.vae, sorted((index[a], index[b]) for a, b in tied))
 
     def learn(self, train: np.ndarray, held: np.ndarray) -> None:
-        """Takes `usual` from the codes of held-out rows, and of others if those are few."""
+        """Fits `scaler` to the codes of held-out rows, and of others if those are few."""
         x = self.without_gap_flags(np.concatenate([held, train[: max(0, 200 - len(held))]])[:2000])
         costs = self._cell_costs(x, self.costs(x.numpy())).numpy()
         means = np.nansum(costs, 0) / np.maximum((~np.isnan(costs)).sum(0), 1)
         measures = self._measures(x, np.nan_to_num(costs - means))
         low, medians, high = np.quantile(measures, [0.25, 0.5, 0.75], 0)
-        self.usual = RobustScaler(
-            means, medians, np.maximum(high - low, [1, *[0.2] * (len(low) - 1)])
-        )
+        spreads = np.maximum(high - low, [1, *[0.2] * (len(low) - 1)])
+        self.scaler = RobustScaler(means, medians, spreads)
 
     def without_gap_flags(self, x: tf.Tensor) -> tf.Tensor:
         return tf.where([isinstance(c, Gap) for c in self.schema.features], np.float32("nan"), x)
@@ -74,8 +73,8 @@ class Scorer:
 
     def blame(self, cells: Cells) -> dict[Any, np.ndarray]:
         x = self.without_gap_flags(self.schema.codes(cells))
-        found = self.blame_from(cells, x, self.costs(x.numpy(), "explain"))
-        return {name: nats.numpy() for name, nats in found.items()}
+        blame = self.blame_from(cells, x, self.costs(x.numpy(), "explain"))
+        return {name: nats.numpy() for name, nats in blame.items()}
 
     def score_from(self, cells: Cells, x: tf.Tensor, costs: tf.Tensor) -> tf.Tensor:
         """From the codes `x` without their gap flags, and what `costs` gave for those."""
@@ -86,42 +85,42 @@ class Scorer:
         """The nats by which each of the table's cells is stranger than usual, or NaN for a gap."""
         schema, excess = self.schema, self._excess(x, costs)
         each = tf.unstack(tf.where(tf.math.is_nan(x), NAN, excess), axis=1)
-        found = dict(zip(schema.by_name, each, strict=True))
+        blame = dict(zip(schema.by_name, each, strict=True))
 
         def add(names: Sequence[Any], nats: tf.Tensor) -> None:
             for name in schema.behind(names):
-                found[name] = tf.where(nats != 0, _or_zero(found[name]) + nats, found[name])
+                blame[name] = tf.where(nats != 0, or_zero(blame[name]) + nats, blame[name])
 
-        if self.bulk is not None:  # remoteness is shared out by each number's own distance
-            squares = tf.square(_or_zero(self._standardised(x) - self.bulk.mean))
-            nats = tf.nn.relu(self._terms(x, excess)[1]) * self.usual.spreads[0]
+        if self.covariance is not None:  # remoteness is shared out by each number's own distance
+            squares = tf.square(or_zero(self._standardised(x) - self.covariance.mean))
+            nats = tf.nn.relu(self._terms(x, excess)[1]) * self.scaler.spreads[0]
             shares = squares * (nats / (tf.reduce_sum(squares, 1) + 1))[:, None]
             for column, share in zip(schema.numbers, tf.unstack(shares, axis=1), strict=True):
                 add([column.name], share)
         for span in (column.name for column in schema.derived if isinstance(column, Span)):
-            add([span], _or_zero(found[span]) / 2)
+            add([span], or_zero(blame[span]) / 2)
         for rule, broken in self._broken(cells):
             add(rule.names, RULE_NATS * broken)
-        return {column.name: found[column.name] for column in schema.columns}
+        return {column.name: blame[column.name] for column in schema.columns}
 
     def _broken(self, cells: Cells) -> list[tuple[Rule, tf.Tensor]]:
         columns, shown = self.schema.by_name, (rule for rule in self.rules if rule.text)
         return [(rule, tf.cast(rule.broken(cells, columns), tf.float64)) for rule in shown]
 
     def _excess(self, x: tf.Tensor, costs: tf.Tensor) -> tf.Tensor:
-        return _or_zero(self._cell_costs(x, costs) - self.usual.costs)
+        return or_zero(self._cell_costs(x, costs) - self.scaler.costs)
 
     def _cell_costs(self, x: tf.Tensor, costs: tf.Tensor) -> tf.Tensor:
         """A number's is a density on its scale of scores. A category is forgiven for being rare."""
-        row, count, x, parts = self.vae.row, len(self.schema.numbers), _or_zero(x), []
+        row, count, x, parts = self.vae.row, len(self.schema.numbers), or_zero(x), []
         if count:
             widths = row.cell(row.groups[0], x[:, :count])[1]
             parts.append(costs[:, :count] + tf.math.log(tf.cast(widths, tf.float64)))
         if counts := [column.counts for column in self.schema.categories]:
-            rarity = [np.append(np.log(sum(own)) - np.log(own), 0) for own in counts]
-            own = _looked_up(rarity, x[:, count:])
-            clash = tf.nn.relu(_or_zero(costs[:, count:]) - own - CLASH)
-            parts.append(costs[:, count:] + 3 * clash - FORGIVEN * own)
+            rarities = [np.append(np.log(sum(each)) - np.log(each), 0) for each in counts]
+            rarity = _looked_up(rarities, x[:, count:])
+            clash = tf.nn.relu(or_zero(costs[:, count:]) - rarity - CLASH)
+            parts.append(costs[:, count:] + 3 * clash - FORGIVEN * rarity)
         return tf.concat(parts, 1)
 
     @functools.cached_property
@@ -131,37 +130,33 @@ class Scorer:
     def _standardised(self, x: tf.Tensor) -> tf.Tensor:
         """As `Schema.standardised`."""
         codes = tf.cast(x[:, : len(self._levels)], tf.float64)
-        last = np.array([len(own) - 1 for own in self._levels], "float64")
-        level = tf.round(tf.minimum(tf.nn.relu(_or_zero(codes)), last))
+        last = np.array([len(levels) - 1 for levels in self._levels], "float64")
+        level = tf.round(tf.minimum(tf.nn.relu(or_zero(codes)), last))
         return _looked_up(self._levels, level) + (codes - level)
 
     def _measures(self, x: tf.Tensor, excess: tf.Tensor) -> tf.Tensor:
-        surprise, bulk, forest = tf.reduce_sum(excess, 1, keepdims=True), self.bulk, self.forest
-        if bulk is None:
+        surprise = tf.reduce_sum(excess, 1, keepdims=True)
+        covariance, forest = self.covariance, self.forest
+        if covariance is None:
             return tf.pad(surprise, [[0, 0], [0, 2]])
 
         def distances(index: tf.Tensor, span: slice) -> tf.Tensor:
             numbers = self._standardised(x[span])
             more = [] if forest is None else [forest.isolation(numbers)[:, None]]
-            return tf.concat([bulk.distances(numbers), *more], 1)
+            return tf.concat([covariance.distances(numbers), *more], 1)
 
         spec = tf.TensorSpec((None, 2 if forest is None else 3), tf.float64)
-        return tf.concat(
-            [surprise, spans.in_chunks(distances, tf.shape(x)[0], CHUNK_ROWS, spec)], 1
-        )
+        remoteness = spans.in_chunks(distances, tf.shape(x)[0], CHUNK_ROWS, spec)
+        return tf.concat([surprise, remoteness], 1)
 
     def _terms(self, x: tf.Tensor, excess: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Surprise counts only upwards, since a clump of anomalies is all too predictable."""
-        measures = (self._measures(x, excess) - self.usual.medians) / self.usual.spreads
+        measures = (self._measures(x, excess) - self.scaler.medians) / self.scaler.spreads
         share = len(self.schema.numbers) / sum(not isinstance(c, Gap) for c in self.schema.features)
         first, *rest = (1, 1, 1) if self.forest is None else WITH_FOREST
         surprise = tf.math.softplus(4 * tf.asinh(measures[:, 0] / 2)) / 2
         remote = tf.reduce_sum(measures[:, 1:] * np.array(rest, "float64"), 1)
         return (1 + share**2 * (first - 1)) * surprise, share**2 * remote
-
-
-def _or_zero(x: tf.Tensor) -> tf.Tensor:
-    return tf.where(tf.math.is_nan(x), tf.zeros_like(x), x)
 
 
 def _looked_up(tables: Sequence[np.ndarray], codes: tf.Tensor) -> tf.Tensor:

@@ -9,11 +9,11 @@ import pandas as pd
 
 from kvae.base.text import printable
 from kvae.columns import Category, Column, Number, Schema
-from kvae.columns.frames import check_frame, ordinary
-from kvae.tables.completion.rows import Constraint
+from kvae.columns.frames import check_frame, ordinary, spread_out
 from kvae.tables.network.levels import level_of
 from kvae.tables.rules.expressions import BIG
-from kvae.tables.rules.kinds import class_count
+from kvae.tables.rules.kinds import Cells, class_count
+from kvae.tables.rules.propagation import Constraint
 
 Given: TypeAlias = Mapping[Any, Any] | pd.DataFrame | None
 
@@ -40,21 +40,21 @@ class Conditions:
                 raise ValueError("`given` has no rows.")
             rows = given.reset_index(drop=True)
             cells = [(schema.column(name), ordinary(rows[name]).dropna()) for name in rows]
-            return cls({c.name: _held(c, own) for c, own in cells if len(own)}, len(rows))
+            return cls({c.name: _held(c, values) for c, values in cells if len(values)}, len(rows))
         if not isinstance(given, Mapping | None):
             raise TypeError(f"`given` must map columns to values. Received: {type(given).__name__}")
-        found = cls({}, 1)
+        conditions = cls({}, 1)
         for name, value in (given or {}).items():
             column = schema.column(name)
             if pd.api.types.is_list_like(value) and not _is_label(column, value):
-                found.wanted[column.name] = _wanted(column, value)
+                conditions.wanted[column.name] = _wanted(column, value)
             elif pd.isna(value) is True:
                 if ("gap", column.name) not in schema.by_name:
                     raise ValueError(f"Column {name!r} cannot hold a gap. It had none in training.")
-                found.empty.append(column.name)
+                conditions.empty.append(column.name)
             else:
-                found.fixed[column.name] = _held(column, pd.Series([value], dtype=object))
-        return found
+                conditions.fixed[column.name] = _held(column, pd.Series([value], dtype=object))
+        return conditions
 
     @property
     def names(self) -> list[Any]:
@@ -72,6 +72,24 @@ class Conditions:
                 cells["gap", name][rows] = name in self.empty
         return cells
 
+    def frame(self, schema: Schema, cells: Cells, turn: np.ndarray, gaps: bool) -> pd.DataFrame:
+        """Drawn `cells` as a table. `turn` is the row of conditions that each was drawn for."""
+        table = {}
+        for column in schema.columns:
+            name, values = column.name, column.from_cells(cells[column.name])
+            if name in self.fixed:  # as they were given, to the last digit
+                place = self.fixed[name].index.get_indexer(turn)
+                values[place >= 0] = self.fixed[name].array[place[place >= 0]]
+            if ("gap", name) in cells and (gaps or name in self.empty):
+                values = spread_out(values, cells["gap", name] == 0)
+            table[name] = values
+        return pd.DataFrame(table)
+
+    def error(self, row: int, why: str) -> ValueError:
+        which = f"in row {row} of `given`" if self.count > 1 else f"on {self.names}"
+        problem = printable(f"The conditions {which} cannot be met: {why.strip()}.")
+        return ValueError(f"{problem} Change them, or fit without that rule.")
+
 
 def _is_label(column: Column, value: Any) -> bool:
     return isinstance(column, Category) and isinstance(value, tuple) and str(value) in column.labels
@@ -81,31 +99,28 @@ def _held(column: Column, values: pd.Series) -> pd.Series:
     """`values` in the column's own dtype."""
     positions, distinct = pd.factorize(values)
     held = [column.given(value) for value in distinct]
-    for value, own in zip(distinct, held, strict=True):
-        if own is None:
-            shown = printable(repr(value))
-            raise ValueError(
-                f"Column {column.name!r} cannot hold {shown}. It has: {column.describe()}"
-            )
+    for value, typed in zip(distinct, held, strict=True):
+        if typed is None:
+            raise _lacking(column, f"cannot hold {printable(repr(value))}")
     return pd.concat(held).iloc[positions].set_axis(values.index)
+
+
+def _lacking(column: Column, problem: str) -> ValueError:
+    return ValueError(f"Column {column.name!r} {problem}. It has: {column.describe()}")
 
 
 def _wanted(column: Column, value: Any) -> Constraint:
     every, shown = np.arange(class_count(column)), printable(repr(value))
     if isinstance(column, Number) and column.exact:
-        raise ValueError(
-            f"Column {column.name!r} has too many digits for a range or a list. Give one value."
-        )
+        problem = "has too many digits for a range or a list"
+        raise ValueError(f"Column {column.name!r} {problem}. Give one value.")
     if isinstance(column, Number) and isinstance(value, tuple):
         if len(value) != 2:
             raise ValueError(f"A range for {column.name!r} is (low, high). Received: {shown}")
         ends = column.numbers(pd.Series(value, dtype=object))
         low, high = np.where(np.isnan(ends), [-BIG, BIG], ends)
         if low > high or low > column.levels.values[-1] or high < column.levels.values[0]:
-            raise ValueError(
-                f"Column {column.name!r} has nothing in the range {shown}. "
-                f"It has: {column.describe()}"
-            )
+            raise _lacking(column, f"has nothing in the range {shown}")
         first, last = level_of(column.levels, np.array([low, high])).numpy()
         return Constraint((every >= first) & (every <= last), low, high)
     listed = pd.Series(list(value), dtype=object)
@@ -114,6 +129,5 @@ def _wanted(column: Column, value: Any) -> Constraint:
     cells = column.cells(_held(column, listed))
     if not isinstance(column, Number):
         return Constraint(np.isin(every, cells))
-    return Constraint(
-        np.isin(every, level_of(column.levels, cells)), cells.min(), cells.max(), cells
-    )
+    levels = np.isin(every, level_of(column.levels, cells))
+    return Constraint(levels, cells.min(), cells.max(), cells)

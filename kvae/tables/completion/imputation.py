@@ -11,130 +11,111 @@ from tqdm.auto import tqdm
 from kvae.base import noise
 from kvae.columns import Gap, Number, Schema, Span
 from kvae.evaluation.chunks import PROGRESS_AFTER
-from kvae.tables.anomalies.covariance import MOST_GUIDED, TiedMixture
+from kvae.tables.completion.mixture import TiedMixture
 from kvae.tables.completion.rows import Hint, PartialRows
 from kvae.tables.completion.sampling import Sampler
 from kvae.tables.network.vae import TableVAE
-from kvae.tables.rules.kinds import Cells, Lookup, Rule
+from kvae.tables.rules.kinds import Cells, Rule, gap_rules
 
 CHUNK_ROWS = 4096
 TRIAL_ROWS, TRIAL_RATE = 512, 0.3
-PRIOR_TRUST, PRIOR_CELLS = 0.6, 50  # in the guide, and the held-out cells that this is worth
+PRIOR_TRUST, PRIOR_CELLS = 0.6, 50  # in the mixture, and the held-out cells that this is worth
+MOST_MIXED = 100  # numbers in the mixture, since each pattern of gaps takes the cube of their count
 
 
-def hidden(cells: Cells, names: Iterable[Any]) -> dict[Any, np.ndarray]:
+def hidden(schema: Schema, cells: Cells, names: Iterable[Any]) -> Cells:
     """`cells` without these columns, nor their gaps and spans."""
     names = set(names)
-    return {
-        name: own * np.nan
-        if names.intersection(name[1:] if isinstance(name, tuple) else [name])
-        else own
-        for name, own in cells.items()
-    }
+    return {name: x * np.nan if schema.behind([name]) & names else x for name, x in cells.items()}
 
 
 @dataclasses.dataclass
 class Imputer:
-    """Attributes:
-    trust: For each number, the weight of the `guide`'s mean beside the network's.
-    """
+    """`trust` is, for each number, the weight of the `mixture`'s mean beside the network's."""
 
     vae: TableVAE
     schema: Schema
     rules: Sequence[Rule]
-    guide: TiedMixture | None = None
+    mixture: TiedMixture | None = None
     trust: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))
 
     def learn(self, train: np.ndarray, held: Cells) -> None:
-        """Fits the guide, and weighs it against the network on cells hidden from held-out rows."""
+        """Fits the mixture, and weighs it against the network on hidden cells of held-out rows."""
         numbers = self.schema.numbers
-        if not 1 < len(numbers) <= MOST_GUIDED:
+        if not 1 < len(numbers) <= MOST_MIXED:
             return
         random, x = np.random.default_rng(0), self.schema.codes(held)
-        truth = {name: np.resize(own, TRIAL_ROWS) for name, own in held.items()}
-        trial = {
-            name: np.where(random.random(TRIAL_ROWS) < TRIAL_RATE, np.nan, own)
-            for name, own in truth.items()
-        }
-        draft = self._draft(trial)
-        draft.guess([column.name for column in numbers])
-        guessed = {name: own.numpy() for name, own in draft.cells.items()}
-        wanted, shown, ours = (
-            self._standardised(self.schema.codes(c)) for c in (truth, trial, guessed)
-        )
-        theirs = TiedMixture.of(self._standardised(train)).filled(shown)
-        error, step = (
-            np.nan_to_num(
-                np.where(np.isnan(shown + 0 * wanted) & ~np.isnan(wanted), other - ours, 0)
-            )
-            for other in (wanted, theirs)
-        )
+        truth = {name: np.resize(values, TRIAL_ROWS) for name, values in held.items()}
+        hide = {name: random.random(TRIAL_ROWS) < TRIAL_RATE for name in truth}
+        trial = {name: np.where(hide[name], np.nan, truth[name]) for name in truth}
+        partial = self._partial(trial)
+        partial.guess([column.name for column in numbers], {})
+        guessed = {name: values.numpy() for name, values in partial.cells.items()}
+        wanted, shown, by_network = map(self._numbers, (truth, trial, guessed))
+        by_mixture = TiedMixture.of(self.schema.standardised(train, outside=False)).filled(shown)
+        asked = np.isnan(shown) & ~np.isnan(wanted)
+        error = np.nan_to_num(np.where(asked, wanted - by_network, 0))
+        step = np.nan_to_num(np.where(asked, by_mixture - by_network, 0))
         gain, size = (error * step).sum(0), (step**2).sum(0) + 1e-12
         count = min(len(x), TRIAL_ROWS * TRIAL_RATE)
         overall = _shrunk(gain.sum() / size.sum(), count * len(numbers), PRIOR_TRUST)
         self.trust = _shrunk(gain / size, count, overall)
-        self.guide = TiedMixture.of(self._standardised(np.concatenate([train, x])))
+        every = self.schema.standardised(np.concatenate([train, x]), outside=False)
+        self.mixture = TiedMixture.of(every)
 
-    def _standardised(self, x: np.ndarray) -> np.ndarray:
-        return self.schema.standardised(x, outside=False)
+    def _numbers(self, cells: Cells) -> np.ndarray:
+        return self.schema.standardised(self.schema.codes(cells), outside=False)
 
-    def fill(self, cells: Cells, keep_explained: bool, seed: tf.Tensor | None = None) -> Cells:
+    def fill(self, cells: Cells, keep_explained: bool, seed: tf.Tensor | None) -> Cells:
         """Each gap at its best guess or, with a `seed`, drawn. Explained gaps may stay NaN."""
         parts = [
             self._fill(part, keep_explained, None if seed is None else noise.fold(seed, index))
             for index, part in enumerate(_in_chunks(cells, "impute"))
         ]
-        return {
-            name: np.concatenate([own[:0], *(p[name] for p in parts)])
-            for name, own in cells.items()
-        }
+        return {n: np.concatenate([cells[n][:0], *(part[n] for part in parts)]) for n in cells}
 
     def _fill(self, cells: Cells, keep_explained: bool, seed: tf.Tensor | None) -> Cells:
-        gap_rules = [r for r in self.rules if isinstance(r, Lookup) and r.kind == "gaps"]
-        draft = self._draft(cells)
-        spans = [name for name in draft.order if isinstance(draft.columns[name], Span)]
-        names = [n for n in [*spans, *draft.order] if not isinstance(draft.columns[n], Gap)]
+        rules = gap_rules(self.rules)
+        sources, kept = [rule.source for rule in rules], rules if keep_explained else []
+        partial = self._partial(cells)
+        spans = [name for name in partial.order if isinstance(partial.columns[name], Span)]
+        names = [n for n in [*spans, *partial.order] if not isinstance(partial.columns[n], Gap)]
         if seed is None:
             hints = self._hints(cells)
-            draft.guess([rule.source for rule in gap_rules], hints)
-            draft.leave_empty(gap_rules if keep_explained else [])
-            draft.guess(names, hints)
-            return {name: own.numpy() for name, own in draft.cells.items()}
+            partial.guess(sources, hints)
+            partial.leave_empty(kept)
+            partial.guess(names, hints)
+            return {name: values.numpy() for name, values in partial.cells.items()}
 
-        def complete(draft: PartialRows, seed: tf.Tensor) -> None:
-            draft.deduce()
-            draft.draw([rule.source for rule in gap_rules], seed)
-            draft.leave_empty(gap_rules if keep_explained else [])
-            draft.draw(names, seed)
+        def complete(partial: PartialRows, seed: tf.Tensor) -> None:
+            partial.deduce()
+            partial.draw(sources, seed)
+            partial.leave_empty(kept)
+            partial.draw(names, seed)
 
-        start = tf.stack(list(draft.cells.values()), -1)
-        found = Sampler(self.vae, self.schema, self.rules).completed(
-            start, complete, seed, rounds=3
-        )[0]
-        return dict(zip(draft.cells, found.numpy().T, strict=True))
+        start = tf.stack(list(partial.cells.values()), -1)
+        sampler = Sampler(self.vae, self.schema, self.rules)
+        rows, _ = sampler.completed(start, complete, seed, rounds=3)
+        return dict(zip(partial.cells, rows.numpy().T, strict=True))
 
-    def _draft(self, cells: Cells, but: Any = None) -> PartialRows:
+    def _partial(self, cells: Cells, but: Any = None) -> PartialRows:
         """Whether a cell is empty is evidence only for a column that explains its gaps."""
         flags = {c.name: cells[c.name] * np.nan for c in self.schema.derived if isinstance(c, Gap)}
-        for rule in self.rules:
-            if isinstance(rule, Lookup) and rule.kind == "gaps":
-                flags[rule.target] = np.where(
-                    np.isnan(cells[rule.source]), cells[rule.target], flags[rule.target]
-                )
-        draft = PartialRows(self.vae, self.schema, self.rules, {**cells, **flags})
-        draft.deduce(but)
-        return draft
+        for rule in gap_rules(self.rules):
+            is_open = np.isnan(cells[rule.source])
+            flags[rule.target] = np.where(is_open, cells[rule.target], flags[rule.target])
+        partial = PartialRows(self.vae, self.schema, self.rules, {**cells, **flags}, {})
+        partial.deduce(but)
+        return partial
 
     def _hints(self, cells: Cells) -> dict[Any, Hint]:
-        if self.guide is None:
+        if self.mixture is None:
             return {}
-        means = self.guide.filled(self._standardised(self.schema.codes(cells))).T
+        means = self.mixture.filled(self._numbers(cells)).T
         return {
-            column.name: Hint(
-                np.interp(own, column.levels.standardised(), column.levels.values), trust
-            )
-            for column, own, trust in zip(self.schema.numbers, means, self.trust, strict=True)
-            if not column.exact
+            c.name: Hint(np.interp(mean, c.levels.standardised(), c.levels.values), trust)
+            for c, mean, trust in zip(self.schema.numbers, means, self.trust, strict=True)
+            if not c.exact
         }
 
     def shares(self, cells: Cells, name: Any) -> np.ndarray:
@@ -143,30 +124,29 @@ class Imputer:
 
     def quantiles(self, cells: Cells, column: Number, ranks: Sequence[float]) -> np.ndarray:
         """[rows, ranks], as cells. A column with a span is found from that, which is sharper."""
-        found = self._quantiles(cells, column, ranks)
+        ends = self._quantiles(cells, column, ranks)
         for span in self.schema.derived:
             if isinstance(span, Span) and column.name in span.name[1:]:
                 is_later = column.name == span.name[1]
                 other = cells[span.name[2 if is_later else 1]][:, None]
-                lengths = self._quantiles(
-                    hidden(cells, [column.name]), span, ranks if is_later else 1 - np.array(ranks)
-                )
-                found = np.where(np.isnan(other), found, other + lengths * (1 if is_later else -1))
-        return found
+                rest = hidden(self.schema, cells, [column.name])
+                lengths = self._quantiles(rest, span, ranks if is_later else 1 - np.array(ranks))
+                ends = np.where(np.isnan(other), ends, other + (lengths if is_later else -lengths))
+        return ends
 
     def _quantiles(self, cells: Cells, column: Number, ranks: Any) -> np.ndarray:
-        found = []
+        parts = []
         for shares, bounds in self._predictions(cells, column.name):
             below = np.cumsum(shares, 1)
             levels = np.column_stack([(below[:, :-1] < rank).sum(1) for rank in ranks])
             values = levels if column.exact else np.array(column.levels.values)[levels]
-            found.append(values if bounds is None else np.clip(values.T, *bounds).T)
-        return np.concatenate(found).astype("float64")
+            parts.append(values if bounds is None else np.clip(values.T, *bounds).T)
+        return np.concatenate(parts).astype("float64")
 
     def _predictions(self, cells: Cells, name: Any) -> Iterator[tuple[np.ndarray, Any]]:
-        for part in _in_chunks(hidden(cells, [name]), "predict"):
-            draft = self._draft(part, but=name)
-            yield draft.shares(name, tf.range(len(part[name]), dtype=tf.int64)[:, None])
+        for part in _in_chunks(hidden(self.schema, cells, [name]), "predict"):
+            partial = self._partial(part, but=name)
+            yield partial.shares(name, tf.range(len(part[name]), dtype=tf.int64)[:, None])
 
 
 def _shrunk(estimate: np.ndarray, count: float, prior: Any) -> np.ndarray:
@@ -176,4 +156,4 @@ def _shrunk(estimate: np.ndarray, count: float, prior: Any) -> np.ndarray:
 def _in_chunks(cells: Cells, progress: str) -> Iterator[Cells]:
     rows, size = len(next(iter(cells.values()))), min(CHUNK_ROWS, 2**21 // len(cells))
     for start in tqdm(range(0, rows, size), progress, delay=PROGRESS_AFTER):
-        yield {name: own[start : start + size] for name, own in cells.items()}
+        yield {name: values[start : start + size] for name, values in cells.items()}

@@ -1,7 +1,7 @@
 """Whole rows that keep every rule and meet their conditions. The SavedModel runs this too."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,15 @@ import tensorflow as tf
 
 from kvae.base import noise
 from kvae.columns import Schema, Span
-from kvae.tables.completion.rows import Constraint, PartialRows
+from kvae.tables.completion.rows import PartialRows
 from kvae.tables.network.vae import TableVAE
 from kvae.tables.rules.kinds import Rule
+from kvae.tables.rules.propagation import Wanted
 
 ROUNDS = 200
 LEAST_TRIES, MOST_TRIES = 256, 8192  # in a later round, for all the rows that are left
 HOPELESS = 2  # rounds in a row without a success
+Completion = Callable[[PartialRows, tf.Tensor], None]  # fills the rows in, given a seed
 
 
 @dataclasses.dataclass
@@ -25,7 +27,7 @@ class Sampler:
     vae: TableVAE
     schema: Schema
     rules: Sequence[Rule]
-    wanted: Mapping[Any, Constraint] = dataclasses.field(default_factory=dict)
+    wanted: Wanted = dataclasses.field(default_factory=dict)
 
     @property
     def chunk_rows(self) -> int:
@@ -34,22 +36,18 @@ class Sampler:
     def sample(
         self, start: tf.Tensor, seed: tf.Tensor, given: Sequence[Any] = ()
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """`completed` rows. Every cell has a value, and the gap features say which are empty."""
+        """As `completed`. Every cell gets a value, and the gap features say which are empty."""
         spans = [c.name for c in self.schema.derived if isinstance(c, Span) and c.name[1] in given]
 
-        def complete(draft: PartialRows, seed: tf.Tensor) -> None:
+        def complete(partial: PartialRows, seed: tf.Tensor) -> None:
             if given:
-                draft.deduce()
-            draft.sample([*self.wanted, *spans], seed)
+                partial.deduce()
+            partial.sample([*self.wanted, *spans], seed)
 
         return self.completed(start, complete, seed, ROUNDS)
 
     def completed(
-        self,
-        start: tf.Tensor,
-        complete: Callable[[PartialRows, tf.Tensor], None],
-        seed: tf.Tensor,
-        rounds: int,
+        self, start: tf.Tensor, complete: Completion, seed: tf.Tensor, rounds: int
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Completes each row until it keeps the rules. Also returns the rows for which that failed.
 
@@ -58,18 +56,17 @@ class Sampler:
         """
 
         def attempt(done: tf.Tensor, idle: tf.Tensor, rows: tf.Tensor, left: tf.Tensor) -> Any:
-            count, own = tf.size(left), noise.fold(seed, done)
+            count, key = tf.size(left), noise.fold(seed, done)
             effort = tf.minimum(LEAST_TRIES * done, min(MOST_TRIES, self.chunk_rows))
             owner = tf.range(tf.maximum(count, effort)) % count
             cells = tf.unstack(tf.gather(start, tf.gather(left, owner)), self.vae.row.size, 1)
             named = dict(zip(self.schema.by_name, cells, strict=True))
-            draft = PartialRows(self.vae, self.schema, self.rules, named, self.wanted)
-            complete(draft, own)
-            good = draft.keeps_rules() & _kept(draft.log_weight, noise.fold(own, -1))
-            best = tf.math.unsorted_segment_max(
-                tf.where(good, tf.range(tf.size(owner)), -1), owner, count
-            )
-            tries = tf.stack(list(draft.cells.values()), -1)
+            partial = PartialRows(self.vae, self.schema, self.rules, named, self.wanted)
+            complete(partial, key)
+            good = partial.keeps_rules() & _kept(partial.log_weight, noise.fold(key, -1))
+            good_tries = tf.where(good, tf.range(tf.size(owner)), -1)
+            best = tf.math.unsorted_segment_max(good_tries, owner, count)
+            tries = tf.stack(list(partial.cells.values()), -1)
             chosen = tf.gather(tries, tf.where(best < 0, tf.range(count), best))
             rows = tf.tensor_scatter_nd_update(rows, left[:, None], chosen)
             idle = tf.where(tf.reduce_any(good), 0, idle + 1)
@@ -85,7 +82,5 @@ class Sampler:
 
 def _kept(log_weight: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
     weight = tf.exp(log_weight - tf.reduce_max(log_weight))
-    return (
-        noise.uniform(tf.shape(weight), seed) * tf.minimum(1.0, 20 * tf.reduce_mean(weight))
-        < weight
-    )
+    ceiling = tf.minimum(1.0, 20 * tf.reduce_mean(weight))
+    return noise.uniform(tf.shape(weight), seed) * ceiling < weight

@@ -1,7 +1,6 @@
 """The SavedModel of a table model."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -14,31 +13,28 @@ from kvae.export import saved_model as export
 from kvae.tables.anomalies.score import Scorer
 from kvae.tables.completion.sampling import Sampler
 from kvae.tables.export import inputs
-from kvae.tables.network.levels import OPS
+from kvae.tables.network.levels import NAN, OPS
 
 SPECS = {"n": export.INTEGER, "seed": export.INTEGER}
 
 
-def endpoints(sampler: Sampler) -> dict[str, export.Endpoint]:
+def sampling(sampler: Sampler) -> export.Endpoint:
     schema, size = sampler.schema, sampler.vae.row.size
 
     def sample(n: tf.Tensor, seed: int = -1) -> dict[str, tf.Tensor]:
         n, key = export.within("n", n, 0, MOST_SAMPLED_VALUES // size), export.seed_or_fresh(seed)
 
         def chunk(index: tf.Tensor, span: slice) -> tf.Tensor:
-            start = tf.fill([tf.minimum(span.stop, n) - span.start, size], np.float64("nan"))
+            start = tf.fill([tf.minimum(span.stop, n) - span.start, size], NAN)
             rows, failed = sampler.sample(start, noise.fold(key, index))
             return export.checked(rows, tf.size(failed) == 0, "No row could keep the rules.")
 
-        rows = spans.in_chunks(
-            chunk, n, sampler.chunk_rows, tf.TensorSpec((None, size), tf.float64)
-        )
-        cells: dict[Any, tf.Tensor] = dict(
-            zip(schema.by_name, tf.unstack(rows, size, 1), strict=True)
-        )
+        spec = tf.TensorSpec((None, size), tf.float64)
+        rows = spans.in_chunks(chunk, n, sampler.chunk_rows, spec)
+        cells = dict(zip(schema.by_name, tf.unstack(rows, size, 1), strict=True))
         return {str(column.name): served(column, cells[column.name]) for column in schema.columns}
 
-    return {"sample": export.Endpoint(sampler.vae.variables, sample, SPECS, None)}
+    return export.Endpoint(sampler.vae.variables, sample, SPECS, None)
 
 
 def scoring(scorer: Scorer) -> export.Scoring:

@@ -1,8 +1,8 @@
 """A table's columns as a SavedModel takes them: float64 with NaN for a gap, or text with ""."""
 
-import unicodedata
 from collections.abc import Mapping
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import tensorflow as tf
@@ -10,9 +10,8 @@ import tensorflow as tf
 from kvae.columns import Category, Column, Number, Schema, Span
 from kvae.columns.levels import Levels
 from kvae.export.saved_model import checked
-from kvae.tables.network.levels import encode
-
-NAN = np.float64("nan")
+from kvae.tables.network.levels import NAN, encode
+from kvae.tables.rules.kinds import is_plain
 
 
 def spec(column: Column) -> tf.TensorSpec:
@@ -25,42 +24,37 @@ def numbers(column: Column, raw: tf.Tensor) -> tf.Tensor:
     if not isinstance(column, Category):
         fine = ~tf.reduce_any(tf.math.is_inf(raw))
         return checked(raw, fine, f"Column {column.name!r} takes finite numbers, or NaN.")
-    codes = dict(map(reversed, enumerate(column.labels)))  # type: ignore[arg-type, var-annotated]
-    if raw.dtype == tf.string:
-        forms = [
-            (unicodedata.normalize(f, str(k)), v) for f in ("NFC", "NFD") for k, v in codes.items()
-        ]
-        codes = dict(forms) | {str(label): code for label, code in codes.items()}
-    same = raw[:, None] == tf.constant(
-        list(codes if raw.dtype == tf.string else map(float, codes)), raw.dtype
-    )
-    found = tf.gather(np.array(list(codes.values()), "float64"), tf.argmax(same, 1))
-    is_gap = raw == "" if raw.dtype == tf.string else tf.math.is_nan(raw)
-    return tf.where(tf.reduce_any(same, 1), found, tf.where(is_gap, NAN, len(column.labels)))
+    codes = {label: code for code, label in enumerate(column.labels)}
+    if is_text := raw.dtype == tf.string:
+        texts = {str(label): code for label, code in codes.items()}
+        codes = {normalize(f, t): code for f in ("NFC", "NFD") for t, code in texts.items()} | texts
+    same = raw[:, None] == tf.constant(list(codes if is_text else map(float, codes)), raw.dtype)
+    code = tf.gather(np.array(list(codes.values()), "float64"), tf.argmax(same, 1))
+    is_gap = raw == "" if is_text else tf.math.is_nan(raw)
+    return tf.where(tf.reduce_any(same, 1), code, tf.where(is_gap, NAN, len(column.labels)))
 
 
 def cells(schema: Schema, raw: Mapping[str, tf.Tensor]) -> dict[Any, tf.Tensor]:
     """As `Schema.cells`."""
-    found = {}
+    by_name = {}
     for column in schema.columns:
-        own = numbers(column, raw[str(column.name)])
+        values = numbers(column, raw[str(column.name)])
         is_exact = isinstance(column, Number) and column.exact
-        found[column.name] = encode(_float_levels(column), own) if is_exact else own
+        by_name[column.name] = encode(_float_levels(column), values) if is_exact else values
     for column in schema.derived:
         if isinstance(column, Span):
-            found[column.name] = _rounded(found[column.name[1]] - found[column.name[2]], column)
+            _, later, earlier = column.name
+            by_name[column.name] = _rounded(by_name[later] - by_name[earlier], column)
         else:
-            found[column.name] = tf.cast(tf.math.is_nan(found[column.name[1]]), tf.float64)
-    return found
+            by_name[column.name] = tf.cast(tf.math.is_nan(by_name[column.name[1]]), tf.float64)
+    return by_name
 
 
 def codes(schema: Schema, cells: Mapping[Any, tf.Tensor]) -> tf.Tensor:
     """As `Schema.codes`."""
-    each = (
-        encode(c.levels, cells[c.name]) if isinstance(c, Number) and not c.exact else cells[c.name]
-        for c in schema.features
-    )
-    return tf.cast(tf.stack(list(each), 1), tf.float32)
+    features = [(column, cells[column.name]) for column in schema.features]
+    each = [encode(column.levels, x) if is_plain(column) else x for column, x in features]
+    return tf.cast(tf.stack(each, 1), tf.float32)
 
 
 def _float_levels(column: Any) -> Levels:

@@ -1,5 +1,6 @@
 """The jobs of a format 1 model, with the very numbers that its release gave."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self, cast
@@ -10,11 +11,12 @@ import tensorflow as tf
 from tqdm.auto import tqdm
 
 from kvae.base import noise
-from kvae.columns import Column, Number, Schema
+from kvae.columns import Column, Schema
 from kvae.evaluation.chunks import PROGRESS_AFTER
 from kvae.evaluation.evaluator import evaluator_of
 from kvae.evaluation.importance import Chunk, Sampler, add_in_logs
 from kvae.export import saved_model as export
+from kvae.export.archive import Arrays
 from kvae.model import VAE
 from kvae.tables.completion.conditions import Conditions, Given
 from kvae.tables.export import endpoints
@@ -22,11 +24,13 @@ from kvae.tables.format1 import training
 from kvae.tables.format1.likelihoods import Table
 from kvae.tables.network.levels import OPS
 from kvae.tables.network.training import KEPT_ROWS, FitOptions, hold_out
-from kvae.tables.rules.kinds import Rule
+from kvae.tables.rules.kinds import Rule, is_plain
+from kvae.training.checkpoints import OtherRunError
 
 CHUNK_CELLS = 2**22
 SCORING_DRAWS = 256
 FILLING_DRAWS, FILLS = 1024, 256  # proposals for a row, and the completions picked from them
+SAVED_ARRAYS = "typical", "held_out_scores", "train", "held_out"
 
 
 def _too_old(what: str) -> ValueError:
@@ -35,12 +39,11 @@ def _too_old(what: str) -> ValueError:
 
 @dataclasses.dataclass
 class Format1Table:
-    """Attributes:
-    typical: Each feature's mean cost on held-out rows.
-    train_codes, held_codes: Some encoded rows of each kind, for `evaluate`.
-    """
+    """`typical` is each feature's mean cost on held-out rows. The codes are for `evaluate`."""
 
     rules: ClassVar[Sequence[Rule]] = ()
+    samples_gaps: ClassVar[bool] = False
+    saves_figures: ClassVar[bool] = False
     schema: Schema
     vae: VAE
     typical: np.ndarray
@@ -62,6 +65,21 @@ class Format1Table:
         fitted.held_out_scores = fitted._scores(held)
         return fitted
 
+    @classmethod
+    def resumed(cls, table: pd.DataFrame, types: Mapping[Any, str], run: FitOptions) -> Self | None:
+        """The finished fit, or None if no fit of format 1 left the checkpoint."""
+        with contextlib.suppress(OtherRunError):
+            return cls.of(table, Schema.infer(table, types, iso_only=True), run)
+        return None
+
+    def to_archive(self, notes: dict[str, Any]) -> tuple[dict[str, Any], Arrays]:
+        arrays = self.typical, self.held_out_scores, self.train_codes, self.held_codes
+        return {"format_version": 1}, dict(zip(SAVED_ARRAYS, arrays, strict=True))
+
+    @classmethod
+    def from_archive(cls, schema: Schema, vae: VAE, arrays: Arrays) -> Self:
+        return cls(schema, vae, *(arrays[name] for name in SAVED_ARRAYS))
+
     def scores(self, table: pd.DataFrame, ignore: Sequence[Any]) -> np.ndarray:
         return self._scores(self.schema.encode(self.schema.without(table, ignore)))
 
@@ -74,20 +92,20 @@ class Format1Table:
         return dict(zip(self.schema.by_name, costs.T, strict=True))
 
     def fills(
-        self, table: pd.DataFrame, draw: bool, seed: int | None, every: bool
+        self, table: pd.DataFrame, draw: bool = False, seed: int | None = 0, every: bool = False
     ) -> dict[Any, pd.Series]:
         x = self.schema.encode(table)
         incomplete = np.flatnonzero(np.isnan(x).any(1))
         size = max(8, CHUNK_CELLS // (FILLS * x.shape[1]))
-        found: dict[Any, list[pd.Series]] = {}
+        fills: dict[Any, list[pd.Series]] = {}
         for start in tqdm(range(0, len(incomplete), size), "impute", delay=PROGRESS_AFTER):
             rows = incomplete[start : start + size]
             draws = self._complete(x[rows], noise.chunk_seed(seed, start))
             for index, column in enumerate(self.schema.features):
                 if (gaps := np.isnan(x[rows, index])).any():
-                    own = column.best_guess(draws[: 1 if draw else None, gaps, index].T)
-                    found.setdefault(column.name, []).append(own.set_axis(rows[gaps]))
-        return {name: pd.concat(parts) for name, parts in found.items()}
+                    guesses = column.best_guess(draws[: 1 if draw else None, gaps, index].T)
+                    fills.setdefault(column.name, []).append(guesses.set_axis(rows[gaps]))
+        return {name: pd.concat(parts) for name, parts in fills.items()}
 
     def _complete(self, x: np.ndarray, seed: int | None) -> np.ndarray:
         """[FILLS, rows, D]. This encoder was trained on gaps, so it needs no refining."""
@@ -109,12 +127,12 @@ class Format1Table:
         gaps = {c.name: [None] for c in self.schema.columns if c.name not in fixed}
         pattern = None if fixed.empty else self.schema.encode(fixed.join(pd.DataFrame(gaps)))
         for start in range(0, max(n, 1), size):
-            count, own_seed = min(size, n - start), noise.chunk_seed(seed, start)
+            count, chunk_seed = min(size, n - start), noise.chunk_seed(seed, start)
             if pattern is None or not count:
-                yield self.schema.decode(self.vae.sample(count, own_seed))
+                yield self.schema.decode(self.vae.sample(count, chunk_seed))
                 continue
             # A few completions of each copy, so that two rows seldom share their latents.
-            draws = self._complete(np.repeat(pattern, -(-count // 32), 0), own_seed)
+            draws = self._complete(np.repeat(pattern, -(-count // 32), 0), chunk_seed)
             rows = self.schema.decode(np.concatenate(draws[:32])[:count])
             for name, value in fixed.items():
                 rows[name] = value.repeat(count).reset_index(drop=True)
@@ -130,10 +148,8 @@ class Format1Table:
         inference = evaluator_of(self.vae).inference
 
         def served(column: Column, codes: tf.Tensor) -> tf.Tensor:
-            is_plain = isinstance(column, Number) and not column.exact
-            return endpoints.served(
-                column, cast(Number, column).levels.decode(codes, OPS) if is_plain else codes
-            )
+            cells = column.levels.decode(codes, OPS) if is_plain(column) else codes
+            return endpoints.served(column, cells)
 
         def sample(n: tf.Tensor, seed: int = -1) -> dict[str, tf.Tensor]:
             n = export.within("n", n, 0, inference.most_samples)
@@ -148,8 +164,8 @@ def _run(vae: VAE, job: Any, x: np.ndarray) -> Any:
     rows = x if len(x) else np.zeros((1, x.shape[1]), "float32")
     options: dict[str, Any] = {"refine": False, "shared": True}
     run = evaluator_of(vae)
-    found = run.importance(job, run.adapter.source(rows), SCORING_DRAWS, 0, "score", **options)
-    return found if len(x) else found[:0]
+    results = run.importance(job, run.adapter.source(rows), SCORING_DRAWS, 0, "score", **options)
+    return results if len(x) else results[:0]
 
 
 def _log_widths(sampler: Sampler) -> tf.Tensor:

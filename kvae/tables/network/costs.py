@@ -10,7 +10,7 @@ from kvae.base import spans
 from kvae.data.rows import Rows
 from kvae.data.sources import ArraySource
 from kvae.evaluation.chunks import Compiled, map_rows
-from kvae.tables.network.likelihood import Group
+from kvae.tables.network.levels import or_zero
 from kvae.tables.network.vae import TableVAE
 
 CHUNK_VALUES = 2**19  # in one array: small enough for the cache
@@ -38,8 +38,8 @@ class Costs:
             rest = tf.reduce_sum(each, 0) - each
             if not tied:
                 return rest
-            own, other = np.transpose(tied)
-            return tf.tensor_scatter_nd_sub(rest, own[:, None], tf.gather(each, other))
+            first, second = np.transpose(tied)
+            return tf.tensor_scatter_nd_sub(rest, first[:, None], tf.gather(each, second))
 
         return cls(vae, shown)
 
@@ -60,21 +60,19 @@ class Costs:
         def run(rows: Rows, index: int) -> tf.Tensor:
             return self._compiled(rows.x, small=x.size < FEW_CELLS)
 
-        found = map_rows(run, ArraySource(Rows(x), self.chunk_rows), self.chunk_rows, progress)
-        return np.where(np.isnan(x), np.nan, found.astype("float64"))
+        costs = map_rows(run, ArraySource(Rows(x), self.chunk_rows), self.chunk_rows, progress)
+        return np.where(np.isnan(x), np.nan, costs.astype("float64"))
 
     def in_graph(self, x: tf.Tensor) -> tf.Tensor:
         """The same, for an export."""
-        found = spans.over_rows(self._chunk, self.chunk_rows, tf.TensorSpec(x.shape), x)
-        return tf.cast(tf.where(tf.math.is_nan(x), x, found), tf.float64)
+        costs = spans.over_rows(self._chunk, self.chunk_rows, tf.TensorSpec(x.shape), x)
+        return tf.cast(tf.where(tf.math.is_nan(x), x, costs), tf.float64)
 
     def _chunk(self, x: tf.Tensor) -> tf.Tensor:
         vae, groups = self._vae, self._vae.row.groups
         known = self._shown(tf.concat([vae.embeddings(g, x[:, g.features]) for g in groups], 0))
-        x = tf.where(tf.math.is_nan(x), 0.0, x)
-
-        def log_mass(group: Group) -> tf.Tensor:
-            said = vae.predict_cells(group, known[group.features])
-            return vae.row.log_mass(group, said, x[:, group.features])
-
-        return -tf.concat([log_mass(group) for group in groups], -1)
+        x, masses = or_zero(x), []
+        for group in groups:
+            outputs = vae.predict_cells(group, known[group.features])
+            masses.append(vae.row.log_mass(group, outputs, x[:, group.features]))
+        return -tf.concat(masses, -1)

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from kvae.columns.levels import FAR, Levels, between
 
+NAN = np.float64("nan")  # a bare NaN would become a float32
 OPS = SimpleNamespace(
     astype=tf.cast,
     clip=tf.clip_by_value,
@@ -15,6 +16,10 @@ OPS = SimpleNamespace(
     round=tf.round,
     take=tf.gather,
 )
+
+
+def or_zero(x: tf.Tensor) -> tf.Tensor:
+    return tf.where(tf.math.is_nan(x), tf.zeros_like(x), x)
 
 
 def level_of(levels: Levels, x: tf.Tensor) -> tf.Tensor:

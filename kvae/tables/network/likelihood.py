@@ -1,7 +1,7 @@
 """The likelihood of an encoded row: a mixture over a number's levels, a softmax over classes."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,14 +24,14 @@ PADDED = (2, 8, 32, 128, 512, 2048, 8192)
 
 
 class Group(NamedTuple):
-    """Features that are alike. Each has `seen` inputs, and `said` outputs of the head."""
+    """Features that are alike, with their slices of the networks' inputs and the head's outputs."""
 
     is_number: bool
     features: slice
     inputs: slice
     outputs: slice
-    seen: int
-    said: int
+    input_size: int  # of one feature
+    output_size: int
 
     @property
     def count(self) -> int:  # type: ignore[override]
@@ -42,13 +42,13 @@ class Group(NamedTuple):
             start = whole.start + (feature - self.features.start) * size
             return slice(start, start + size)
 
-        spans = span(self.features, 1), span(self.inputs, self.seen), span(self.outputs, self.said)
-        return Group(self.is_number, *spans, self.seen, self.said)
+        inputs, outputs = span(self.inputs, self.input_size), span(self.outputs, self.output_size)
+        return self._replace(features=span(self.features, 1), inputs=inputs, outputs=outputs)
 
     def split(self, flat: tf.Tensor) -> tf.Tensor:
-        """The group's part of a head's output, as [..., count, said]."""
+        """The group's part of the head's outputs, as [..., count, output_size]."""
         leading = tf.unstack(tf.shape(flat))[:-1]
-        return tf.reshape(flat[..., self.outputs], [*leading, self.count, self.said])
+        return tf.reshape(flat[..., self.outputs], [*leading, self.count, self.output_size])
 
 
 @register
@@ -70,10 +70,10 @@ class Row(Likelihood):
         kinds = [(True, len(levels), 2 + ramps, 3 * COMPONENTS)] * bool(levels)
         kinds += [(False, len(list(run)), size, size) for size, run in padded]
         groups, start = [], np.zeros(3, int)
-        for is_number, count, seen, said in kinds:
-            stop = start + count * np.array([1, seen, said])
-            spans = (slice(int(a), int(b)) for a, b in zip(start, stop, strict=True))
-            groups.append(Group(is_number, *spans, seen, said))  # type: ignore[call-arg, arg-type]
+        for is_number, count, input_size, output_size in kinds:
+            stop = start + count * np.array([1, input_size, output_size])
+            features, inputs, outputs = map(slice, start.tolist(), stop.tolist())
+            groups.append(Group(is_number, features, inputs, outputs, input_size, output_size))
             start = stop
         self._groups = lambda: groups  # which Keras would otherwise wrap
 
@@ -95,19 +95,17 @@ class Row(Likelihood):
         """Sets the cells' edges, and starts each column at its own distribution."""
         edges = [column.levels.even_edges() for column in schema.numbers]
         if edges:
-            self.edges.assign(
-                np.concatenate([np.pad(e, (0, self.stride - len(e)), "edge") for e in edges])
-            )
+            padded = [np.pad(each, (0, self.stride - len(each)), "edge") for each in edges]
+            self.edges.assign(np.concatenate(padded))
         start = np.repeat([0.0, 0, -1], COMPONENTS)
         start[COMPONENTS : 2 * COMPONENTS] = np.linspace(-0.8, 0.8, COMPONENTS)
         offsets, rarity = [start] * len(edges), np.zeros(self.rarity.shape)
         for index, column in enumerate(schema.categories, len(edges)):
-            spare = self.group_of(index).said - len(column.counts)
+            group = self.group_of(index)
+            spare = group.output_size - len(column.counts)
             shares = np.log(np.divide(column.counts, sum(column.counts)))
             scarce = np.clip(0.2 / len(shares) / np.exp(shares), 1, 8) - 1
-            rarity[self.group_of(index).inputs] = np.pad(
-                scarce * (np.array(column.counts) >= 5), (0, spare)
-            )
+            rarity[group.inputs] = np.pad(scarce * (np.array(column.counts) >= 5), (0, spare))
             offsets.append(np.pad(shares, (0, spare), constant_values=-1e4))
         self.rarity.assign(rarity)
         self.offset.assign(np.concatenate(offsets))
@@ -120,16 +118,16 @@ class Row(Likelihood):
 
     def inputs(self, x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
         x = x if mask is None else tf.where(mask, x, np.nan)
-        each = [self.seen(group, x[:, group.features]) for group in self.groups]
+        each = [self.group_inputs(group, x[:, group.features]) for group in self.groups]
         return tf.concat([tf.reshape(e, [-1, e.shape[1] * e.shape[2]]) for e in each], -1)
 
-    def seen(self, group: Group, x: tf.Tensor) -> tf.Tensor:
-        """What the networks see of the group's codes [B, count]: zeros of a gap."""
+    def group_inputs(self, group: Group, x: tf.Tensor) -> tf.Tensor:
+        """The networks' inputs for the group's codes [B, count]. A gap gives zeros."""
         known = ~tf.math.is_nan(x)
         x = tf.where(known, x, 0.0)
         if not group.is_number:
             known &= x < self.counts[group.features]
-            return tf.one_hot(tf.where(known, tf.cast(x, tf.int32), -1), group.seen)
+            return tf.one_hot(tf.where(known, tf.cast(x, tf.int32), -1), group.input_size)
         low, width, _ = self.cell(group, x)
         score = (low + width / 2)[..., None]
         knots = np.linspace(-2, 2, self.ramps, dtype="float32")
@@ -140,10 +138,8 @@ class Row(Likelihood):
     def cell(self, group: Group, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """The lower edge, the width and the level of each number's cell."""
         level = tf.clip_by_value(tf.round(x), 0, self.counts[group.features] - 1)
-        index = (
-            tf.cast(level, tf.int32)
-            + self.stride * np.arange(len(self.levels), dtype="int32")[group.features]
-        )
+        starts = self.stride * np.arange(len(self.levels), dtype="int32")[group.features]
+        index = tf.cast(level, tf.int32) + starts
         low, high = tf.gather(self.edges.value, index), tf.gather(self.edges.value, index + 1)
         return low, tf.maximum(high - low, MIN_WIDTH), level
 
@@ -151,42 +147,41 @@ class Row(Likelihood):
         each = [self.log_mass(g, g.split(params["cells"]), x[..., g.features]) for g in self.groups]
         return tf.concat(each, -1)
 
-    def log_mass(self, group: Group, said: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
-        """The log-probability of codes [..., count], under the head's output [..., count, said]."""
-        said, count = self._with_offset(group, said), self.counts[group.features]
+    def log_mass(self, group: Group, outputs: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+        """The log-probability of codes [..., count], given `outputs` [..., count, output_size]."""
+        outputs, count = self._with_offset(group, outputs), self.counts[group.features]
         if not group.is_number:
-            chosen = tf.one_hot(tf.cast(x, tf.int32), group.said)
-            return tf.where(
-                x < count, tf.reduce_sum(tf.nn.log_softmax(said) * chosen, -1), -UNSEEN_COST
-            )
+            chosen = tf.one_hot(tf.cast(x, tf.int32), group.output_size)
+            log_share = tf.reduce_sum(tf.nn.log_softmax(outputs) * chosen, -1)
+            return tf.where(x < count, log_share, -UNSEEN_COST)
         low, width, level = (part[..., None] for part in self.cell(group, x))
-        logits, loc, scale = _mixture(said)
+        logits, loc, scale = _mixture(outputs)
         ends = level <= 0, level >= count[:, None] - 1  # which take the tails
         masses = logistic_mass((low - loc) / scale, width / scale, *ends)
         outside = tf.nn.relu(-x) + tf.nn.relu(x - (count - 1))
         return tf.reduce_logsumexp(logits + masses, -1) - OUTSIDE_COST * outside
 
-    def log_shares(self, feature: int, said: tf.Tensor) -> tf.Tensor:
-        """The log-probability of each level or class of one feature, from its output [B, said]."""
+    def log_shares(self, feature: int, outputs: tf.Tensor) -> tf.Tensor:
+        """The log-probability of each level or class of one feature, from its `outputs`."""
         group, count = self.group_of(feature), int(self.counts[feature])
+        outputs = self._with_offset(group, outputs)
         if not group.is_number:
-            return tf.nn.log_softmax(self._with_offset(group, said)[:, :count])
+            return tf.nn.log_softmax(outputs[:, :count])
         # As `log_mass`, in a form that takes one exponential for each edge.
-        logits, loc, scale = (part[..., None] for part in _mixture(self._with_offset(group, said)))
+        logits, loc, scale = (part[..., None] for part in _mixture(outputs))
         edges = tf.concat([[-1e9], self.edges[feature * self.stride + 1 :][: count - 1], [1e9]], 0)
         odds = tf.exp(tf.clip_by_value((loc - edges) / scale, -40, 40))
         below = 1 / (1 + odds)
         masses = (odds[..., :-1] - odds[..., 1:]) * below[..., :-1] * below[..., 1:]
-        return tf.math.log(
-            tf.maximum((tf.exp(tf.transpose(logits, [0, 2, 1])) @ masses)[:, 0], 1e-30)
-        )
+        shares = (tf.exp(tf.transpose(logits, [0, 2, 1])) @ masses)[:, 0]
+        return tf.math.log(tf.maximum(shares, 1e-30))
 
-    def draw(self, feature: int, said: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        """One level or class of one feature, in int32, from its output [B, said]."""
+    def draw(self, feature: int, outputs: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        """One level or class of one feature, in int32, from its `outputs` [B, output_size]."""
         group = self.group_of(feature)
         if not group.is_number:
-            return noise.categorical(self.log_shares(feature, said), 1, seed)[:, 0]
-        logits, loc, scale = _mixture(self._with_offset(group, said))
+            return noise.categorical(self.log_shares(feature, outputs), 1, seed)[:, 0]
+        logits, loc, scale = _mixture(self._with_offset(group, outputs))
         chosen = noise.categorical(logits, 1, noise.fold(seed, 1))[:, 0]
         loc, scale = (tf.gather(part, chosen, batch_dims=1) for part in (loc, scale))
         ends = self.edges[feature * self.stride + 1 :][: self.levels[feature]]
@@ -194,35 +189,34 @@ class Row(Likelihood):
         return tf.minimum(above, self.levels[feature] - 1)
 
     def sample(self, params: Params, seed: tf.Tensor) -> tf.Tensor:
-        return self._each(params, lambda d, said: self.draw(d, said, noise.fold(seed, d)))
+        return self._each(params, lambda d, outputs: self.draw(d, outputs, noise.fold(seed, d)))
 
     def mean(self, params: Params) -> tf.Tensor:
         """A number's median level, and the likeliest class."""
 
-        def middle(feature: int, said: tf.Tensor) -> tf.Tensor:
-            shares = tf.exp(self.log_shares(feature, said))
+        def middle(feature: int, outputs: tf.Tensor) -> tf.Tensor:
+            shares = tf.exp(self.log_shares(feature, outputs))
             is_number = feature < len(self.levels)
             return tf.argmax(tf.cumsum(shares, -1) >= 0.5 if is_number else shares, -1)
 
         return self._each(params, middle)
 
-    def _each(self, params: Params, function: Any) -> tf.Tensor:
+    def _each(self, params: Params, function: Callable[[int, tf.Tensor], tf.Tensor]) -> tf.Tensor:
         flat = tf.reshape(params["cells"], [-1, self.heads()["cells"]])
         each = [function(d, flat[:, self.group_of(d).outputs]) for d in range(self.size)]
         leading = tf.unstack(tf.shape(params["cells"]))[:-1]
         return tf.reshape(tf.cast(tf.stack(each, -1), tf.float32), [*leading, self.size])
 
-    def _with_offset(self, group: Group, said: tf.Tensor) -> tf.Tensor:
-        offset = tf.reshape(self.offset[group.outputs], [group.count, group.said])
-        return said + offset
+    def _with_offset(self, group: Group, outputs: tf.Tensor) -> tf.Tensor:
+        return outputs + tf.reshape(self.offset[group.outputs], [group.count, group.output_size])
 
     def get_config(self) -> dict[str, Any]:
         sizes = {"levels": list(self.levels), "classes": list(self.classes), "ramps": self.ramps}
         return {**super().get_config(), **sizes}
 
 
-def _mixture(said: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+def _mixture(outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """The components' log-weights, means and scales. The means also share a shift."""
-    logits, loc, scale = tf.split(said, 3, -1)
+    logits, loc, scale = tf.split(outputs, 3, -1)
     loc += tf.reduce_mean(loc, -1, keepdims=True)
     return tf.nn.log_softmax(logits), loc, softplus(scale) + MIN_SCALE

@@ -12,7 +12,7 @@ from kvae.base.files import PathLike
 from kvae.columns import Category, Column, Gap, Schema, Span
 from kvae.tables.network.likelihood import Row
 from kvae.tables.network.vae import TableVAE, Trunk
-from kvae.tables.rules.kinds import Comparison, Lookup, Rule
+from kvae.tables.rules.kinds import Lookup, Rule
 from kvae.training.rounds import Rounds
 
 LEAST_ROWS, KEPT_ROWS = 10, 5000
@@ -52,10 +52,7 @@ def drawing_order(schema: Schema, rules: Sequence[Rule]) -> list[int]:
 
     A flag is far easier to predict from many numbers than each of them is from the flag.
     """
-    last = [
-        r.names[0] for r in rules if isinstance(r, Comparison) and r.operator == "==" and r.text
-    ]
-    last += [r.target for r in rules if isinstance(r, Lookup) and r.kind == "value"]
+    last = [rule.target for rule in rules if rule.text and rule.kind in ("formula", "value")]
     spans = {column.name[1]: column.name for column in schema.derived if isinstance(column, Span)}
     index = {name: place for place, name in enumerate(schema.by_name)}
     order: dict[Any, None] = {}
@@ -69,16 +66,12 @@ def drawing_order(schema: Schema, rules: Sequence[Rule]) -> list[int]:
     explaining = [r.source for r in rules if isinstance(r, Lookup)]
 
     def stage(column: Column) -> int:
+        if column.name in last:
+            return 3
+        if column.name in explaining:
+            return 0
         is_flag = isinstance(column, Category) and len(column.labels) <= 2
-        return (
-            3
-            if column.name in last
-            else 0
-            if column.name in explaining
-            else 2
-            if is_flag
-            else int(column.kind != "category")
-        )
+        return 2 if is_flag else int(column.kind != "category")
 
     for column in sorted(schema.columns, key=stage):
         add(column.name)
@@ -89,13 +82,9 @@ def make_vae(schema: Schema, rules: Sequence[Rule], x: np.ndarray, seed: int) ->
     rows, columns = len(x), len(schema.columns)
     levels = [len(column.levels.values) for column in schema.numbers]
     classes = [len(column.labels) for column in schema.categories]
-    ramps = (
-        0
-        if rows < FEW_ROWS or len(levels) > 200
-        else 20
-        if len(levels) <= 20 and rows > 3000
-        else 8
-    )
+    ramps = 20 if len(levels) <= 20 and rows > 3000 else 8
+    if rows < FEW_ROWS or len(levels) > 200:
+        ramps = 0
     dropout = float(np.interp(np.log10(rows), [2.5, 3.6, 4.3], [0.3, 0.05, 0]))
     vae = TableVAE(
         int(np.clip(columns, 2, 24)),
@@ -116,15 +105,11 @@ def train(vae: TableVAE, x: np.ndarray, held: np.ndarray, run: FitOptions) -> No
     """Trains until the held-out rows stop gaining, and keeps the best average of recent weights."""
     steps = run.most_steps or int(np.interp(len(x), [800, 2000, 4500], [800, 2000, 6000]))
     # The fewer the rows, the sooner they would be learned by heart.
-    peak, decay = (
-        np.interp(np.log10(len(x)), [2.3, 3.6], ends) for ends in ([4e-3, 1e-2], [1, 0.2])
-    )
+    peak = float(np.interp(np.log10(len(x)), [2.3, 3.6], [4e-3, 1e-2]))
+    decay = float(np.interp(np.log10(len(x)), [2.3, 3.6], [1, 0.2]))
+    rate = keras.optimizers.schedules.CosineDecay(peak, steps, alpha=0.02)
     optimizer = keras.optimizers.Adam(
-        keras.optimizers.schedules.CosineDecay(float(peak), steps, alpha=0.02),
-        beta_2=0.99,
-        weight_decay=float(decay),
-        global_clipnorm=10.0,
-        use_ema=True,
+        rate, beta_2=0.99, weight_decay=decay, global_clipnorm=10.0, use_ema=True
     )
     compiles = steps * (vae.row.size + 10) > WORTH_COMPILING
     vae.compile(optimizer, jit_compile=compiles, run_eagerly=steps < WORTH_TRACING)

@@ -5,7 +5,6 @@ from the encoder's body, gives each other cell's distribution. So one pass predi
 cells, and a row is drawn a cell at a time in any order.
 """
 
-from collections.abc import Sequence
 from typing import Any, cast
 
 import keras
@@ -37,14 +36,11 @@ class Trunk(keras.Model):
 
     def build(self, input_shape: Any) -> None:
         width, depth = self.width, self.depth
-        self.embedding = self.add_weight(
-            (input_shape[-1], width), "glorot_uniform", name="embedding"
-        )
+        shape, square = (input_shape[-1], width), (width, width)
+        self.embedding = self.add_weight(shape, "glorot_uniform", name="embedding")
         initializer = keras.initializers.RandomNormal(0, width**-0.5)
-        self.inner = [
-            self.add_weight((width, width), initializer, name="inner") for _ in range(depth)
-        ]
-        self.outer = [self.add_weight((width, width), "zeros", name="outer") for _ in range(depth)]
+        self.inner = [self.add_weight(square, initializer, name="inner") for _ in range(depth)]
+        self.outer = [self.add_weight(square, "zeros", name="outer") for _ in range(depth)]
         self.biases = self.add_weight((depth, width), "zeros", name="biases")
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
@@ -55,9 +51,9 @@ class Trunk(keras.Model):
             size = tf.math.rsqrt(tf.reduce_mean(tf.square(hidden), -1, keepdims=True) + 0.1)
             change = size * (hidden @ inner.value) + bias
             change *= tf.sigmoid(change)
-            hidden += (
-                self.drop(change, training=True) if training and self.dropout else change
-            ) @ outer.value
+            if training and self.dropout:
+                change = self.drop(change, training=True)
+            hidden += change @ outer.value
         return hidden
 
     def get_config(self) -> dict[str, Any]:
@@ -74,9 +70,7 @@ class TableVAE(VAE):
         gaps: The features that say whether a cell is empty.
     """
 
-    def __init__(
-        self, *args: Any, order: Sequence[int], gaps: Sequence[int], **kwargs: Any
-    ) -> None:
+    def __init__(self, *args: Any, order: list[int], gaps: list[int], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.order, self.gaps = np.array(order, int), np.array(gaps, int)
 
@@ -106,26 +100,19 @@ class TableVAE(VAE):
         z = tf.concat([q.loc[None], noise.draw(q, 1, noise.fold(seed, 3))[0]], 0)
         at_mean, at_draw = tf.unstack(self.decoder.params(z, None, training)["cells"], 2)
         # A shown cell is scored from z alone, since the direct term has seen it.
-        sizes = np.concatenate([[group.said] * group.count for group in self.row.groups])
+        sizes = np.concatenate([[group.output_size] * group.count for group in self.row.groups])
         wide = tf.gather(shown, np.repeat(np.arange(self.row.size), sizes), axis=1)
-        said = tf.where(wide, at_draw, at_mean + hidden @ self.direct.value)
-        each = self.row.log_prob({"cells": said}, x)
-        reconstruction = tf.reduce_sum(
-            tf.where(shown & ~np.isin(np.arange(self.row.size), self.gaps), each, 0.0), -1
-        )
+        outputs = tf.where(wide, at_draw, at_mean + hidden @ self.direct.value)
+        each = self.row.log_prob({"cells": outputs}, x)
+        is_gap = np.isin(np.arange(self.row.size), self.gaps)
+        reconstruction = tf.reduce_sum(tf.where(shown & ~is_gap, each, 0.0), -1)
         kl = tfd.kl_divergence(q, self.prior_distribution())
         weights *= self._importance()
         cost, elbo = -tf.reduce_sum(weights * each, -1), reconstruction - kl
-        loss = cost * self._emphasis(inputs) - ELBO_WEIGHT / self.row.size**0.5 * (
-            reconstruction - BETA * kl
-        )
-        return {
-            "loss": loss,
-            "cost": cost,
-            "elbo": elbo,
-            "reconstruction": reconstruction,
-            "kl": kl,
-        }
+        elbo_weight = ELBO_WEIGHT / self.row.size**0.5
+        loss = cost * self._emphasis(inputs) - elbo_weight * (reconstruction - BETA * kl)
+        parts = {"cost": cost, "elbo": elbo, "reconstruction": reconstruction, "kl": kl}
+        return {"loss": loss, **parts}
 
     def _importance(self) -> np.ndarray:
         weights = np.repeat([1, CATEGORY_WEIGHT], [len(self.row.levels), len(self.row.classes)])
@@ -143,9 +130,8 @@ class TableVAE(VAE):
         kind, rate, with_gaps = (draws[:, i : i + 1] for i in range(3))
         in_order, cut = kind < IN_ORDER, tf.floor(rate * size)
         few = tf.equal(rank, cut) | (draws[:, 3:] < 0.1)
-        hidden = tf.where(
-            in_order, rank >= cut, tf.where(kind > 1 - FEW_HIDDEN, few, draws[:, 3:] < rate)
-        )
+        at_random = tf.where(kind > 1 - FEW_HIDDEN, few, draws[:, 3:] < rate)
+        hidden = tf.where(in_order, rank >= cut, at_random)
         if len(self.gaps):  # only sampling asks whether a cell is empty, and must do so first
             present &= in_order | (with_gaps < 0.25) | ~np.isin(np.arange(size), self.gaps)
         asked = tf.cast(hidden & present, tf.float32)
@@ -160,22 +146,22 @@ class TableVAE(VAE):
 
     def embeddings(self, group: Group, x: tf.Tensor) -> tf.Tensor:
         """What each of the group's codes [B, count] adds to it, as [count, B, width]."""
-        kernel = tf.reshape(self.trunk.embedding[group.inputs], [group.count, group.seen, -1])
-        return tf.transpose(self.row.seen(group, x), [1, 0, 2]) @ kernel
+        kernel = tf.reshape(self.trunk.embedding[group.inputs], [group.count, group.input_size, -1])
+        return tf.transpose(self.row.group_inputs(group, x), [1, 0, 2]) @ kernel
 
     def predict_cells(self, group: Group, totals: tf.Tensor) -> tf.Tensor:
-        """The head's output [B, count, said], with a total for each feature: [count, B, width]."""
+        """The head's outputs [B, count, output_size], from each one's total [count, B, width]."""
         hidden = self.trunk.blocks(tf.reshape(totals, [-1, self.trunk.width]))
         loc, (head,) = self.encoder.heads[0], self.decoder.heads
         body = cast(Trunk, self.decoder.body).call(hidden @ loc.kernel.value + loc.bias)
 
         def through(values: tf.Tensor, kernel: Any) -> tf.Tensor:
-            own = tf.reshape(kernel[:, group.outputs], [-1, group.count, group.said])
+            weights = tf.reshape(kernel[:, group.outputs], [-1, group.count, group.output_size])
             values = tf.reshape(values, [group.count, tf.shape(totals)[1], kernel.shape[0]])
-            return values @ tf.transpose(own, [1, 0, 2])
+            return values @ tf.transpose(weights, [1, 0, 2])
 
-        said = tf.transpose(through(hidden, self.direct) + through(body, head.kernel), [1, 0, 2])
-        return said + tf.reshape(head.bias[group.outputs], [group.count, group.said])
+        outputs = tf.transpose(through(hidden, self.direct) + through(body, head.kernel), [1, 0, 2])
+        return outputs + tf.reshape(head.bias[group.outputs], [group.count, group.output_size])
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "order": self.order.tolist(), "gaps": self.gaps.tolist()}

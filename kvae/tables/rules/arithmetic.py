@@ -15,9 +15,10 @@ MOST_TERMS = 12
 SCREENED_ROWS, FITTED_ROWS = 256, 2000
 LEAST_OVERLAP = 0.05  # the share of unrelated rows that would break an order
 Reader = Callable[[str], Comparison]
+Rules = Iterator[Comparison]
 
 
-def orders(names: list[Any], cells: Cells, columns: Columns, read: Reader) -> Iterator[Comparison]:
+def orders(names: list[Any], cells: Cells, columns: Columns, read: Reader) -> Rules:
     """Orders among `names` that do not follow from two others, at most two for each column."""
     if len(names) < 2:
         return
@@ -38,9 +39,7 @@ def orders(names: list[Any], cells: Cells, columns: Columns, read: Reader) -> It
             yield rule
 
 
-def formulas(
-    names: list[Any], cells: Cells, columns: Columns, read: Reader
-) -> Iterator[Comparison]:
+def formulas(names: list[Any], cells: Cells, columns: Columns, read: Reader) -> Rules:
     """Regresses each column on those before it: as they are for sums, and in logs for products.
 
     One dirty row spoils a regression. So it is tried on a few small blocks of rows, and only
@@ -60,9 +59,8 @@ def formulas(
             for place, others in proposals:
                 chosen = [free[i] for i in (*others, place)]
                 texts = _spellings([names[i] for i in chosen], x[:, chosen], is_product)
-                if rule := next(
-                    (r for r in map(read, texts) if _is_exact(r, cells, columns)), None
-                ):
+                exact = (rule for rule in map(read, texts) if _is_exact(rule, cells, columns))
+                if rule := next(exact, None):
                     yield rule
                     del free[done := place]  # it follows from the others, and would blur them
                     break
@@ -114,29 +112,24 @@ def _spellings(names: list[Any], x: np.ndarray, is_product: bool) -> Iterator[st
         return
     used = np.append(fitted[0] != 0, True)
     exact, rows = np.append(fitted[0], -1)[used], fitted[1][:, used]  # exact @ row is constant
-    shown, said = [quoted(name) for name in itertools.compress(names, used)], set()
+    shown, tried = [quoted(name) for name in itertools.compress(names, used)], set()
     for digits in (1, 2, 3, 4, 6, 9):
         weights = exact.round() if is_product else np.array([_rounded(w, digits) for w in exact])
-        if (
-            not weights.all()
-            or abs(weights / exact - 1).max() > 0.05
-            or (is_product and abs(weights).max() > 3)
-        ):
+        too_steep = is_product and abs(weights).max() > 3
+        if not weights.all() or abs(weights / exact - 1).max() > 0.05 or too_steep:
             continue
         # The result is the one column whose sign differs from all others', as a total's does.
         alone = [i for i, w in enumerate(weights) if abs(w) == 1 and (weights * w > 0).sum() == 1]
         result = alone[-1] if alone and shown[alone[-1]][0] != "(" else len(weights) - 1
         weights = weights / -weights[result]
         rest = -float(np.median(rows @ weights))
-        terms = sorted(
-            (pair for i, pair in enumerate(zip(weights, shown, strict=True)) if i != result),
-            key=lambda term: (term[0] < 0, term[1][0] == "("),
-        )
+        terms = [pair for i, pair in enumerate(zip(weights, shown, strict=True)) if i != result]
+        terms.sort(key=lambda term: (term[0] < 0, term[1][0] == "("))
         neutral, rest = (1.0, np.exp(rest)) if is_product else (0.0, rest)
         for constant in (neutral, _rounded(rest, digits)):
             text = (_product if is_product else _sum)(terms, constant)
-            if text not in said:
-                said.add(text)
+            if text not in tried:
+                tried.add(text)
                 yield f"{shown[result]} == {text}"
 
 
@@ -157,6 +150,5 @@ def _product(terms: list[tuple[float, str]], constant: float) -> str:
 
 def _is_exact(rule: Comparison, cells: Cells, columns: Columns) -> bool:
     """On a few rows first, since most proposals fail."""
-    if not convincing(rule, {name: cells[name][:FITTED_ROWS] for name in rule.names}, columns, 10):
-        return False
-    return convincing(rule, cells, columns)
+    head = {name: cells[name][:FITTED_ROWS] for name in rule.names}
+    return convincing(rule, head, columns, 10) and convincing(rule, cells, columns)

@@ -14,11 +14,11 @@ def convincing(rule: Rule, cells: Cells, columns: Columns, least: int = LEAST_EV
     if isinstance(rule, Lookup):  # a class's first row only sets its value
         x = classes(cells[rule.source], columns[rule.source]).numpy()
         judged[np.unique(x, return_index=True)[1]] = False
-    own = {name: cells[name][judged] for name in rule.names}
-    broken, count = np.count_nonzero(rule.broken(own, columns)), judged.sum()
+    rows = {name: cells[name][judged] for name in rule.names}
+    broken, count = np.count_nonzero(rule.broken(rows, columns)), judged.sum()
     if broken > DIRTY * count or count < least:
         return False
     first = rule.names[0]
-    shuffled = np.random.default_rng(0).permutation(own[first])
-    by_chance = np.count_nonzero(rule.broken(own | {first: shuffled}, columns))
+    shuffled = np.random.default_rng(0).permutation(rows[first])
+    by_chance = np.count_nonzero(rule.broken(rows | {first: shuffled}, columns))
     return bool(by_chance >= least and broken <= 2 * DIRTY * by_chance)

@@ -45,8 +45,8 @@ def combine(operator: str, a: Interval, b: Interval) -> Interval:
         return Interval(a.low - b.high, a.high - b.low)
     corners = tf.stack([x * y if operator == "*" else x / y for x in a for y in b])
     ends = tf.reduce_min(corners, 0), tf.reduce_max(corners, 0)
-    found = Interval(*(tf.clip_by_value(end, -BIG, BIG) for end in ends))
-    return found if operator == "*" else found.where((b.low > 0) | (b.high < 0), between(-BIG, BIG))
+    hull = Interval(*(tf.clip_by_value(end, -BIG, BIG) for end in ends))
+    return hull if operator == "*" else hull.where((b.low > 0) | (b.high < 0), between(-BIG, BIG))
 
 
 def evaluate(tree: Tree, column: Callable[[Any], Interval]) -> Interval:
@@ -94,8 +94,8 @@ def parse(text: str, resolve: Callable[[str], Any]) -> list[tuple[Tree, str, Tre
         raise ValueError(f"it is longer than {LONGEST} characters")
     names: dict[str, str] = {}
 
-    def set_aside(found: re.Match[str]) -> str:
-        names[key := f"_{len(names)}"] = found[0] if found[1] is None else found[1]
+    def set_aside(match: re.Match[str]) -> str:
+        names[key := f"_{len(names)}"] = match[0] if match[1] is None else match[1]
         return key
 
     def tree(node: ast.expr) -> Tree:

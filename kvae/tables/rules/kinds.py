@@ -1,8 +1,8 @@
 """The two kinds of rule. Each finds the rows that break it, and narrows what open cells can be."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 import tensorflow as tf
@@ -16,6 +16,11 @@ Columns: TypeAlias = Mapping[Any, Column]
 
 DAY = 86_400.0  # in a rule, times count in days
 MARGIN = 0.5  # of its width: how far outside its category's range a number breaks the rule
+
+
+def is_plain(column: Column) -> TypeGuard[Number]:
+    """Whether the column's cells are its numbers, and not codes."""
+    return isinstance(column, Number) and not column.exact
 
 
 def unit(column: Column) -> float:
@@ -36,21 +41,21 @@ class Limits:
         bounds: For numbers.
         allowed: For categories, and numbers that fix other columns: [B, classes or levels].
         codes: The known cells' classes or levels, and NaN for the open ones.
-        usual: Whether these keep to what training showed, and not only to what is required.
+        as_trained: Whether these keep to what training showed, and not only to what is required.
     """
 
     columns: Columns
     bounds: dict[Any, Interval]
     allowed: dict[Any, tf.Tensor]
     codes: Mapping[Any, tf.Tensor]
-    usual: bool
+    as_trained: bool
 
     def narrow(self, name: Any, to: Interval) -> None:
         now, column = self.bounds[name], self.columns[name]
         new = now.meet(to)
         if digit := last_digit(column):  # onto the grid or, between two of its points, the nearer
             levels = column.levels  # type: ignore[attr-defined]
-            step, origin = digit * (levels.step if self.usual else 1), levels.values[0]
+            step, origin = digit * (levels.step if self.as_trained else 1), levels.values[0]
             low, high = ((end - origin) / step for end in new)
             first, last = tf.math.ceil(low - 1e-3), tf.floor(high + 1e-3)
             nearest, point = tf.round(low), (high - low < 1e-3) & (high - low > -1e-3)
@@ -72,13 +77,19 @@ class Comparison:
     def names(self) -> list[Any]:
         return list(dict.fromkeys(expressions.columns_in(("-", self.left, self.right))))
 
+    @property
+    def kind(self) -> str:
+        return "formula" if self.operator == "==" else "order"
+
+    @property
+    def target(self) -> Any:
+        """The column that it decides."""
+        return self.names[0]
+
     def broken(self, cells: Cells, columns: Columns) -> tf.Tensor:
         def column(name: Any) -> Interval:
-            x, digit, slack = (
-                tf.convert_to_tensor(cells[name], tf.float64),
-                last_digit(columns[name]),
-                0.0,
-            )
+            x = tf.convert_to_tensor(cells[name], tf.float64)
+            digit, slack = last_digit(columns[name]), 0.0
             if self.operator == "==":  # a whole number is taken as a count, unless it is the result
                 rounded = digit < 1 or self.left == ("column", name)
                 slack = 0.5001 * digit * rounded + abs(x) * (1e-15 if digit else 1e-6)
@@ -104,8 +115,8 @@ class Comparison:
         gap = min(last_digit(c) / unit(c) / 100 or 1e-9 for c in columns)
         ends = {"==": (0, 0), "<": (-BIG, -gap), "<=": (-BIG, 0), ">": (gap, BIG), ">=": (0, BIG)}
         whole, wanted = ("-", self.left, self.right), between(*ends[self.operator])
-        for name, found in list(expressions.solve(whole, wanted, column)):
-            limits.narrow(name, Interval(*(end * unit(limits.columns[name]) for end in found)))
+        for name, interval in list(expressions.solve(whole, wanted, column)):
+            limits.narrow(name, Interval(*(end * unit(limits.columns[name]) for end in interval)))
 
 
 @dataclasses.dataclass
@@ -114,7 +125,8 @@ class Lookup:
 
     Attributes:
         kind: "value", "range", or "gaps" if the target says whether a cell is empty.
-        low, high: For each of those. A category's are its code. Those that are free have `BIG`.
+        low, high: The target's bounds for each class or level of `source`. A category's bounds are
+            its code, and `BIG` stands for none.
     """
 
     text: str
@@ -143,28 +155,28 @@ class Lookup:
         count, code = len(self.low), limits.codes[self.source]
         known = (code >= 0) & (code < count)
         index = tf.cast(tf.where(known, tf.round(code), float(count)), tf.int32)
-        exact = self.low == self.high
-        own = Interval(
-            *tf.unstack(
-                tf.gather(self._ends(0 if limits.usual or exact else MARGIN), index, axis=1)
-            )
-        )
+        margin = 0 if limits.as_trained or self.low == self.high else MARGIN
+        bounds = Interval(*tf.unstack(tf.gather(self._ends(margin), index, axis=1)))
         if isinstance(limits.columns[self.target], Category):
             allowed = limits.allowed[self.target]
             codes = np.arange(allowed.shape[1], dtype="float64")
-            limits.allowed[self.target] &= (own.low[:, None] < codes + 0.5) & (
-                own.high[:, None] > codes - 0.5
-            )
+            inside = (bounds.low[:, None] < codes + 0.5) & (bounds.high[:, None] > codes - 0.5)
+            limits.allowed[self.target] &= inside
             fixed = np.equal(self.low, self.high)
             possible = tf.gather(allowed, np.where(fixed, self.low, 0).astype(int), axis=1) | ~fixed
         else:
             (low, high), now = self._ends(MARGIN)[:, :-1], limits.bounds[self.target]
             possible = (now.low[:, None] <= high) & (now.high[:, None] >= low)
-            limits.narrow(self.target, own)
+            limits.narrow(self.target, bounds)
         limits.allowed[self.source] &= possible
 
 
 Rule: TypeAlias = Comparison | Lookup
+
+
+def gap_rules(rules: Iterable[Rule]) -> list[Lookup]:
+    """Those by which one column explains the gaps in another."""
+    return [rule for rule in rules if isinstance(rule, Lookup) and rule.kind == "gaps"]
 
 
 def class_count(column: Column) -> int:
@@ -174,23 +186,14 @@ def class_count(column: Column) -> int:
 def classes(cells: np.ndarray, column: Column) -> tf.Tensor:
     """Each cell's class or level, and one past the last for a gap or an unseen value."""
     count = class_count(column)
-    values = (
-        column.levels.values if isinstance(column, Number) and not column.exact else range(count)
-    )
-    known = np.array(values, "float64")
+    known = np.array(column.levels.values if is_plain(column) else range(count), "float64")
     index = tf.minimum(tf.searchsorted(known, cells), count - 1)
     return tf.where(tf.equal(tf.gather(known, index), cells), index, count)
-
-
-def to_json(rule: Rule) -> dict[str, Any]:
-    return dataclasses.asdict(rule)
 
 
 def from_json(saved: dict[str, Any]) -> Rule:
     def tuples(value: Any) -> Any:
         return tuple(map(tuples, value)) if isinstance(value, list) else value
 
-    fields = {
-        key: value if key in ("low", "high") else tuples(value) for key, value in saved.items()
-    }
+    fields = saved | {key: tuples(saved[key]) for key in saved if key not in ("low", "high")}
     return Lookup(**fields) if "source" in fields else Comparison(**fields)

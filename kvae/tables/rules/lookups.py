@@ -42,32 +42,26 @@ def learn(
     ends = ends.reindex(range(count))
     shown = target[1] if kind == "gaps" else target
     text = f"{quoted(source)} {WORDS[kind]} {quoted(shown)}"
-    return Lookup(
-        text, kind, source, target, ends.low.fillna(-BIG).tolist(), ends.high.fillna(BIG).tolist()
-    )
+    low, high = ends.low.fillna(-BIG).tolist(), ends.high.fillna(BIG).tolist()
+    return Lookup(text, kind, source, target, low, high)
 
 
 def _ranges(rows: pd.DataFrame) -> pd.DataFrame:
     """The range of each class that is narrow, or lies apart from all others."""
-    found, ordered = {}, np.sort(rows.y)
+    ranges, ordered = {}, np.sort(rows.y)
     extent = np.ptp(np.quantile(ordered, [DIRTY, 1 - DIRTY])) if len(rows) else 0
-    for code, own in rows.groupby("x").y:
-        low, high = np.quantile(own, [0.05, 0.95], method="nearest")
-        kept = own[own.between(2 * low - high, 2 * high - low)]
+    for code, values in rows.groupby("x").y:
+        low, high = np.quantile(values, [0.05, 0.95], method="nearest")
+        kept = values[values.between(2 * low - high, 2 * high - low)]
         low, high = kept.min(), kept.max()
         margin = MARGIN * (high - low)
-        near = np.searchsorted(ordered, high + margin, "right") - np.searchsorted(
-            ordered, low - margin
-        )
+        near = ordered.searchsorted(high + margin, "right") - ordered.searchsorted(low - margin)
         apart = near - len(kept) <= DIRTY * len(kept)
         narrow = high - low < extent / 10 and near < len(rows) / 2
-        if (
-            len(kept) >= max(LEAST_CLASS, (1 - 5 * DIRTY) * len(own))
-            and high > low
-            and (apart or narrow)
-        ):
-            found[code] = low, high
-    return pd.DataFrame(found, ["low", "high"]).T
+        enough = len(kept) >= max(LEAST_CLASS, (1 - 5 * DIRTY) * len(values))
+        if enough and high > low and (apart or narrow):
+            ranges[code] = low, high
+    return pd.DataFrame(ranges, ["low", "high"]).T
 
 
 def find(cells: Cells, columns: Columns) -> Iterator[Lookup]:
@@ -90,14 +84,12 @@ def find(cells: Cells, columns: Columns) -> Iterator[Lookup]:
         same = random.choice(same, PAIRS)
         differing = _differing(y, order[same], order[same + 1])
         means, spreads = _moments(x[head], y[head], count)
+        is_fixed = ~is_gap & (differing < np.minimum(by_chance / 4, 0.05))
+        can_confine = is_number * isinstance(columns[source], Category)
         promise = {
-            "value": np.where(
-                ~is_gap & (differing < np.minimum(by_chance / 4, 0.05)), by_chance, 0
-            ),
+            "value": np.where(is_fixed, by_chance, 0),
             "gaps": 1.0 * is_gap * (means >= 1 - DIRTY).any(0),
-            "range": is_number
-            * isinstance(columns[source], Category)
-            * _separation(means, spreads),
+            "range": can_confine * _separation(means, spreads),
         }
         for kind, scores in promise.items():
             for index in np.argsort(-scores, kind="stable")[: min(CANDIDATES, (scores > 0).sum())]:
@@ -105,9 +97,8 @@ def find(cells: Cells, columns: Columns) -> Iterator[Lookup]:
                 pair = frozenset([source, target[1] if kind == "gaps" else target])
                 if len(pair) == 2 and pair not in taken:
                     rule = learn(kind, source, target, cells, columns)
-                    if convincing(
-                        rule, cells, columns, LEAST_EVIDENCE if kind != "range" else LEAST_CLASS
-                    ):
+                    least = LEAST_CLASS if kind == "range" else LEAST_EVIDENCE
+                    if convincing(rule, cells, columns, least):
                         taken.add(pair)
                         yield rule
 

@@ -7,7 +7,7 @@ from kvae.base.text import composed
 from kvae.columns import Number
 from kvae.tables.rules import expressions, lookups
 from kvae.tables.rules.expressions import Tree
-from kvae.tables.rules.kinds import Cells, Columns, Comparison, Rule
+from kvae.tables.rules.kinds import Cells, Columns, Comparison, Rule, is_plain
 
 _LOOKUP = re.compile(rf"(`[^`]*`|\S+) +({'|'.join(lookups.WORDS.values())}) +(`[^`]*`|\S+)")
 FORMS = "'total == net + tax', 'end > start', 'city fixes country' or 'city confines latitude'"
@@ -18,19 +18,17 @@ def read(text: str, cells: Cells, columns: Columns) -> list[Rule]:
     if not isinstance(text, str):
         raise TypeError(f"A rule is text, such as {FORMS}. Received: {text!r}")
     try:
-        if found := _LOOKUP.fullmatch(text.strip()):
-            return [_lookup(found[1], found[2], found[3], cells, columns)]
+        if match := _LOOKUP.fullmatch(text.strip()):
+            return [_lookup(match[1], match[2], match[3], cells, columns)]
         return list(comparisons(text, columns))
     except ValueError as error:
-        raise ValueError(
-            f"The rule {text!r:.200} is not valid: {error}. Rules look like {FORMS}."
-        ) from None
+        problem = f"The rule {text!r:.200} is not valid: {error}."
+        raise ValueError(f"{problem} Rules look like {FORMS}.") from None
 
 
 def comparisons(text: str, columns: Columns) -> list[Comparison]:
     def number(word: str) -> Any:
-        column = columns[name := _name(word, columns)]
-        if not isinstance(column, Number) or column.exact:
+        if not is_plain(columns[name := _name(word, columns)]):
             raise ValueError(f"{word!r} holds neither dates nor numbers that a float can hold")
         return name
 
@@ -56,12 +54,8 @@ def _lookup(source: str, verb: str, target: str, cells: Cells, columns: Columns)
         raise ValueError(f"{first!r} has too many values to look up. Give it the type 'category'")
     if kind == "gaps" and (last := ("gap", last)) not in columns:
         raise ValueError(f"{last[1]!r} has no gaps")
-    is_number = isinstance(columns[last], Number)
-    if (
-        first == last
-        or getattr(columns[last], "exact", False)
-        or (kind == "range" and not is_number)
-    ):
+    is_category = not isinstance(columns[last], Number)
+    if first == last or not (is_plain(columns[last]) or (is_category and kind != "range")):
         raise ValueError(f"{last!r} cannot be its target")
     return lookups.learn(kind, first, last, cells, columns, stated=True)
 
