@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 PORT ?= 8000
 PYTHONS ?= 3.11 3.13
-PYTEST := -m pytest -n 2 --dist loadfile
+PYTEST := -m pytest -n 2 --dist loadfile --no-loadscope-reorder --durations 15
 QUICK := tests/core/test_mathematics.py tests/likelihoods tests/test_model.py tests/test_interface.py \
 	tests/formats tests/data/test_errors.py
 

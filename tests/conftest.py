@@ -1,8 +1,12 @@
+import gc
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # its rounding depends on the processor
-os.environ.setdefault("OMP_NUM_THREADS", "1")  # scikit-learn crawls when its threads must share
+# Each worker has one core, on which a pool's threads would spin while they wait for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 import hypothesis
 import numpy as np
@@ -14,6 +18,19 @@ hypothesis.settings.register_profile(
     "kvae", derandomize=True, max_examples=25, deadline=None, database=None
 )
 hypothesis.settings.load_profile("kvae")
+
+
+def pytest_collection_modifyitems(items):
+    """The files with slow tests go first, so that the workers finish together."""
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _short_collections():
+    """TensorFlow keeps millions of objects, which each full garbage collection would visit."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,8 @@
 """The example and the README's code run as written."""
 
 import re
+import runpy
+import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -22,9 +24,22 @@ def checkout(tmp_path):
     return tmp_path
 
 
-def test_the_mnist_example(checkout):
+@pytest.fixture
+def run_script(checkout, monkeypatch, capsys):
+    """Runs a script in `checkout`, and in this process, which has TensorFlow loaded already."""
+
+    def run(path, *args):
+        monkeypatch.chdir(checkout)
+        monkeypatch.setattr(sys, "argv", [*map(str, (path, *args))])
+        runpy.run_path(str(path), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_the_mnist_example(checkout, run_script):
     options = ["--epochs", 1, "--data", "examples/data/mnist.npz", "--out", "out"]
-    printed = run_python(ROOT / "examples/train_mnist.py", *options, cwd=checkout)
+    printed = run_script(ROOT / "examples/train_mnist.py", *options)
     standard, fitted = map(float, re.findall(r"Test .*?(-?[\d.]+) nats", printed))
     assert standard < fitted
     assert "(16, 28, 28)" in printed
@@ -42,14 +57,14 @@ def test_the_readme(checkout):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", sorted(ROOT.glob("docs/gallery/*.md")), ids=lambda page: page.stem)
-def test_a_page_of_the_gallery_runs_and_makes_its_pictures(page, checkout):
-    assert run_python(ROOT / "examples/gallery.py", page.stem, "--quick", cwd=checkout)
+def test_a_page_of_the_gallery_runs_and_makes_its_pictures(page, checkout, run_script):
+    assert run_script(ROOT / "examples/gallery.py", page.stem, "--quick")
     pictures = set(re.findall(r"]\((.*?\.png)\)", page.read_text())) - {"browser.png"}
     assert {path.name for path in checkout.glob("*.png")} == pictures
 
 
 @pytest.mark.slow
-def test_a_part_written_as_the_docs_say(tmp_path):
+def test_a_part_written_as_the_docs_say(checkout, run_script):
     code = re.findall(r"```python\n(.*?)```", (ROOT / "docs/parts.md").read_text(), re.DOTALL)[-1]
     code += """
 x = model.sample(3)
@@ -60,11 +75,12 @@ for again in (kvae.load("m.keras"), tf.saved_model.load("exported")):
     np.testing.assert_allclose(again.log_prob(x), model.log_prob(x), atol=0.2)
 print("agreed")
 """
-    assert "agreed" in run_python("-c", code, cwd=tmp_path)
+    (checkout / "part.py").write_text(code)
+    assert "agreed" in run_script("part.py")
 
 
 @pytest.mark.slow
-def test_the_penguins_example(tmp_path):
-    printed = run_python(ROOT / "examples/penguins.py", cwd=tmp_path)
+def test_the_penguins_example(run_script):
+    printed = run_script(ROOT / "examples/penguins.py")
     assert re.search(r"True +bill_length_mm", printed)
     assert re.search(r"True +species", printed)

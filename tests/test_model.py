@@ -149,7 +149,7 @@ def test_single_steps_equal_a_fit_under_an_average_of_weights(data):
     stepped, whole = (
         small_vae(eager=True, optimizer=keras.optimizers.Adam(0.1, use_ema=True)) for _ in "ab"
     )
-    losses = [stepped.train_on_batch(data)[0] for _ in range(3)]
+    losses = [stepped.train_on_batch(data, class_weight=None)[0] for _ in range(3)]
     history = whole.fit(data, batch_size=70, epochs=3, shuffle=False, verbose=0).history
     assert_allclose(losses, history["loss"], rtol=1e-6)
 
@@ -197,3 +197,24 @@ def test_adapting_twice_changes_nothing(data):
     for model in (once, twice, twice):
         model.adapt(data)
     assert_same_weights(once, twice)
+
+
+def test_the_models_own_elbo_is_the_objectives(fitted, data):
+    seed, batch = kvae.noise.make_seed(3), fitted.encoder.batch(data)
+    joint = fitted._inference.infer(batch)
+    expected = fitted.objective(joint.q, joint.prior, joint.log_likelihood, seed)
+    terms = fitted._terms(data, None, seed, None)
+    for name, value in expected.items():
+        assert_array_equal(terms[name], value)
+
+
+def test_a_subclass_of_the_elbo_keeps_its_own_loss(data):
+    class Doubled(kvae.objectives.ELBO):
+        def __call__(self, *args):
+            terms = super().__call__(*args)
+            return terms | {"loss": 2 * terms["loss"]}
+
+    model = small_vae(eager=True, objective=Doubled())
+    model.adapt(data)
+    loss, elbo, *_ = model.evaluate(data, verbose=0)
+    assert_allclose(loss, -2 * elbo, rtol=1e-5)

@@ -1,5 +1,7 @@
 """Every use of a private part of Keras or TensorFlow. `tests/base/test_private.py` watches each."""
 
+from collections.abc import Callable
+
 import keras
 import tensorflow as tf
 
@@ -45,6 +47,11 @@ def supports_jit(layer: keras.Layer) -> bool:
 def slot_index(optimizer: keras.Optimizer, variable: keras.Variable | tf.Variable) -> int:
     """Where `variable`, or a replica's copy of it, stands among those that `optimizer` knows."""
     return int(optimizer._get_variable_index(variable))
+
+
+def replace_update(optimizer: keras.Optimizer, update: Callable[..., None]) -> None:
+    """`update(gradients, weights, learning_rate)` comes after clipping and weight decay."""
+    optimizer._backend_update_step = update
 
 
 def moments(adam: keras.Optimizer, weight: tf.Variable) -> list[keras.Variable]:

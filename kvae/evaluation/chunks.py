@@ -37,8 +37,8 @@ class Compiled:
                 self._traces[key] = _trace(self._function, specs, False)
             if (key, small) not in self._runs:
                 trace = run = self._traces[key]
-                if self._jit is None and xla.pays_off(trace, small):
-                    run = xla.Fallback(_trace(trace, specs, True), lambda: trace)
+                if self._jit is None and not small and xla.pays_off(trace):
+                    run = xla.Fallback(_trace(trace, specs, True), trace)
                 self._runs[key, small] = run
         return self._runs[key, small](*args)
 

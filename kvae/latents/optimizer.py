@@ -49,7 +49,8 @@ class AveragingAdam(keras.Optimizer):
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
         *moments, _ = self._slots[private.slot_index(self, variable)]
         # `_pace` holds both of Adam's corrections.
-        adam.update(variable, moments, gradient, 0.0, 0.0, rate * self._pace, BETA_1, BETA_2, 1e-7)
+        scalars = [0.0, 0.0, rate * self._pace, BETA_1, BETA_2, 1e-7]
+        adam.update(variable, moments, gradient, scalars)
 
     def finalize_variable_values(self, variables: Sequence[keras.Variable]) -> None:
         for variable, mean in self._means(variables):

@@ -4,35 +4,34 @@ Keras spells it out in some twenty operations for each weight. Tracing those is 
 for a first step, and without XLA running them is much of each later one.
 """
 
-import functools
-
 import keras
 import tensorflow as tf
 
 from kvae.base import private
 
+_SCALARS = "beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"
+
 
 def fuse(optimizer: keras.Optimizer) -> None:
     """Changes how a plain Keras Adam computes its update. Its state and its files stay the same."""
     adam = getattr(optimizer, "inner_optimizer", optimizer)
-    if type(adam) is keras.optimizers.Adam and not adam.amsgrad:
-        adam.update_step = functools.partial(_update_step, adam)
+
+    def update_all(gradients: list[tf.Tensor], weights: list[tf.Variable], rate: tf.Tensor) -> None:
+        time, betas = tf.cast(adam.iterations + 1, tf.float32), (adam.beta_1, adam.beta_2)
+        # The first weight's gradient is the last to be ready. Unless the updates wait for it, XLA
+        # copies each weight that the backward pass has still to read.
+        rate = rate + 0 * tf.cast(tf.reshape(gradients[0], [-1])[0], tf.float32)
+        scalars = [*(beta**time for beta in betas), rate, *map(tf.constant, (*betas, adam.epsilon))]
+        for gradient, weight in zip(gradients, weights, strict=True):
+            weight = weight.value if isinstance(weight, keras.Variable) else weight
+            update(weight, private.moments(adam, weight), gradient, scalars)
+
+    if type(adam) is keras.optimizers.Adam and not (adam.amsgrad or tf.distribute.has_strategy()):
+        private.replace_update(adam, update_all)
 
 
-def _update_step(
-    adam: keras.Optimizer, gradient: tf.Tensor, weight: tf.Variable, rate: tf.Tensor
-) -> None:
-    time, betas = tf.cast(adam.iterations + 1, weight.dtype), (adam.beta_1, adam.beta_2)
-    powers = [beta**time for beta in betas]
-    update(weight, private.moments(adam, weight), gradient, *powers, rate, *betas, adam.epsilon)
-
-
-def update(
-    weight: tf.Variable, moments: list[keras.Variable], gradient: tf.Tensor, *scalars: tf.Tensor
-) -> None:
-    """`scalars` are the powers of the two betas, the learning rate, the betas, and epsilon."""
-    names = "beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"
-    named = {name: tf.cast(x, weight.dtype) for name, x in zip(names, scalars, strict=True)}
+def update(weight: tf.Variable, moments: list, gradient: tf.Tensor, scalars: list) -> None:
+    named = {name: tf.cast(x, weight.dtype) for name, x in zip(_SCALARS, scalars, strict=True)}
     m, v = (moment.value.handle for moment in moments)
     gradient = tf.cast(tf.convert_to_tensor(gradient), weight.dtype)
     tf.raw_ops.ResourceApplyAdam(var=weight.handle, m=m, v=v, grad=gradient, **named)

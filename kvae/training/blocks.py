@@ -1,5 +1,6 @@
 """The fast path: batches are stacked into blocks, and one computation runs a block's steps."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ class Block(NamedTuple):
 
     rows: Rows
     steps: int
+    is_odd: bool = False  # a lone batch, such as a short last one
 
 
 def stack(batches: Iterable[Rows], most_steps: int) -> Iterator[Block]:
@@ -40,9 +42,8 @@ def _stack_alike(batches: Iterator[Rows], most_steps: int) -> Iterator[Block]:
         capacity = int(np.clip(BLOCK_BYTES // size, 1, most_steps))
         taken = [first, *itertools.islice(batches, capacity - 1)]
         padding = [first] * (capacity - len(taken)) if taken[1:] else []
-        yield Block(
-            map_arrays(lambda *parts: tf.constant(np.stack(parts)), *taken, *padding), len(taken)
-        )
+        stacked = map_arrays(lambda *parts: tf.constant(np.stack(parts)), *taken, *padding)
+        yield Block(stacked, len(taken), is_odd=len(taken) == 1 < capacity)
 
 
 def _layout(rows: Rows) -> Any:
@@ -52,47 +53,52 @@ def _layout(rows: Rows) -> Any:
 class BlockRunner:
     """Runs `step`, a model's `train_step` or `test_step`, on each batch of a block.
 
-    A `small` job is too short to repay compiling.
+    One trace of the step serves every batch size, with XLA or without.
     """
 
-    def __init__(self, step: Callable[[Any], Logs], mode: xla.Mode, small: bool) -> None:
-        self._step, self._mode, self._small = step, mode, small
+    def __init__(self, step: Callable[[Any], Logs], mode: xla.Mode) -> None:
+        self._step, self._mode = step, mode
+        self._traces: dict[str, xla.Trace] = {}
         self._loops: dict[str, Callable[[Any, tf.Tensor], Logs]] = {}
 
     def blocks(self, batches: Iterator[Rows], most_steps: int) -> Iterator[Block]:
         return ahead(stack(batches, most_steps))
 
-    def __call__(self, block: Block) -> Logs:
+    def __call__(self, block: Block, small: bool) -> Logs:
+        """A `small` job, or an odd batch, would not repay the seconds that compiling takes."""
         data = block.rows.pack()
         if self._mode.eager:
-            return [self._step(_batch(data, index)) for index in range(block.steps)][-1]
-        spec = map_arrays(lambda t: tf.TensorSpec((None, None, *t.shape[2:]), t.dtype), data)
-        if repr(spec) not in self._loops:
-            self._loops[repr(spec)] = self._choose(spec)
-        return self._loops[repr(spec)](data, tf.constant(block.steps))
+            return _in_turn(self._step, data, block.steps)
+        spec = map_arrays(lambda t: tf.TensorSpec((None, *t.shape[2:]), t.dtype), data)
+        if (key := repr(spec)) not in self._traces:
+            self._traces[key] = tf.function(self._step, autograph=False).get_concrete_function(spec)
+        plain = functools.partial(_in_turn, step := self._traces[key])
+        if self._mode.jit is False or (self._mode.jit is None and (small or block.is_odd)):
+            return plain(data, block.steps)
+        if key not in self._loops:
+            self._loops[key] = plain
+            if self._mode.jit:
+                self._loops[key] = _compiled(step, spec)
+            elif xla.pays_off(step):
+                self._loops[key] = xla.Fallback(_compiled(step, spec), plain)
+        return self._loops[key](data, tf.constant(block.steps))
 
-    def _choose(self, spec: Any) -> Callable[[Any, tf.Tensor], Logs]:
-        step = tf.function(self._step, autograph=False).get_concrete_function(
-            map_arrays(lambda s: tf.TensorSpec(s.shape[1:], s.dtype), spec)
-        )
-        if self._mode.jit is None and xla.pays_off(step, self._small):
-            return xla.Fallback(_loop(step, spec, True), lambda: _loop(step, spec, False))
-        return _loop(step, spec, bool(self._mode.jit))
+
+def _in_turn(step: Callable[[Any], Logs], data: Any, steps: int) -> Logs:
+    return [step(_batch(data, index)) for index in range(steps)][-1]
 
 
-def _loop(step: xla.Trace, spec: Any, jit: bool) -> xla.Trace:
+def _compiled(step: xla.Trace, spec: Any) -> xla.Trace:
     def loop(data: Any, steps: tf.Tensor) -> Logs:
-        blank = map_arrays(lambda t: tf.zeros(t.shape, t.dtype), step.structured_outputs)
-        _, logs = tf.while_loop(
-            lambda index, _: index < steps,
-            lambda index, _: (index + 1, step(_batch(data, index))),
-            (0, blank),
-            parallel_iterations=1,
-        )
-        return logs
+        def body(index: tf.Tensor, logs: Logs) -> tuple[tf.Tensor, Logs]:
+            return index + 1, step(_batch(data, index))
 
-    function = tf.function(loop, autograph=False, jit_compile=jit)
-    return function.get_concrete_function(spec, tf.TensorSpec((), tf.int32))
+        blank = map_arrays(lambda t: tf.zeros(t.shape, t.dtype), step.structured_outputs)
+        return tf.while_loop(lambda i, _: i < steps, body, (0, blank), parallel_iterations=1)[1]
+
+    stacked = map_arrays(lambda s: tf.TensorSpec((None, *s.shape), s.dtype), spec)
+    function = tf.function(loop, autograph=False, jit_compile=True)
+    return function.get_concrete_function(stacked, tf.TensorSpec((), tf.int32))
 
 
 def _batch(data: Any, index: Any) -> Any:

@@ -132,7 +132,7 @@ class ReplicaRunner:
     def blocks(self, batches: Iterator[Rows], most_steps: int) -> Iterator[Block]:
         return (Block(rows, 1) for rows in batches)
 
-    def __call__(self, block: Block) -> Logs:
+    def __call__(self, block: Block, small: bool) -> Logs:
         local = _local_replicas(self._strategy)
 
         def part(context: tf.distribute.experimental.ValueContext) -> Any:

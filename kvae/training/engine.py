@@ -91,7 +91,8 @@ class Engine:
         auto = block_steps == "auto"
         self.block_steps = None if auto else whole_number("steps_per_execution", block_steps)
         self.jit_choice, self.stepper.compares, self.runners = jit_choice, compares, {}
-        adam.fuse(self._model.optimizer)
+        with distribute.scope(self._model.distribute_strategy):
+            adam.fuse(self._model.optimizer)
         # Described now, because training may change the optimiser's own learning rate.
         self._optimizer_config = fingerprint.described(self._model.optimizer)
 
@@ -235,26 +236,26 @@ class Engine:
     ) -> Iterator[Logs]:
         """Runs `batches` block by block, and yields the running logs after each."""
         small = steps is not None and steps < FEW_STEPS[kind]
-        runner = functools.partial(self._runner, kind, self.mode, small)
+        runner = functools.partial(self._runner, kind, self.mode)
         most_steps = self.block_steps or (1 if want_each_batch(callbacks, kind) else BLOCK_STEPS)
         done = 0
         for block in runner().blocks(batches, most_steps):
             getattr(callbacks, f"on_{kind}_batch_begin")(done)
-            logs = tf.nest.map_structure(_plain, runner()(block))  # a callback may have changed it
+            # The runner is looked up again, since a callback may have changed the model.
+            logs = tf.nest.map_structure(_plain, runner()(block, small))
             done += block.steps
             getattr(callbacks, f"on_{kind}_batch_end")(done - 1, logs)
             yield logs
 
-    def _runner(self, kind: str, mode: xla.Mode, small: bool) -> Runner:
-        model, name = self._model, f"{kind}, small" if small and mode.jit is None else kind
+    def _runner(self, kind: str, mode: xla.Mode) -> Runner:
+        model = self._model
         step = model.train_step if kind == "train" else model.test_step
         key = (mode, self._constants(), *map(id, model.trainable_weights))
-        if name not in self.runners or self.runners[name][0] != key:
-            if model.distribute_strategy.num_replicas_in_sync > 1:
-                self.runners[name] = key, distribute.ReplicaRunner(model, step)
-            else:
-                self.runners[name] = key, BlockRunner(step, mode, small)
-        return self.runners[name][1]
+        if kind not in self.runners or self.runners[kind][0] != key:
+            alone = model.distribute_strategy.num_replicas_in_sync == 1
+            runner = BlockRunner(step, mode) if alone else distribute.ReplicaRunner(model, step)
+            self.runners[kind] = key, runner
+        return self.runners[kind][1]
 
 
 def _plain(value: tf.Tensor) -> float | tf.Tensor:

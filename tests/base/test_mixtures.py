@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
+from kvae.base import mixtures
 from kvae.base.mixtures import MOST_MIXED_AXES, Gaussians, fit_mixture
 
 
@@ -50,3 +51,18 @@ def test_points_that_repeat_or_lie_on_a_line_give_a_proper_density():
     found, held = fit(points)
     assert np.isfinite(held).all()
     assert (np.linalg.eigvalsh(found.covariances) > 0).all()
+
+
+def test_gaps_get_their_conditional_moments():
+    covariance = np.array([[2.0, 1.0], [1.0, 3.0]])
+    filled, spread = mixtures.complete(np.array([[4.0, np.nan], [1.0, 5.0]]), covariance)
+    np.testing.assert_allclose(filled, [[4, 2], [1, 5]])
+    np.testing.assert_allclose(spread, [[0, 0], [0, (3 - 1 / 2) / 2]], atol=1e-12)
+
+
+def test_known_points_name_the_components_and_the_rest_follow():
+    random, y = np.random.default_rng(0), np.arange(600) % 2
+    points = random.normal(size=(600, 3)) + 6 * y[:, None]
+    guess = np.where(np.arange(600) < 100, y, random.integers(2, size=600))
+    shares = mixtures.class_mixture(points, np.eye(2, dtype="float32")[guess], np.arange(600) < 100)
+    np.testing.assert_array_equal(shares.argmax(1), y)

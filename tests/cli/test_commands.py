@@ -83,6 +83,8 @@ def test_the_commands_on_an_array(capsys):
     assert Path("new.png").read_bytes().startswith(b"\x89PNG")
     run("score x.keras x.npy -o scores.csv")
     assert list(pd.read_csv("scores.csv")) == ["row", "anomaly_score"]
+    in_python = kvae.load("x.keras").anomaly_score(np.load("x.npy"))
+    np.testing.assert_allclose(pd.read_csv("scores.csv").anomaly_score, in_python, rtol=1e-5)
     run("encode x.keras x.npy -o z.csv")
     assert pd.read_csv("z.csv").shape == (40, 3)
     x = np.random.default_rng(1).random((6, 4, 4))

@@ -83,6 +83,8 @@ def test_use_before_fitting(tmp_path):
         (lambda: kvae.VAE(0), "latent_dim=0"),
         (lambda: kvae.VAE(likelihood="gauss"), "'gaussian'.*'gauss'"),
         (lambda: kvae.VAE().compile(loss="mse"), "objective"),
+        (lambda: kvae.VAE().compile(loss_weights=[2.0]), "Leave out `loss_weights`"),
+        (lambda: kvae.VAE().train_on_batch([[1.0]], class_weight={0: 2}), "sample_weight"),
         (lambda: kvae.likelihoods.Gaussian(min_scale=0), "min_scale=0"),
         (lambda: kvae.objectives.ELBO(kl="sampled"), "monte_carlo"),
         (

@@ -55,3 +55,15 @@ def test_a_poor_proposal_is_flagged():
     exact = LinearGaussian(prior="mixture")
     exact.model.encoder.heads[0].bias.assign_add([4.0, -4.0])
     assert "should not be trusted" in exact.model.diagnose(exact.x, 100).warnings[0]
+
+
+def test_a_latent_whose_mean_varies_but_carries_next_to_nothing_is_idle():
+    exact = LinearGaussian()
+    loc, scale = exact.model.encoder.heads
+    (kernel, bias), shrink = loc.get_weights(), [1, 0.2 / exact.q_mean[:, 1].std()]
+    loc.set_weights([kernel * shrink, (bias - [0, exact.q_mean[:, 1].mean()]) * shrink])
+    scale.bias.assign([scale.bias[0], np.log(np.expm1(1))])
+    report = exact.model.diagnose(exact.x, 10)
+    assert_allclose(report.kl_per_latent[1], 0.02, rtol=1e-3)  # half the mean's variance
+    assert report.active_units == 1
+    assert "1 of the latents are idle" in str(report)

@@ -85,6 +85,7 @@ def test_what_cannot_be_converted_is_refused_by_name_and_nothing_is_written(data
     (tmp_path / "m.tflite").write_text("earlier")
     parts, counts = COMBINATIONS["counts"]()
     cases = {"NegativeBinomial": (parts, counts), "BesselI0e": ({"encoder_body": Bessel()}, data)}
+    cases["mixed_bfloat16"] = {"decoder_body": "mlp", "dtype": "mixed_bfloat16"}, data
     for name, (parts, x) in cases.items():
         model = small_vae(**parts)
         model.adapt(x)

@@ -15,7 +15,7 @@ from kvae.export import keras_file
 from kvae.series import SeriesModel
 from kvae.tables import TableModel, storage
 from kvae.training import checkpoints
-from tests.formats import own, piled, uses
+from tests.formats import ladder, own, piled, uses
 from tests.helpers import COMBINATIONS, ROOT
 
 VERSIONS = sorted((ROOT / "tests/formats").glob("v*"))
@@ -93,6 +93,14 @@ def test_a_model_of_piled_data_from_before_the_bounds_gets_none(tmp_path):
     model = piled.train(None, 1)
     model.load_weights(piled.FOLDER / "piled.weights.h5")
     assert_matches(uses.of_model(model, expected), expected)
+
+
+def test_a_ladder_goes_on_from_a_checkpoint_of_format_2(tmp_path):
+    copy = shutil.copytree(ladder.FOLDER, tmp_path / "copy")
+    expected = np.load(ladder.FOLDER.with_suffix(".npy"))
+    assert_allclose(ladder.weights_after(copy, 3), expected, atol=1e-4)
+    kept = "epoch-00000002.npz"
+    assert (copy / kept).stat().st_mtime == (ladder.FOLDER / kept).stat().st_mtime
 
 
 @each_version

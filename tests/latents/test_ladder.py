@@ -104,6 +104,7 @@ def test_a_run_resumes_to_the_same_bits(tmp_path):
         ((1,), {"objective": kvae.objectives.ELBO(2, free_bits=0.1), "condition": "vector"}),
         ((2, 3, 4, 2), {"likelihood": "counts"}),
         ((8, 8, 1), {"likelihood": "pixels", "dtype": "mixed_bfloat16"}),
+        ((8, 8, 1), {"likelihood": "pixels", "dtype": "mixed_float16"}),
     ],
 )
 def test_any_shape_and_part(shape, parts):

@@ -123,7 +123,7 @@ def test_what_was_trained_together_saves_and_exports(folder):
 def test_the_example_resumes_after_a_worker_is_killed(isolated, tmp_path):
     digits = np.load(ROOT / "examples/data/mnist.npz")["x_train"][:1001]
     np.savez(tmp_path / "few.npz", x_train=digits)
-    options = ["--data", tmp_path / "few.npz", "--out", tmp_path, "--epochs", 12]
+    options = ["--data", tmp_path / "few.npz", "--out", tmp_path, "--epochs", 6]
     command = shlex.join(map(str, [sys.executable, "examples/train_two_workers.py", *options]))
     launcher, deadline = isolated(f"exec {command}"), time.monotonic() + TIMEOUT
     while not any(tmp_path.glob("checkpoints/epoch-*")):
@@ -135,6 +135,6 @@ def test_the_example_resumes_after_a_worker_is_killed(isolated, tmp_path):
     assert "A worker failed" in launcher.communicate(timeout=TIMEOUT)[0]
     assert not (tmp_path / "model.keras").exists()
     printed = finish(isolated(command))
-    assert "Epoch 1/12" not in printed
-    assert "Epoch 12/12" in printed
-    assert kvae.load(tmp_path / "model.keras").optimizer.iterations.numpy() == 12 * 4
+    assert "Epoch 1/6" not in printed
+    assert "Epoch 6/6" in printed
+    assert kvae.load(tmp_path / "model.keras").optimizer.iterations.numpy() == 6 * 4

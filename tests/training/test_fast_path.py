@@ -50,7 +50,7 @@ FITS = {
 
 @pytest.mark.parametrize("case", FITS)
 def test_blocks_equal_single_steps(case):
-    fused, single = busy_vae(steps_per_execution=5), busy_vae(steps_per_execution=1)
+    fused, single = (busy_vae(steps_per_execution=n, jit_compile=True) for n in (5, 1))
     logs = [model.fit(**FITS[case], epochs=2, verbose=0).history for model in (fused, single)]
     assert int(fused.optimizer.iterations) == 2 * FITS[case].get("steps_per_epoch", 12)
     assert_same_weights(fused, single, 1e-6)
@@ -122,6 +122,7 @@ def test_twenty_row_counts_compile_once(data, monkeypatch):
 
 
 def test_long_scoring_shows_progress(fitted, data, monkeypatch, capsys):
+    monkeypatch.setattr(chunks, "PROGRESS_AFTER", 3600)
     fitted.log_prob(data)
     monkeypatch.setattr(chunks, "PROGRESS_AFTER", 0)
     fitted.log_prob(data, verbose=False)

@@ -3,11 +3,10 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from numpy.testing import assert_allclose
 
 import kvae
-from kvae.base import noise, xla
+from kvae.base import xla
 from kvae.evaluation import evaluator
 from kvae.training import engine
 from tests.helpers import assert_same_weights, small_vae
@@ -49,10 +48,21 @@ def test_a_run_changes_path_at_the_same_step_however_it_is_split(compiled, monke
     assert_same_weights(whole, parts)
 
 
-def test_noise_that_depends_on_the_path_keeps_to_xla():
-    def trace(function):
-        return tf.function(function, autograph=False).get_concrete_function(tf.zeros(3))
+def test_a_small_job_with_keras_dropout_is_not_compiled(compiled):
+    small_vae(decoder_body=keras.layers.Dropout(0.5)).fit(X, batch_size=4, verbose=0)
+    assert not compiled
 
-    dropout, seed = keras.layers.Dropout(0.5), noise.make_seed(0)
-    assert xla.pays_off(trace(lambda x: dropout(x, training=True)), small=True)
-    assert not xla.pays_off(trace(lambda x: x + noise.normal([3], noise.fold(seed, 1))), small=True)
+
+def test_a_short_last_batch_takes_no_compilation_of_its_own(monkeypatch):
+    sizes, run = [], xla.Fallback.__call__
+
+    def spy(self, data, steps):
+        sizes.append(data.shape[1])
+        return run(self, data, steps)
+
+    monkeypatch.setattr(xla.Fallback, "__call__", spy)
+    monkeypatch.setattr(engine, "FEW_STEPS", {"train": 0})
+    model = small_vae()
+    model.fit(X, batch_size=5, verbose=0)
+    assert sizes == [5]
+    assert int(model.optimizer.iterations) == 3
