@@ -1,8 +1,8 @@
 """The variational autoencoder. docs/mathematics.md has the formulas."""
 
 import contextlib
-import dataclasses
 import functools
+from collections import UserDict
 from collections.abc import Container, Hashable, Iterator
 from typing import Any, Self
 
@@ -17,10 +17,10 @@ from kvae.base.arguments import refuse, seed_or_random, whole_number
 from kvae.base.limits import MOST_INT32
 from kvae.base.parts import register, resolve
 from kvae.core import assembly
+from kvae.core.assembly import Parts
 from kvae.core.inference import Inference
 from kvae.data.adapter import Feed, InputAdapter, as_source, split
 from kvae.data.sources import Source
-from kvae.evaluation.chunks import Compiled
 from kvae.evaluation.codes import fit_to_codes
 from kvae.evaluation.diagnosis import diagnose
 from kvae.evaluation.evaluator import Evaluator
@@ -38,16 +38,6 @@ from kvae.training.callbacks import listed
 from kvae.training.engine import Engine, Plan
 
 _NO_CLASSES = "A VAE has no classes to weigh, but it takes `sample_weight`."
-
-
-@dataclasses.dataclass
-class _Untracked:
-    """What a VAE keeps out of sight of Keras, which would save any layer or dict that it found."""
-
-    seed: int | None  # these two as they were given
-    latent_dim: int
-    fitted_prior: FittedPrior | None = None
-    traces: dict[Hashable, Compiled] = dataclasses.field(default_factory=dict)
 
 
 @register
@@ -95,8 +85,8 @@ class VAE(keras.Model):
         super().__init__(**{"autocast": False, **kwargs})
         self.seed = seed_or_random(seed)
         self.latents = resolve("latents", latents, Latents, LATENTS)
-        rest = encoder_body, decoder_body, self.dtype_policy
-        parts = assembly.Parts.of(latent_dim, likelihood, prior, posterior, condition, *rest)
+        bodies, policy = (encoder_body, decoder_body), self.dtype_policy
+        parts = Parts.of(latent_dim, likelihood, prior, posterior, condition, *bodies, policy)
         # These four names, and their order, are part of the saved formats.
         self.prior, (self.encoder, self.decoder) = parts.prior, self.latents.networks(parts)
         self._classifier: Classifier | None = None
@@ -107,7 +97,9 @@ class VAE(keras.Model):
         logged = self.objective.terms + ("bits_per_dim",) * self.likelihood.reports_bits
         self._engine = Engine(self, self.seed, logged, self._constants)
         self._engine.stepper.gradient_filter = self.latents.gradient_filter(self)
-        self._untracked = _Untracked(seed and self.seed, self.latent_dim)
+        self._given_seed, self._given_latent_dim = seed and self.seed, self.latent_dim
+        self._fitted_prior: FittedPrior | None = None
+        self._traces: Any = UserDict()  # Keras would track and save what a plain dict holds
 
     # A step
 
@@ -460,9 +452,9 @@ class VAE(keras.Model):
 
     @property
     def _inference(self) -> Inference:
-        networks, fitted = (self.encoder, self.decoder, self.latents), self._untracked.fitted_prior
         sampled_kl = getattr(self.objective, "kl", None) == "monte_carlo"
-        inference = Inference(*networks, self.prior, fitted, sampled_kl)
+        priors = self.prior, self._fitted_prior
+        inference = Inference(self.encoder, self.decoder, self.latents, *priors, sampled_kl)
         return with_classifier(inference, self._classifier)
 
     @property
@@ -473,7 +465,7 @@ class VAE(keras.Model):
     def _evaluator(self) -> Evaluator:
         if not (self.built and self._engine.progress.has_seen_data):
             raise RuntimeError("The model has seen no data yet. Call `fit` first.")
-        return Evaluator(self._inference, self._engine.mode, self._untracked.traces)
+        return Evaluator(self._inference, self._engine.mode, self._traces)
 
     @property
     def _is_chief(self) -> bool:
@@ -486,13 +478,13 @@ class VAE(keras.Model):
         return id(self.objective), *self.objective.constants().items(), self._inference.constants()
 
     def _set_fitted_prior(self, prior: FittedPrior | None) -> None:
-        if prior is not self._untracked.fitted_prior:
-            self._untracked.fitted_prior, self._untracked.traces = prior, {}
+        if prior is not self._fitted_prior:
+            self._fitted_prior, self._traces = prior, UserDict()
 
     @contextlib.contextmanager
     def _dropping_fitted_prior(self) -> Iterator[None]:
         """For training. The prior comes back if an error leaves the model as it was."""
-        fitted, steps = self._untracked.fitted_prior, self._engine.steps_taken
+        fitted, steps = self._fitted_prior, self._engine.steps_taken
         self._set_fitted_prior(None)
         try:
             yield
@@ -524,7 +516,7 @@ class VAE(keras.Model):
 
     def _run_parts(self) -> dict[str, object]:
         """Without a seed, a checkpoint brings that of its first run."""
-        sizes = {"seed": self._untracked.seed, "latent_dim": self.latent_dim}
+        sizes = {"seed": self._given_seed, "latent_dim": self.latent_dim}
         roles = {"encoder": self.encoder, "decoder": self.decoder, "classifier": self._classifier}
         return self._parts() | sizes | {"dtype": self.dtype_policy.name} | roles
 
@@ -551,7 +543,7 @@ class VAE(keras.Model):
 
     def save_own_variables(self, store: keras_file.Store) -> None:
         super().save_own_variables(store)
-        keras_file.write_prior(store, self._untracked.fitted_prior)
+        keras_file.write_prior(store, self._fitted_prior)
 
     def load_own_variables(self, store: keras_file.Store) -> None:
         variables, prior = keras_file.read_prior(store)
@@ -574,7 +566,7 @@ class VAE(keras.Model):
             "format_version": keras_file.FORMAT_VERSION,
             "name": self.name,
             "dtype": self.dtype_policy.name,
-            "latent_dim": self._untracked.latent_dim,
+            "latent_dim": self._given_latent_dim,
             "seed": self.seed,
             **keras.saving.serialize_keras_object(self._parts()),
         }

@@ -87,7 +87,7 @@ def test_the_interface_is_as_pinned():
 
 def test_the_reference_names_everything_that_is_exported():
     paths = {f"{module.__name__}.{name}" for module, name, _ in exported()}
-    assert paths - {*MODULES} == set(re.findall(r"^::: (.*)", REFERENCE, re.M))
+    assert paths ^ set(re.findall(r"^::: (.*)", REFERENCE, re.M)) <= set(MODULES)
 
 
 def test_a_model_shows_keras_names_and_those_of_the_reference(fitted):

@@ -12,10 +12,12 @@ from sklearn import datasets
 from sklearn.cluster import KMeans
 from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import train_test_split
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.semi_supervised import LabelSpreading
 from sklearn.svm import SVC
 
 import kvae
+from kvae.labels.neighbours import guesses
 
 MNIST = Path(__file__).parents[2] / "examples/data/mnist.npz"
 DRAWS = 3
@@ -57,6 +59,8 @@ def errors(name: str, each: int, seed: int) -> dict[str, float]:
 
     unit = x.max() if name in ("mnist", "digits") else x.std(0)
     x, test = ((own / unit).reshape(len(own), -1).astype("float32") for own in (x, test))
+    guessed = guesses(x, few, classes).argmax(1)
+    found["kvae without its network"] = KNeighborsClassifier().fit(x, guessed).predict(test)
     if each:
         found["SVC"] = SVC().fit(x[few >= 0], few[few >= 0]).predict(test)
         for alpha in 0.2, 0.99:  # its default, and what suits few labels

@@ -19,6 +19,7 @@ GROUPS: dict[str, tuple[float | None, dict[str, tuple[str, str]]]] = {
             "kvae": ("keras", "train"),
             "JAX scan": ("jax", "train"),
             "kvae, from tf.data": ("keras", "train_dataset"),
+            "kvae, one step at a time": ("keras", "train_single_steps"),
             "plain Keras": ("keras", "train_plain"),
             "pythae": ("torch", "train_pythae"),
             "PyTorch, fused Adam": ("torch", "train"),
@@ -38,7 +39,12 @@ GROUPS: dict[str, tuple[float | None, dict[str, tuple[str, str]]]] = {
     ),
     "dropout": (
         None,
-        {"kvae": ("keras", "dropout"), "kvae with Keras's Dropout": ("keras", "dropout_keras")},
+        {
+            "kvae with XLA": ("keras", "dropout"),
+            "the same with Keras's Dropout": ("keras", "dropout_keras"),
+            "kvae by default": ("keras", "dropout_auto"),
+            "by default, with Keras's Dropout": ("keras", "dropout_keras_auto"),
+        },
     ),
     "sample": (
         w.DECODER_FLOP * w.SAMPLES,

@@ -28,6 +28,12 @@ def kvae_model(conv: bool = False) -> kvae.VAE:
     return kvae.VAE(w.LATENTS, likelihood="bernoulli", seed=0, **bodies(conv))
 
 
+def single_steps(model: kvae.VAE) -> kvae.VAE:
+    """As under a callback that listens to every batch."""
+    model.compile(steps_per_execution=1)
+    return model
+
+
 class PlainVAE(keras.Model):
     """A VAE as tutorials write it."""
 
@@ -70,12 +76,12 @@ def train(model: keras.Model, conv: bool = False, dataset: bool = False) -> dict
     return {"seconds": np.diff(ends).tolist(), "elbo": history.history["elbo"][-1]}
 
 
-def dropout(layer: type[keras.Layer]) -> dict[str, Any]:
+def dropout(layer: type[keras.Layer], jit_compile: bool | str = True) -> dict[str, Any]:
     """Trains on narrow rows, where drawing the noise is much of a step."""
     kvae.networks.mlp.Dropout = layer
     bodies = {k: kvae.networks.MLP(128, dropout=0.1) for k in ("encoder_body", "decoder_body")}
     model = kvae.VAE(16, objective="iwae", seed=0, **bodies)
-    model.compile(jit_compile=True)
+    model.compile(jit_compile=jit_compile)
     x = np.random.default_rng(0).normal(size=(6000, 16))
     return w.timed(lambda: model.fit(x, batch_size=w.BATCH, verbose=0))
 
@@ -121,6 +127,9 @@ if __name__ == "__main__":
             "conv_plain_xla": lambda: train(plain_model(True, jit_compile=True), True),
             "dropout": lambda: dropout(kvae.networks.mlp.Dropout),
             "dropout_keras": lambda: dropout(keras.layers.Dropout),
+            "dropout_auto": lambda: dropout(kvae.networks.mlp.Dropout, "auto"),
+            "dropout_keras_auto": lambda: dropout(keras.layers.Dropout, "auto"),
+            "train_single_steps": lambda: train(single_steps(kvae_model())),
             "log_prob": log_prob,
             "log_prob_10x": functools.partial(log_prob, 10, 1),
             "sample": sample,

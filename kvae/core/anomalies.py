@@ -30,7 +30,8 @@ def fixed_draws(
 
 def negative_log_prob(inference: Inference, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
     joint, z, log_q = fixed_draws(inference, x, y, DRAWS)
-    log_prior = inference.prior_for(joint.batch).plain_log_prob(inference.encoder.gaussian, z)
+    prior = inference.prior_given(joint.batch.condition, tf.identity)
+    log_prior = prior.plain_log_prob(inference.encoder.gaussian, z)
     total = tf.reduce_logsumexp(joint.log_likelihood(z) + log_prior - log_q, 0)
     classes = joint.batch.classes
     return math.log(DRAWS) - (total if classes is None else classes.marginal(total))

@@ -29,16 +29,9 @@ class Parts(NamedTuple):
     policy: keras.DTypePolicy
 
     @classmethod
-    def of(
-        cls,
-        latent_dim: int,
-        likelihood: Any,
-        prior: Any,
-        posterior: Any,
-        condition: Any,
-        *rest: Any,
-    ) -> Self:
+    def of(cls, latent_dim: int, *arguments: Any) -> Self:
         """Turns names into parts, and refuses those that cannot go together."""
+        likelihood, prior, posterior, condition, *rest = arguments
         latent_dim = whole_number("latent_dim", latent_dim, most=2**16)
         likelihood = resolve("likelihood", likelihood, likelihoods.Likelihood, likelihoods.NAMED)
         prior = resolve("prior", prior, priors.Prior, priors.NAMED)

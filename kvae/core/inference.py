@@ -16,7 +16,7 @@ from kvae.likelihoods import Likelihood
 from kvae.networks import Decoder, Encoder
 from kvae.objectives.base import Terms
 from kvae.priors.base import Prior
-from kvae.priors.fitted import ConditionedMixture, FittedPrior
+from kvae.priors.fitted import FittedPrior
 
 if TYPE_CHECKING:
     from kvae.data.adapter import Feed
@@ -45,7 +45,7 @@ class Inference:
         return self.encoder.latent_dim
 
     @property
-    def prior(self) -> Prior:
+    def prior(self) -> Prior | FittedPrior:
         return self.fitted_prior or self.built_prior
 
     @property
@@ -58,10 +58,11 @@ class Inference:
         layers = self.prior, self.encoder, self.decoder, *self.other_layers
         return list({id(v): v for layer in layers for v in layer.variables}.values())
 
-    def prior_given(self, y: tf.Tensor | None) -> Prior | ConditionedMixture:
+    def prior_given(self, y: tf.Tensor | None, features: Any = None) -> Prior | FittedPrior:
+        """p(z|y), which differs from p(z) only for a fitted prior."""
         if self.fitted_prior is None:
             return self.built_prior
-        return self.fitted_prior.given(y, self.decoder.condition_features)
+        return self.fitted_prior.given(y, features or self.decoder.condition_features)
 
     def prior_distribution(self, y: tf.Tensor | None = None) -> tfd.Distribution:
         return self.prior_given(y).distribution(self.encoder.gaussian)
@@ -82,13 +83,10 @@ class Inference:
         return self.encoder.batch(x, y, **options)
 
     def infer(self, batch: Batch) -> Joint:
-        prior = self.prior_for(batch).distribution(self.encoder.gaussian)
+        prior = self.prior_given(batch.condition, tf.identity).distribution(self.encoder.gaussian)
         gaussian = self.encoder.gaussian_for(batch)
         q = self.encoder.posterior.distribution(gaussian)
         return Joint(prior, self.decoder, batch, q, gaussian)
-
-    def prior_for(self, batch: Batch) -> Prior | ConditionedMixture:
-        return self.fitted_prior.given(batch.condition) if self.fitted_prior else self.built_prior
 
     def conclude(
         self, terms: Terms, q: tfd.Distribution, batch: Batch, seed: tf.Tensor, training: bool
@@ -99,7 +97,7 @@ class Inference:
         elif self.fitted_prior is not None:
             z, encode = noise.draw(q, 1, seed)[0], self.encoder.gaussian
             built = self.built_prior.distribution(encode).log_prob(z)
-            gain = (self.prior_for(batch).plain_log_prob(encode, z) - built)[0]
+            gain = (self.fitted_prior.given(batch.condition).plain_log_prob(encode, z) - built)[0]
             terms |= {"elbo": terms["elbo"] + gain} | {k: terms[k] - gain for k in ("kl", "loss")}
         return terms
 

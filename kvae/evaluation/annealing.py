@@ -73,14 +73,9 @@ def annealed_bounds(
 
 
 def _over_rows(
-    evaluator: Evaluator,
-    job: Callable[..., Any],
-    source: Source,
-    num_steps: int,
-    num_chains: int,
-    seed: int | None,
+    evaluator: Evaluator, job: Callable, source: Source, steps: int, chains: int, seed: Any
 ) -> Any:
-    steps, chains = whole_number("num_steps", num_steps), whole_number("num_chains", num_chains)
+    steps, chains = whole_number("num_steps", steps), whole_number("num_chains", chains)
     size = max(1, min(CHAINS_AT_ONCE, evaluator.inference.chunk_size) // chains)
     key = noise.make_seed(seed)
 

@@ -49,15 +49,15 @@ def _layer(inference: Inference, name: str) -> Any:
 
 def write_prior(store: Store, prior: FittedPrior | None) -> None:
     """Puts a fitted prior beside the model's variables, so that a file of weights has it too."""
-    for name, array in ({} if prior is None else prior.arrays).items():
-        store[_PRIOR_KEYS[name]] = array
+    for name, key in _PRIOR_KEYS.items() if prior else ():
+        store[key] = getattr(prior, name).numpy()
 
 
 def read_prior(store: Store) -> tuple[Store, FittedPrior | None]:
     """The rest of `store`, and the fitted prior if it holds one."""
     rest = {key: np.array(store[key]) for key in list(store.keys())}
-    arrays = {name: rest.pop(key) for name, key in _PRIOR_KEYS.items() if key in rest}
-    return rest, FittedPrior(**arrays) if arrays else None
+    arrays = [rest.pop(key) for key in _PRIOR_KEYS.values() if key in rest]
+    return rest, FittedPrior(*arrays) if arrays else None
 
 
 def check(path: files.PathLike) -> None:

@@ -82,7 +82,14 @@ class Columns(Likelihood):
     distribution = features
 
     def log_prob(self, params: Params, x: tf.Tensor) -> tf.Tensor:
-        return tf.concat([p.log_prob(heads, x[..., s]) for p, s, heads in self.split(params)], -1)
+        return self.log_prob_of_seen(params, x, None)
+
+    def log_prob_of_seen(self, params: Params, x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+        each = [
+            part.log_prob_of_seen(heads, x[..., span], None if mask is None else mask[..., span])
+            for part, span, heads in self.split(params)
+        ]
+        return tf.concat(each, -1)
 
     def for_training(self, params: Params, mask: tf.Tensor | None) -> Params:
         changed = dict(params)

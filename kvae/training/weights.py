@@ -17,26 +17,26 @@ from kvae.training.blocks import Logs
 def undone_if_not_finite(model: keras.Model, epoch: int) -> Iterator[Callable[[Logs], None]]:
     """Yields a check for the logs. However the epoch ends, it leaves weights that are finite."""
     variables = [*model.variables, *model.optimizer.variables]
-    before, losses = [tf.identity(variable.value) for variable in variables], [0.0]
-    message = (
-        f"The %s stopped being finite in epoch {epoch + 1}, so that epoch was undone. Lower the "
-        "learning rate, clip gradients (global_clipnorm=), or look for extreme values in the data."
-    )
+    before, failed = [tf.identity(variable.value) for variable in variables], list[str]()
 
     def check(logs: Logs) -> None:
-        losses[0] = logs.get("loss", 0)
-        if not math.isfinite(losses[0]):
-            raise FloatingPointError(message % "loss")
+        if not math.isfinite(logs.get("loss", 0)):
+            failed.append("loss")
+        if failed:
+            raise FloatingPointError(
+                f"The {failed[0]} stopped being finite in epoch {epoch + 1}, so that epoch was "
+                "undone. Lower the learning rate, clip gradients (global_clipnorm=), or look for "
+                "extreme values in the data."
+            )
 
     try:
         yield check
     finally:
-        finite = all(np.isfinite(weight.numpy()).all() for weight in model.trainable_weights)
-        if not (finite and math.isfinite(losses[0])):
-            for variable, value in zip(variables, before, strict=True):
-                variable.assign(value)
-    if not finite:
-        raise FloatingPointError(message % "weights")
+        if not all(np.isfinite(weight.numpy()).all() for weight in model.trainable_weights):
+            failed.append("weights")
+        for variable, value in zip(variables, before, strict=True) if failed else ():
+            variable.assign(value)
+    check({})
 
 
 class Average:

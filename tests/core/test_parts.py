@@ -15,7 +15,6 @@ import kvae
 from kvae import likelihoods, objectives, posteriors, priors
 from kvae.base import noise
 from kvae.networks.mlp import Dropout
-from kvae.priors.fitted import FittedPrior
 from kvae.priors.mixture import GaussianMixture
 from kvae.tables import TableModel
 from kvae.tables.network.likelihood import Row
@@ -42,7 +41,6 @@ def test_no_part_is_left_out(family):
     concrete = {cls for cls in descendants(base) if not inspect.isabstract(cls)}
     table = TableModel.load(ROOT / "tests/formats/v1/table.kvae").vae.likelihood
     concrete -= {Row, *map(type, (table, *table.parts))}  # which `tests/tables` covers
-    concrete -= {FittedPrior}  # which only `fit_prior` makes
     exported = {getattr(module, name) for name in module.__all__}
     assert concrete == exported - {base} >= set(module.NAMED.values())
     chosen = [make()[0].get(family) for make in COMBINATIONS.values()]

@@ -122,6 +122,14 @@ def test_a_missing_last_colour_is_summed_over(pixel):
     assert_allclose(np.exp(np.sum(seen, 1)), shares, atol=1e-5)
 
 
+def test_pixels_among_columns_ignore_what_stands_in_a_gap():
+    likelihood = kvae.likelihoods.Columns([("pixels", 3), ("gaussian", 1)])
+    likelihood.build((None, 4))
+    params = {name: tf.ones((2, size)) for name, size in likelihood.heads().items()}
+    x, mask = np.float32([[0, 3, 2, 1], [9, 3, 2, 1]]), np.tile([False, True, True, True], (2, 1))
+    assert_allclose(*likelihood.log_prob_of_seen(params, x, mask))
+
+
 def test_the_guard_skips_a_spike_and_nan_but_not_the_way_back():
     guard = SpikeGuard(kvae.priors.NormalPrior())
     lengths = [1, 1.5, 1e6, 1, np.nan, 1, 1e6, 1e6]
