@@ -58,10 +58,16 @@ def moments(adam: keras.Optimizer, weight: tf.Variable) -> list[keras.Variable]:
     return [slots[slot_index(adam, weight)] for slots in (adam._momentums, adam._velocities)]
 
 
+def optimized(optimizer: keras.Optimizer) -> list[keras.Variable]:
+    """The weights that `optimizer` was built for, some of which may since have been frozen."""
+    return list(optimizer._trainable_variables)
+
+
 def moving_averages(optimizer: keras.Optimizer) -> list[tuple[keras.Variable, keras.Variable]]:
     """Each weight with its average, under `use_ema`."""
     averages = optimizer._model_variables_moving_average if optimizer.use_ema else []
-    return list(zip(optimizer._trainable_variables, averages, strict=False))
+    pairs = zip(optimized(optimizer), averages, strict=False)
+    return [(weight, average) for weight, average in pairs if average is not None]
 
 
 def profiles_batches(callback: keras.callbacks.TensorBoard) -> bool:

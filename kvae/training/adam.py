@@ -17,11 +17,13 @@ def fuse(optimizer: keras.Optimizer) -> None:
     adam = getattr(optimizer, "inner_optimizer", optimizer)
 
     def update_all(gradients: list[tf.Tensor], weights: list[tf.Variable], rate: tf.Tensor) -> None:
-        time, betas = tf.cast(adam.iterations + 1, tf.float32), (adam.beta_1, adam.beta_2)
+        time = tf.cast(adam.iterations + 1, tf.float32)
+        betas = [tf.cast(beta, tf.float32) for beta in (adam.beta_1, adam.beta_2)]
         # The first weight's gradient is the last to be ready. Unless the updates wait for it, XLA
         # copies each weight that the backward pass has still to read.
-        rate = rate + 0 * tf.cast(tf.reshape(gradients[0], [-1])[0], tf.float32)
-        scalars = [*(beta**time for beta in betas), rate, *map(tf.constant, (*betas, adam.epsilon))]
+        last = tf.cast(tf.reshape(gradients[0], [-1])[0], tf.float32)
+        rate = tf.cast(rate, tf.float32) + 0 * last
+        scalars = [*(beta**time for beta in betas), rate, *betas, adam.epsilon]
         for gradient, weight in zip(gradients, weights, strict=True):
             weight = weight.value if isinstance(weight, keras.Variable) else weight
             update(weight, private.moments(adam, weight), gradient, scalars)

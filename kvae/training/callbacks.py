@@ -26,6 +26,11 @@ def listed(
     return keras.callbacks.CallbackList(given, history, verbose != 0 and chief, model, **params)
 
 
+def swapped_average(callbacks: keras.callbacks.CallbackList) -> bool:
+    """Whether `SwapEMAWeights` has put the average of the weights in their place for now."""
+    return any(getattr(callback, private.EMA_SWAPPED, False) for callback in callbacks.callbacks)
+
+
 def want_each_batch(callbacks: keras.callbacks.CallbackList, mode: str) -> bool:
     """Whether a callback counts batches, or is a user's own code that listens to them."""
     hooks = [f"on_{mode}_batch_begin", f"on_{mode}_batch_end"]

@@ -23,7 +23,7 @@ from kvae.data.rows import Rows
 from kvae.data.sources import LARGE_BATCH, SMALL_BATCH, ArraySource, Source
 from kvae.training import adam, distribute, fingerprint, names
 from kvae.training.blocks import BLOCK_STEPS, BlockRunner, Logs
-from kvae.training.callbacks import want_each_batch
+from kvae.training.callbacks import swapped_average, want_each_batch
 from kvae.training.checkpoints import Checkpoints, batch_size_in
 from kvae.training.progress import Progress
 from kvae.training.step import Stepper
@@ -83,6 +83,7 @@ class Engine:
     ) -> None:
         self._model, self._constants = model, constants
         self.progress, self.stepper = Progress(model, seed), Stepper(model, logged)
+        self._average = Average(model)
         self.runners: dict[str, tuple[Hashable, Runner]] = {}
         self._first_objectives: dict[files.PathLike, object] = {}
 
@@ -139,14 +140,14 @@ class Engine:
 
     def fit(self, plan: Plan, callbacks: Callbacks, checkpoints: Checkpoints | None) -> None:
         model, (source, steps) = self._model, plan.train
-        model.stop_training, average = False, Average(model)
+        model.stop_training, average = False, self._average
         callbacks.on_train_begin()
         first = (restored := private.take_restored_epoch(model)) or plan.epochs.start
         if checkpoints is not None:
             checkpoints.restore()
             first = max(first, checkpoints.epoch)
         if restored or (checkpoints and checkpoints.epoch):  # the average was restored too
-            average.forget_weights()
+            average.note_weights()
         seed = self.progress.seed if plan.shuffle else None
         stream = source.cycle(seed, self.steps_taken)
         logs: Logs = {}
@@ -154,8 +155,10 @@ class Engine:
             if model.stop_training:
                 break
             model.reset_metrics()
+            swapped = swapped_average(callbacks)
             callbacks.on_epoch_begin(epoch)
-            average.restart_if_stale()
+            if swapped:  # and now swapped back
+                average.note_weights()
             # The order follows from the seed and the steps taken: two short fits equal a long one.
             if not steps:
                 stream = source.batches(None if seed is None else (seed, self.steps_taken))
@@ -170,15 +173,16 @@ class Engine:
                     raise
                 warnings.warn(str(error), stacklevel=3)
                 break
-            average.note_weights()
             if plan.validation is not None and plan.validates_after(epoch + 1):
                 scores = self.evaluate(plan.validation, callbacks)
                 logs = {**logs, **{f"val_{name}": value for name, value in scores.items()}}
             callbacks.on_epoch_end(epoch, logs)
+            if not swapped_average(callbacks):
+                average.restart_if_stale()
             if checkpoints is not None:
                 checkpoints.save(epoch + 1)
         if model.history.epoch:
-            average.finish()
+            average.finish(swapped_average(callbacks))
         callbacks.on_train_end(logs)
 
     def _noting_first(self, batches: Iterator[Rows], plan: Plan) -> Iterator[Rows]:
@@ -196,11 +200,13 @@ class Engine:
         """One epoch of `length` batches, which is undone if it does not stay finite."""
         logs: Logs = {}
         steps = length and length + self.steps_taken
+        self._average.restart_if_stale()
         with undone_if_not_finite(self._model, epoch) as check:
             for logs in self._run("train", batches, steps, callbacks):
                 check(logs)
                 if self._model.stop_training:
                     break
+        self._average.note_weights()
         return logs
 
     def evaluate(self, feed: Feed, callbacks: Callbacks) -> Logs:

@@ -1,4 +1,4 @@
-"""If one of these fails, Keras or TensorFlow has changed something that `kvae/private.py` uses."""
+"""If one of these fails, Keras or TensorFlow has changed something that `base/private.py` uses."""
 
 import re
 
