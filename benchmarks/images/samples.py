@@ -25,7 +25,6 @@ ABLATIONS = {
     "no bounds on the means": mock.patch.object(Summary, "limits", np.full((2, 1), np.inf)),
     "no shared scale": mock.patch.object(Gaussian, "for_training", lambda _, own, mask: own),
     "no inflation": mock.patch.object(gaussian, "FEW_FEATURES", 1e9),
-    "inflation from 5 features": mock.patch.object(gaussian, "FEW_FEATURES", 5),
     "a floor of 0.3": mock.patch.object(gaussian, "PILED_FLOOR", 0.3),
 }
 

@@ -30,7 +30,10 @@ LogDensity = Callable[[tf.Tensor], tf.Tensor]
 
 
 class Bounds(NamedTuple):
-    """Simulated examples, and estimates whose expectations lie either side of their log p(x)."""
+    """Simulated examples `x`, with a `lower` and an `upper` estimate of each one's log p(x).
+
+    On average, the true value lies between the two.
+    """
 
     x: np.ndarray
     lower: np.ndarray
@@ -46,7 +49,11 @@ def annealed_log_prob(
     *,
     condition: Any = None,
 ) -> np.ndarray:
-    """log p(x) for each example, [N]. In expectation it is a lower bound, like `log_prob`."""
+    """log p(x) for each example, [N]. In expectation it is a lower bound, like `log_prob`.
+
+    Each of `num_chains` chains moves from q(z|x) to the true posterior in `num_steps` steps of
+    annealed importance sampling. It is slower than `log_prob`, and tighter where q is poor.
+    """
     evaluator = evaluator_of(model).given_labels
     source = evaluator.adapter.source(x, condition, known=True)
     return _over_rows(evaluator, _forward, source, num_steps, num_chains, seed)

@@ -13,7 +13,8 @@ class Report:
     """Means over the rows, in nats for one example. Print it, or call `plot`.
 
     Attributes:
-        elbo_error, log_prob_error: Standard errors of those means.
+        elbo, log_prob: The bound, and log p(x) by importance sampling.
+        elbo_error, log_prob_error: Their standard errors.
         rate: The KL from q(z|x) to the prior.
         distortion: Minus the expected log p(x|z).
         kl_per_latent: [J]. Exact for diagonal Gaussians. For other parts it is the KL between

@@ -19,7 +19,7 @@ class Latents(Settings, abc.ABC):
 
     @abc.abstractmethod
     def networks(self, parts: Parts) -> tuple[Encoder, Decoder]:
-        """Makes both, without weights. `parts` has the VAE's arguments, with its parts resolved."""
+        """Makes the encoder and the decoder. `parts` has the arguments of the VAE, as objects."""
 
     def bodies(self, encoder: Encoder, decoder: Decoder) -> dict[str, keras.Layer]:
         """The VAE's arguments for its bodies, which a saved file hands to `networks` again."""

@@ -35,7 +35,7 @@ class Ladder(Latents):
 
     Args:
         width: The channels at the finest level. Coarser levels have up to four times as many.
-        groups: At each level.
+        groups: The number of groups of latents at each level.
     """
 
     def __init__(self, width: int = 32, groups: int = 2) -> None:

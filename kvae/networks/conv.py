@@ -26,13 +26,7 @@ class Level(NamedTuple):
 
 
 class ConvBody(keras.Model):
-    """What the two bodies share.
-
-    Args:
-        filters: The channels at the finest level. Coarser levels have up to four times as many.
-        depth: The number of residual blocks at each level.
-        width: The size of the dense layer next to the latents.
-    """
+    """What the two bodies share."""
 
     network: keras.Model
 
@@ -83,7 +77,13 @@ class ConvBody(keras.Model):
 
 @register
 class ConvEncoder(ConvBody):
-    """From images to vectors. Takes `filters`, `depth` and `width`."""
+    """From images to vectors.
+
+    Args:
+        filters: The channels at the finest level. Coarser levels have up to four times as many.
+        depth: The number of residual blocks at each level.
+        width: The size of the dense layer next to the latents.
+    """
 
     def build(self, input_shape: Any) -> None:
         levels, policy = self._levels(input_shape[1:]), {"dtype": self.dtype_policy}
@@ -101,7 +101,7 @@ class ConvEncoder(ConvBody):
 class ConvDecoder(ConvBody):
     """From vectors to two features for each value of an image, on which the heads work.
 
-    Takes `filters`, `depth` and `width`, and `image_shape`, which a VAE fills in from its data.
+    It takes the arguments of `ConvEncoder`, and `image_shape`, which a VAE fills in from its data.
     """
 
     def __init__(self, *args: Any, image_shape: Sequence[int] | None = None, **kwargs: Any) -> None:

@@ -32,7 +32,7 @@ class Objective(Settings, abc.ABC):
         seed: tf.Tensor,
         step: tf.Tensor | None = None,
     ) -> Terms:
-        """Returns `loss` and each of `terms`, for each example.
+        """Returns tensors [B] by name: "loss", and the "elbo", "reconstruction" and "kl" to log.
 
         Args:
             q: q(z|x), with batch shape [B] and event shape [J].

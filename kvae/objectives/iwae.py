@@ -16,7 +16,7 @@ class IWAE(Objective):
     """log of the mean over K draws of w = p(x, z) / q(z|x) (Burda et al. 2016), logged as `iwae`.
 
     Args:
-        num_samples: K.
+        num_samples: K, the draws of z for each example.
         doubly_reparameterised: Use the encoder gradient of Tucker et al. (2019). It has the same
             mean as the plain one, whose signal fades as K grows, and a lower variance.
     """

@@ -25,7 +25,10 @@ class Prior(Part, abc.ABC):
 
     @abc.abstractmethod
     def distribution(self, encode: Encode) -> tfd.Distribution:
-        """The prior, with event shape [J] and no batch shape."""
+        """The prior, with event shape [J] and no batch shape.
+
+        `encode` maps inputs to the encoder's Gaussian. Only a prior such as "vamp" needs it.
+        """
 
     def sample(self, encode: Encode, n: Any, seed: tf.Tensor, temperature: Any = None) -> tf.Tensor:
         """Draws z [n, J]. A `temperature` multiplies the spread, by default about the mean."""

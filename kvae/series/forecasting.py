@@ -18,8 +18,10 @@ REACH = 30.0  # standard deviations: a draw stays this near to its profile or th
 
 @dataclasses.dataclass(frozen=True)
 class Forecast:
-    """Attributes:
-    draws: Possible futures. The index is the draw, the machine if there are several, and the time.
+    """What `SeriesModel.forecast` returns.
+
+    Attributes:
+        draws: Possible futures, indexed by the draw, the machine if there are several, and time.
     """
 
     draws: pd.DataFrame
