@@ -137,13 +137,15 @@ def _em(shares: np.ndarray, terms: np.ndarray, weights: np.ndarray, known: Any =
     """Goes on from each point's `shares` [N, M] in the components. `known` points keep theirs."""
     weights, last, known = weights.astype("float32"), -np.inf, np.flatnonzero(known)
     size, given = math.isqrt(2 * terms.shape[1]) - 1, shares[known]  # F = (J + 1)(J + 2) / 2
+    # Known points pull the rest away from a poor start, but slowly at first.
+    least_gain = LEAST_GAIN / 100 if len(known) else LEAST_GAIN
     for _ in range(MOST_STEPS):
         shares[known] = given
         shares *= weights[:, None]
         # Classes often differ in shape, so theirs are hardly shrunk.
         gaussians = _maximise(shares.T @ terms, size, prior_rows=1 if len(known) else size)
         shares, scores = _expect(gaussians, terms)
-        if (score := np.average(scores, weights=weights)) < last + LEAST_GAIN:
+        if (score := np.average(scores, weights=weights)) < last + least_gain:
             break
         last = score
     return gaussians
