@@ -83,4 +83,4 @@ if __name__ == "__main__":
             print(f"{work}, draw {seed}: {draws[-1]['kvae']:.2f}% wrong", flush=True)
         table = pd.DataFrame(draws)
         table.loc["mean"] = table.mean()
-        print(work, table.round(2), sep="\n", flush=True)
+        print(work, table.round(2).to_string(), sep="\n", flush=True)
