@@ -21,9 +21,9 @@ from sklearn import base
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kvae.base.limits import MOST_INT32
+from kvae.base.limits import MOST_CONTAMINATION, MOST_INT32
 from kvae.tables import TableModel
-from kvae.tables.network.training import LEAST_ROWS
+from kvae.tables.split import LEAST_ROWS
 
 __all__ = ["Embedder", "Imputer", "OutlierDetector"]
 
@@ -43,12 +43,15 @@ class _Estimator(base.BaseEstimator):
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Fits `model_` to the rows of `X`. `y` is ignored."""
+        return self._fit(X, None)
+
+    def _fit(self, X: Any, contamination: float | None) -> Self:
         seed = int(check_random_state(self.random_state).randint(MOST_INT32))
         table, types = self._table(X, first=True), dict(self.types or {})
         if not isinstance(X, pd.DataFrame):  # whose every column is meant as a feature
             types = dict.fromkeys(table, "number") | types
         self.model_ = TableModel(seed, types, self.rules or ())
-        self.model_.fit(table, max_steps=self.max_steps, verbose=False)
+        self.model_.fit(table, max_steps=self.max_steps, verbose=False, contamination=contamination)
         return self
 
     def _table(self, X: Any, first: bool = False) -> pd.DataFrame:
@@ -93,7 +96,7 @@ class Embedder(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, _Est
     def transform(self, X: Any) -> np.ndarray:
         """The embeddings, [rows, latents] in float64."""
         table = self._table(X)
-        return self.model_.encode(table).to_numpy("float64")
+        return self.model_.encode(table).to_numpy("float64", copy=True)
 
     @property
     def _n_features_out(self) -> int:
@@ -107,7 +110,7 @@ class Imputer(base.OneToOneFeatureMixin, base.TransformerMixin, _Estimator):
         """`X` with its gaps filled, also those that a rule explains."""
         table = self._table(X)
         filled = self.model_.impute(table, fill_all=True)
-        return filled if isinstance(X, pd.DataFrame) else filled.to_numpy()
+        return filled if isinstance(X, pd.DataFrame) else filled.to_numpy(copy=True)
 
 
 class OutlierDetector(base.OutlierMixin, _Estimator):
@@ -133,7 +136,7 @@ class OutlierDetector(base.OutlierMixin, _Estimator):
         """Fits `model_`, and sets `offset_` to the `contamination` quantile of `score_samples`."""
         if not 0 < self.contamination <= 0.5:
             raise ValueError(f"`contamination` must be in (0, 0.5]. Received: {self.contamination}")
-        super().fit(X)
+        self._fit(X, min(self.contamination, MOST_CONTAMINATION))
         self.offset_ = float(np.quantile(self.score_samples(X), self.contamination))
         return self
 

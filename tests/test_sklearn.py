@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from kvae.sklearn import Embedder, Imputer, OutlierDetector
+from kvae.tables import TableModel
 from tests.helpers import ROOT
 
 PENGUINS = pd.read_csv(ROOT / "examples/data/penguins.csv")
@@ -35,3 +36,16 @@ def test_a_searched_pipeline_takes_a_table_as_it_is_and_survives_joblib(tmp_path
     assert list(z)[:2] == ["embedder0", "embedder1"]
     assert_allclose(z, search.best_estimator_[:2].transform(table))
     assert np.isfinite(z).all(axis=None)
+
+
+def test_the_contamination_reaches_the_model(monkeypatch):
+    fit, given = TableModel.fit, {}
+    monkeypatch.setattr(TableModel, "fit", lambda *a, **k: given.update(k) or fit(*a, **k))
+    OutlierDetector(contamination=0.2, max_steps=1).fit(PENGUINS)
+    assert given["contamination"] == 0.2
+
+
+@pytest.mark.parametrize("kind", [Embedder, Imputer])
+def test_results_can_be_written_to(kind):
+    x = PENGUINS.select_dtypes("number").to_numpy()
+    assert kind(max_steps=1, random_state=0).fit_transform(x).flags.writeable

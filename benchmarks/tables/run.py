@@ -1,10 +1,12 @@
 """TableModel with its defaults beside its peers, on each of its jobs."""
 
 import argparse
+import dataclasses
 import functools
 import subprocess
 import tempfile
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 
 from kvae.tables import TableModel
+from kvae.tables.anomalies.clusters import Centres
 from kvae.tables.evaluation import quality
 
 PENGUINS = Path(__file__).parents[2] / "examples" / "data" / "penguins.csv"
@@ -27,8 +30,8 @@ CASES = Path(__file__).parents[2] / "tests" / "tables" / "cases"
 Scores = dict[str, float]
 
 
-def fitted(table: pd.DataFrame, **options: float) -> TableModel:
-    return TableModel(seed=0).fit(table, verbose=False, **options)
+def fitted(table: pd.DataFrame) -> TableModel:
+    return TableModel(seed=0).fit(table, verbose=False)
 
 
 def read(path: Path, seed: int) -> pd.DataFrame:
@@ -43,36 +46,94 @@ def as_numbers(rows: pd.DataFrame, table: pd.DataFrame) -> np.ndarray:
     return rows.assign(**{c: rows[c].map(codes[c]) for c in codes}).to_numpy(float, na_value=np.nan)
 
 
-def anomalies(path: Path, seed: int, **options: float) -> Scores:
+def anomalies(path: Path, seed: int) -> Scores:
     """AUROC. Half the normal rows train; the rest and all anomalies are the test."""
     data = np.load(path)
     normal = np.random.default_rng(seed).permutation(data["X"][data["y"] == 0])
     train, rest = np.split(normal, [len(normal) // 2])
     test = np.concatenate([rest, data["X"][data["y"] == 1]])
-    return detectors(train, test, np.arange(len(test)) >= len(rest), **options)
+    return detectors(train, test, np.arange(len(test)) >= len(rest))
 
 
-def unlabelled(path: Path, seed: int, **options: float) -> Scores:
+def unlabelled(path: Path, seed: int) -> Scores:
     """AUROC, when all rows train and the same rows are scored."""
     if path.suffix == ".csv":
         x, y = np.split(pd.read_csv(path).to_numpy(), [-1], 1)
-        return detectors(x, x, y[:, 0], **options)
+        return detectors(x, x, y[:, 0])
     data = np.load(path)
-    return detectors(data["X"], data["X"], data["y"], **options)
+    return detectors(data["X"], data["X"], data["y"])
 
 
-def detectors(train: np.ndarray, test: np.ndarray, labels: np.ndarray, **options: float) -> Scores:
+def detectors(train: np.ndarray, test: np.ndarray, labels: np.ndarray) -> Scores:
+    scores = by_kvae(fitted(pd.DataFrame(train)), pd.DataFrame(test))
+    return {k: roc_auc_score(labels, v) for k, v in (scores | by_peers(train, test)).items()}
+
+
+def by_kvae(model: TableModel, test: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Without the network no cell costs anything, which leaves the distance and the rules.
+
+    `contamination` decides only the centres, so the network need not be trained again for it.
+    """
+    state, cells = model._state, model.schema.cells(test)
+    x = state.scorer.without_gap_flags(model.schema.codes(cells))
+    centres = Centres.of(model.schema.standardised(state.train_codes), state.split.subjects.ids, 0)
+    stated = dataclasses.replace(state.scorer, centres=centres)
+    stated.learn(state.train_codes, state.held_codes)
+    return {
+        "kvae": model.anomaly_score(test).to_numpy(),
+        "no network": state.scorer.score_from(cells, x, np.full(x.shape, np.nan)).numpy(),
+        "contamination=0": stated.scores(cells, None),
+    }
+
+
+def by_peers(train: np.ndarray, test: np.ndarray) -> dict[str, np.ndarray]:
     scaler = StandardScaler().fit(train)
     known, new = scaler.transform(train), scaler.transform(test)
-    scores = {
-        "kvae": fitted(pd.DataFrame(train), **options).anomaly_score(pd.DataFrame(test)),
+    mixture = GaussianMixture(4, reg_covar=0.01, random_state=0).fit(known)
+    return {
         "5th neighbour": NearestNeighbors().fit(known).kneighbors(new)[0][:, -1],
-        "mixture": -GaussianMixture(4, reg_covar=0.01, random_state=0)
-        .fit(known)
-        .score_samples(new),
+        "mixture": -mixture.score_samples(new),
         "isolation forest": -IsolationForest(random_state=0).fit(train).score_samples(test),
     }
-    return {name: roc_auc_score(labels, score) for name, score in scores.items()}
+
+
+def swapped(path: Path, seed: int) -> dict[str, Scores]:
+    """AUROC, when two cells in each of 200 out of 2,000 rows come from other rows.
+
+    Another row often has the same value. So it is measured again with values that differ.
+    """
+    table, random = read(path, seed), np.random.default_rng(seed)
+    model, found = fitted(train := table[:5000]), {}
+    for name in ("any values", "other values"):
+        test = table[5000:7000].copy()
+        for row in range(200):
+            for column in random.choice(table.shape[1], 2, replace=False):
+                values = table.iloc[7000:, column].dropna()
+                if name == "other values":
+                    values = values[values != test.iat[row, column]]
+                test.iat[row, column] = values.iloc[random.integers(len(values))]
+        coded = pd.get_dummies(pd.concat([train, test])).to_numpy(float)
+        scores = by_kvae(model, test) | by_peers(*np.split(coded, [len(train)]))
+        found[name] = {k: roc_auc_score(np.arange(2000) < 200, v) for k, v in scores.items()}
+    return found
+
+
+def false_alarms(path: Path, rows: int, seed: int) -> Scores:
+    """The share of other rows that pass `threshold(0.05)`, for five seeds of the model."""
+    table = pd.read_csv(path, na_values="?")
+    train, new, rates = table[:rows], table[rows : rows + 10_000], {}
+    for own in range(seed, seed + 5):
+        model = TableModel(own).fit(train, verbose=False)
+        rates[f"seed {own}"] = np.mean(model.anomaly_score(new) > model.threshold(0.05))
+    return rates | {"mean": np.mean(list(rates.values()))}
+
+
+def privacy(seed: int) -> Scores:
+    """The share of synthetic visits that hold each of a real person's fields."""
+    table = read(CASES / "visits.csv", seed)
+    rows = fitted(table).sample(1000, seed=0)
+    groups = {"salary": ["salary"], "all fields": [name for name in rows if name != "cost"]}
+    return {k: len(rows.merge(table[v].drop_duplicates())) / len(rows) for k, v in groups.items()}
 
 
 def imputation(name: str, rate: float, seed: int) -> Scores:
@@ -166,11 +227,20 @@ def rules(seed: int) -> Scores:
     return {name: float(np.mean(each)) for name, each in broken.items()}
 
 
+def three_splits(measure: Callable[[int], Scores], seed: int) -> dict[str, Scores]:
+    found = {f"split {each}": measure(each) for each in range(seed, seed + 3)}
+    return found | {"mean": pd.DataFrame(found).mean(axis=1).to_dict()}
+
+
+def _frame(found: Scores | dict[str, Scores]) -> pd.DataFrame:
+    return pd.DataFrame(found if isinstance(next(iter(found.values())), dict) else {"": found}).T
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--anomalies", type=Path, nargs="*", default=[], help=".npz with X and y")
     parser.add_argument("--synthesis", type=Path, nargs="*", default=[PENGUINS], help="CSV files")
-    parser.add_argument("--prediction", type=Path, nargs="*", default=[], help="CSV files")
+    parser.add_argument("--people", type=Path, nargs="*", default=[], help="CSV files, as Adult")
     parser.add_argument(
         "--imputation", nargs="*", default=["breast_cancer", "diabetes", "wine", "digits"]
     )
@@ -181,8 +251,15 @@ def main() -> None:
     warnings.simplefilter("ignore")
     jobs = {
         "Rules": {"bookings": rules},
-        "Synthesis": {path.stem: case(synthesis, path, args.mostlyai) for path in args.synthesis},
-        "Prediction": {path.stem: case(prediction, path) for path in args.prediction},
+        "Privacy": {"visits": privacy},
+        "False alarms": {"towns": case(false_alarms, CASES / "towns.csv", 300)}
+        | {path.stem: case(false_alarms, path, 5000) for path in args.people},
+        "Synthesis": {
+            path.stem: case(three_splits, case(synthesis, path, args.mostlyai))
+            for path in args.synthesis
+        },
+        "Prediction": {path.stem: case(prediction, path) for path in args.people},
+        "Swapped cells": {path.stem: case(swapped, path) for path in args.people},
         "Embeddings": {name: case(embedding, name) for name in ("penguins", "digits")},
         "Imputation": {
             f"{name} {rate}": case(imputation, name, rate)
@@ -191,19 +268,15 @@ def main() -> None:
         },
         "Clump": {"clump": case(unlabelled, CASES / "clump.csv")},
         "Clean": {path.stem: case(anomalies, path) for path in args.anomalies},
-        "Clean, stated": {
-            path.stem: case(anomalies, path, contamination=0) for path in args.anomalies
-        },
         "Unlabelled": {path.stem: case(unlabelled, path) for path in args.anomalies},
-        "Unlabelled, stated": {
-            path.stem: case(unlabelled, path, contamination=0.1) for path in args.anomalies
-        },
     }
     for title, cases in jobs.items():
         if cases and title in (args.only or jobs):
-            results = pd.DataFrame({name: run(args.split) for name, run in cases.items()}).T
-            if len(cases) > 2:
-                results.loc["mean"] = results.mean()
+            results = pd.concat({n: _frame(run(args.split)) for n, run in cases.items()})
+            if title.startswith(("Clean", "Unlabelled")):  # the score was chosen on every other one
+                halves = {"chosen on": results[::2], "others": results[1::2], "all": results}
+                means = pd.DataFrame({("mean", n): rows.mean() for n, rows in halves.items()})
+                results = pd.concat([results, means.T])
             print(f"\n{title}\n{results.round(3).to_string()}", flush=True)
 
 

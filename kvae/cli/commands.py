@@ -73,6 +73,8 @@ def kvae() -> None:
 @options.out
 @options.seed
 @option("tables series", "--type", "types", **_PAIRS, help="number, date, category or ignore.")
+@option("tables", "--subject", metavar="COLUMN", help="Whom a row is about. [default: found]")
+@option("tables", "--no-subject", is_flag=True, help="Each row is its own subject.")
 @option("tables", "--rule", "rules", multiple=True, help="Such as 'end > start'.")
 @option("tables", "--skip-rule", "skipped", multiple=True, help="A found one, or 'all'.")
 @option("tables", "--contamination", type=SHARE, help="The anomalies' share.")

@@ -15,20 +15,31 @@ from kvae.columns.frames import CAST_ERRORS
 from kvae.columns.notation.base import Notation
 
 MOST_CATEGORIES = 5000
+OTHER = "other"
 
 
 @dataclasses.dataclass
 class Category(Column):
-    """Attributes:
-    labels: The values seen in training. Any other is encoded as one past the last.
-    counts: The training rows with each.
-    declared: For a pandas categorical: all its categories, and whether they are ordered.
+    """A column of labels.
+
+    Attributes:
+        labels: Those that it knows.
+        counts: The training rows in each class.
+        declared: For a pandas categorical: all its categories, and whether they are ordered.
+        other: The class of every other value, if it has learned one. Among texts its label is
+            "other", and elsewhere it has none. Without it, such a value is one past the last.
     """
 
     kind = "category"
     labels: list[Any]
     counts: list[int]
     declared: dict[str, Any] | None = None
+    other: int | None = None
+
+    @property
+    def unknown(self) -> int:
+        """The code of a value that is not among the labels."""
+        return len(self.labels) if self.other is None else self.other
 
     @classmethod
     def fit(cls, series: pd.Series) -> Self:
@@ -54,10 +65,13 @@ class Category(Column):
         return False
 
     def encode(self, series: pd.Series) -> np.ndarray:
+        return self._codes(series, self.unknown)
+
+    def _codes(self, series: pd.Series, unknown: int) -> np.ndarray:
         known = {_text(label): code for code, label in enumerate(self.labels)}
         known.update({label: code for code, label in enumerate(self.labels)})
         positions, distinct = pd.factorize(series)  # -1 where missing, which picks the last code
-        codes = [known.get(plain(v), known.get(_text(v), len(self.labels))) for v in distinct]
+        codes = [known.get(plain(v), known.get(_text(v), unknown)) for v in distinct]
         return np.array([*codes, np.nan])[positions]
 
     def decode(self, codes: np.ndarray) -> pd.Series:
@@ -71,7 +85,7 @@ class Category(Column):
         return self.decode(np.array([np.bincount(row).argmax() for row in draws.astype(int)]))
 
     def given(self, value: Any) -> pd.Series | None:
-        code = self.encode(pd.Series([value]))
+        code = self._codes(pd.Series([value]), len(self.labels))
         return self.decode(code) if code[0] < len(self.labels) else None
 
     def describe(self) -> str:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from kvae.base.text import printable
 from kvae.columns import integers
+from kvae.columns.base import Column
 from kvae.columns.number import Number
 
 EPOCH = pd.Timestamp("1970-01-01")
@@ -21,12 +23,14 @@ class Date(Number):
     Attributes:
         zone: The time zone, if there is one.
         form: For a column of Python's objects: "date" or "datetime".
+        clock: The zone of that clock, if it is not the column's own.
     """
 
     kind = "date"
     is_time = True
     zone: str | None = None
     form: str | None = None
+    clock: str | None = None
 
     def _adopt(self, series: pd.Series, values: pd.Series) -> None:
         self.zone = _zone(values)
@@ -34,7 +38,9 @@ class Date(Number):
             problem = f"Column {series.name!r} has the time zone {printable(self.zone)}."
             remedy = "Give it one by name, as in .dt.tz_convert('Europe/Paris')."
             raise ValueError(f"{problem} {remedy}")
-        if series.dtype.kind != "M" and not self.text_dtype:
+        if isinstance(series.dtype, pd.PeriodDtype):
+            self.dtype = str(series.dtype)
+        elif series.dtype.kind != "M" and not self.text_dtype:
             self.form = "date" if type(series.dropna().iloc[0]) is datetime.date else "datetime"
             self.dtype = "object"
         elif isinstance(values.dtype, pd.DatetimeTZDtype):
@@ -54,12 +60,8 @@ class Date(Number):
         wall = self._wall_clock(times)
         if not self.zone:
             return _seconds(wall), _seconds(wall)
-        times = times if times.dt.tz else self._in_zone(wall)
+        times = times if times.dt.tz else _in_zone(wall, self.zone)
         return _seconds(times.dt.tz_convert(None)), _seconds(wall)
-
-    def _in_zone(self, times: pd.Series) -> pd.Series:
-        summer = np.ones(len(times), bool)
-        return times.dt.tz_localize(self.zone, ambiguous=summer, nonexistent="shift_forward")
 
     def _values(self, numbers: np.ndarray) -> pd.Series:
         if self.exact:
@@ -67,7 +69,7 @@ class Date(Number):
         else:
             times = pd.Series((numbers * 1e6).round().astype("int64").view("datetime64[us]"))
         if self.zone:
-            times = self._in_zone(times)
+            times = _in_zone(times, self.clock or self.zone).dt.tz_convert(self.zone)
         if self.text_dtype:
             return times
         return (times.dt.date if self.form == "date" else times).astype(self.dtype)
@@ -77,9 +79,35 @@ class Date(Number):
         return bool(wall.dt.nanosecond.any()) or integers.too_fine_for_seconds(wall)
 
     def _wall_clock(self, times: pd.Series) -> pd.Series:
-        if (times := _native(times)).dt.tz and self.zone:
-            times = times.dt.tz_convert(self.zone)
+        if not (times := _native(times)).dt.tz and self.zone and self.clock:
+            times = _in_zone(times, self.zone)
+        if times.dt.tz and self.zone:
+            times = times.dt.tz_convert(self.clock or self.zone)
         return times.dt.tz_localize(None)
+
+    def clock_shifts(self) -> tuple[np.ndarray, np.ndarray]:
+        """From which seconds on its own clock the `clock` is ahead of that, and by how many."""
+        own = pd.Series(pd.date_range("1900", "2100", freq="30min", unit="s"))
+        ahead = _seconds(self._wall_clock(own)) - (seconds := _seconds(own))
+        changes = np.flatnonzero(np.diff(ahead, prepend=np.inf))
+        return np.append(-np.inf, seconds[changes[1:]]), ahead[changes]
+
+
+def share_a_clock(columns: Sequence[Column]) -> None:
+    """Puts all columns that have a zone on one clock, so that rules compare instants.
+
+    That is the clock of a column of whole days, whose samples then stay at midnight, or else UTC.
+    """
+    zoned = [column for column in columns if isinstance(column, Date) and column.zone]
+    daily = (c.zone for c in zoned if not c.exact and c.levels.step % 86_400 == 0)
+    clock = next(daily, "UTC")
+    for column in zoned if zoned[1:] else ():
+        column.clock = None if column.zone == clock else clock
+
+
+def _in_zone(times: pd.Series, zone: str) -> pd.Series:
+    summer = np.ones(len(times), bool)
+    return times.dt.tz_localize(zone, ambiguous=summer, nonexistent="shift_forward")
 
 
 def _seconds(times: pd.Series) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Features that the model learns beside a table's own columns. Their names are tuples."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,8 @@ from kvae.columns.category import Category
 from kvae.columns.frames import ordinary
 from kvae.columns.levels import Levels
 from kvae.columns.number import Number
+
+LevelsOf = Callable[[np.ndarray], Levels | None]  # takes numbers with gaps
 
 
 @dataclasses.dataclass
@@ -39,13 +41,13 @@ class Span(Number):
     decimals: int | None = None
 
     @classmethod
-    def of(cls, later: Any, earlier: Any, difference: np.ndarray) -> Self:
+    def of(cls, later: Any, earlier: Any, difference: np.ndarray, fit: LevelsOf) -> Self | None:
         decimals = [column.levels.decimals for column in (later, earlier)]
         dtype = "timedelta64[us]" if later.is_time else "float64"
         span = cls(("span", later.name, earlier.name), dtype, later.levels)
         span.decimals = None if None in decimals else max(decimals)
-        span.levels = Levels.of(span.rounded(difference[~np.isnan(difference)]))
-        return span
+        levels = fit(span.rounded(difference))
+        return levels and dataclasses.replace(span, levels=levels)
 
     def rounded(self, difference: np.ndarray) -> np.ndarray:
         """Without the error of subtracting floats."""

@@ -19,7 +19,7 @@ def kind_of(seen: pd.Series) -> str:
     content = pd.api.types.infer_dtype(seen)
     if content in ("boolean", "categorical"):
         return "category"
-    if content in ("datetime64", "datetime", "date"):
+    if content in ("datetime64", "datetime", "date", "period"):
         return "date"
     if content in ("integer", "floating", "mixed-integer-float", "decimal", "timedelta64"):
         return "identifier" if _is_identifier(seen, content) else "number"

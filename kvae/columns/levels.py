@@ -13,9 +13,7 @@ import numpy as np
 from scipy import special
 
 MOST_LEVELS = 512
-RANK_SHARE = 0.5  # of a score that comes from the value's rank; the rest keeps gaps and tails
 MOST_DECIMALS = 9
-STRETCH = 0.4  # in scores
 LUCK = 1.5  # times Poisson's variance, which counts may have by chance
 PILE = 4  # rows on one value, from which it is sampled exactly
 FAR = 1e6  # deviations outside the range, from which a distance counts by its logarithm
@@ -28,12 +26,13 @@ class Levels:
     """L levels, in the order of their values.
 
     Attributes:
-        values: [L], a training value for each. A number belongs to the nearest.
+        values: [L], one for each, which need not lie on the grid. A number belongs to the nearest.
         counts: [L], the training rows in each.
         exact: [L], whether samples take that very value or spread towards its neighbours.
         spread: The standard deviation, which measures how far outside the range a number is.
         decimals: Of the training values, or None if they are not rounded.
         step: The spacing of the grid that they lie on, in units of the last decimal.
+        origin: A point of that grid, in the same units. By default the first value.
     """
 
     dtype: ClassVar[str] = "float64"
@@ -43,6 +42,7 @@ class Levels:
     spread: float
     decimals: int | None
     step: int
+    origin: int | None = None
 
     @classmethod
     def of(cls, x: np.ndarray) -> Self:
@@ -127,9 +127,35 @@ class Levels:
     def on_grid(self, x: Any, ops: Ops = np) -> Any:
         if self.decimals is not None:
             scale = 10.0**self.decimals
-            origin = float(round(self.values[0] * scale))
+            origin = float(round(self.ends[0] * scale))
             x = ops.divide(origin + self.step * ops.round((x * scale - origin) / self.step), scale)
-        return ops.clip(x, self.values[0], self.values[-1])
+        return ops.clip(x, *self.ends)
+
+    def grid_values(self) -> np.ndarray:
+        """[L], each value rounded as the data is."""
+        return np.where(self.exact, self.values, self.on_grid(np.array(self.values)))
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The least and the greatest number that is drawn: the outer values, on the grid."""
+        low, high = self.values[0], self.values[-1]
+        if self.origin is None or self.decimals is None or self.dtype == "object":
+            return low, high
+        scale = 10**self.decimals
+        low, high = (round((end * scale - self.origin) / self.step) for end in (low, high))
+        return (self.origin + self.step * low) / scale, (self.origin + self.step * high) / scale
+
+    def widened(self) -> Self:
+        """With outer levels that reach as far as the rows do for which they stand, roughly.
+
+        Each moves out by twice its distance from the next, but not across zero.
+        """
+        values = list(self.values)
+        for end, inner in ((0, 1), (-1, -2)) if len(values) > 2 and self.dtype != "object" else ():
+            if not self.exact[end]:
+                far = float(np.nan_to_num(3 * self.values[end] - 2 * self.values[inner]))
+                values[end] = far if far * values[end] > 0 else 0
+        return dataclasses.replace(self, values=values)
 
     def standardised(self) -> np.ndarray:
         """[L], each value in deviations from the mean."""
@@ -142,13 +168,18 @@ class Levels:
         return np.cumsum([0, *self.counts]) / sum(self.counts)
 
     def edges(self) -> np.ndarray:
-        """[L + 1], the scores at which the cells meet."""
+        """[L + 1], the scores at which the cells meet.
+
+        They come from the ranks, so that a bell curve gives each level its share of the rows. The
+        ranks of a few rows are noisy, and are mixed with the values' sizes.
+        """
         values, rare = np.array(self.values, self.dtype), 0.25 / sum(self.counts)
         bounds = np.concatenate([values[:1], between(values), values[-1:]])
         median = values[np.searchsorted(self.shares()[1:], [0.5])]
         by_size = 3 * np.arcsinh(_half_difference(bounds, median) / self.spread * 2 / 3)
         by_rank = special.ndtri(np.clip(self.shares(), rare, 1 - rare))
-        return RANK_SHARE * by_rank + (1 - RANK_SHARE) * by_size
+        share = np.interp(sum(self.counts), [300, 3000], [0.5, 1])
+        return share * by_rank + (1 - share) * by_size
 
     def even_edges(self) -> np.ndarray:
         """`edges`, shared out afresh within short stretches, so that a smooth density fits.
@@ -162,7 +193,8 @@ class Levels:
             return edges
         steps = _half_difference(values[1:], values[:-1])
         room = np.append(steps[0], steps) + np.append(steps, steps[-1])
-        stretch = np.unique(np.floor(edges[:-1] / STRETCH), return_inverse=True)[1]
+        width = 2.7 / counts.sum() ** (1 / 3)  # Freedman and Diaconis's, for a normal histogram
+        stretch = np.unique(np.floor(edges[:-1] / width), return_inverse=True)[1]
 
         def summed(each: np.ndarray) -> np.ndarray:
             return np.bincount(stretch, each)[stretch]

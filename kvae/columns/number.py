@@ -60,12 +60,11 @@ class Number(Column):
         """Typed cells in the unit of training, and how they are written."""
         values, style = notation.read(series, self.read_as, self.notation)
         require_same_unit(self.name, self.notation.unit, style.unit)
-        if style.unit and not self.notation.unit and values.nunique() > 2:
-            low, high = self.levels.values[0], self.levels.values[-1]
-            if not values.between(low, high).any():
-                was = f"Column {self.name!r} had bare numbers from {self.describe()}"
-                problem = f"{was}, and is now in {style.unit!r}, all outside that range."
-                raise ValueError(f"{problem} Convert it, or take the unit off.")
+        gained_unit = style.unit and not self.notation.unit and values.nunique() > 2
+        if gained_unit and not values.between(*self.levels.ends).any():
+            was = f"Column {self.name!r} had bare numbers from {self.describe()}"
+            problem = f"{was}, and is now in {style.unit!r}, all outside that range."
+            raise ValueError(f"{problem} Convert it, or take the unit off.")
         return values, style
 
     def filled(self, series: pd.Series, values: pd.Series) -> pd.Series:
@@ -174,7 +173,7 @@ class Number(Column):
         return None
 
     def describe(self) -> str:
-        low, high = self.values(np.array(self.levels.values, self.levels.dtype)[[0, -1]])
+        low, high = self.values(np.array(self.levels.ends, self.levels.dtype))
         return f"{low} to {high} {'' if self.text_dtype else self.notation.unit}".strip()
 
 

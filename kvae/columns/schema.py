@@ -81,9 +81,9 @@ class Schema:
 
     @property
     def categories(self) -> list[Category]:
-        """By their number of labels, so that those of one size can share a likelihood."""
+        """By their number of classes, so that those of one size can share a likelihood."""
         columns = [c for c in self.columns + self.derived if isinstance(c, Category)]
-        return sorted(columns, key=lambda column: len(column.labels))
+        return sorted(columns, key=lambda column: len(column.counts))
 
     @property
     def features(self) -> list[Column]:
@@ -130,13 +130,13 @@ class Schema:
     def encode(self, table: pd.DataFrame) -> np.ndarray:
         return self.codes(self.cells(table))
 
-    def standardised(self, x: np.ndarray, outside: bool = True) -> np.ndarray:
+    def standardised(self, x: np.ndarray) -> np.ndarray:
         """The numbers among the codes `x`, in deviations from their means, or NaN for a gap."""
         scores = np.empty((len(x), len(self.numbers)))
         for place, column in enumerate(self.numbers):
             codes, known = x[:, place].astype("float64"), column.levels.standardised()
             level = np.nan_to_num(codes).clip(0, len(known) - 1).round()
-            scores[:, place] = known[level.astype(int)] + outside * (codes - level)
+            scores[:, place] = known[level.astype(int)] + (codes - level)
         return scores
 
     def column(self, name: Any) -> Column:

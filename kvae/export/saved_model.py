@@ -121,7 +121,7 @@ class Scoring(tf.Module):
         inputs: dict[str, tf.TensorSpec] = {}
         for column, spec in self._specs:
             key = re.sub("^(?![A-Za-z])", "column_", re.sub(r"\W", "_", column, flags=re.ASCII))
-            while key in inputs or keyword.iskeyword(key):
+            while key.lower() in ("self", *map(str.lower, inputs)) or keyword.iskeyword(key):
                 key += "_"
             inputs[key] = tf.TensorSpec(spec.shape, spec.dtype, key)
 

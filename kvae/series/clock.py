@@ -10,6 +10,7 @@ from kvae.base.text import matches, printable
 from kvae.columns import Date, Number, Schema
 from kvae.columns.frames import ordinary
 from kvae.columns.notation import dates
+from kvae.columns.sharing import shared_levels
 from kvae.tables.rules.kinds import DAY
 
 TICKS = 1024  # in a step. Whole ticks make a look-up exact, wherever a piece of a log begins
@@ -55,7 +56,10 @@ class Clock:
             return cls(None)
         cells = _cells(table, name, indexed=name is None)
         is_number = cells.dtype.kind in "iufm" and not dates.could_be(cells)
-        return cls((Number if is_number else Date).fit(cells), name is None)
+        column = (Number if is_number else Date).fit(cells)
+        times = column.numbers(cells)
+        levels = shared_levels(type(column.levels), times, np.arange(len(times)))
+        return cls(dataclasses.replace(column, levels=levels or column.levels), name is None)
 
     def learn(self, times: Times, streams: np.ndarray) -> None:
         order = np.lexsort([times.instants, streams])

@@ -32,6 +32,9 @@ class Dynamics:
 
     @classmethod
     def of(cls, layout: Layout, log: Log, seed: int, most_steps: int | None, verbose: bool) -> Self:
+        classes = [len(column.labels) for column in layout.schema.categories]
+        counts = [np.inf] * len(layout.schema.numbers) + classes
+        log = log._replace(cells=np.where(log.cells < counts, log.cells, np.nan))  # of rare labels
         profile = SeasonalProfile.of(layout, log)
         deviations, random = profile.deviations(log), np.random.default_rng(seed)
         rows = random.permutation(np.flatnonzero(~np.isnan(log.cells).all(1))).astype("int32")
@@ -54,7 +57,6 @@ class Dynamics:
         errors = np.clip(np.nan_to_num(errors), -network.WILD, network.WILD)
         moments = errors.T @ errors + np.eye(errors.shape[1]) * (10 + len(errors) / 100)
         shocks = moments / np.sqrt(np.outer(np.diag(moments), np.diag(moments)))
-        classes = [len(column.labels) for column in layout.schema.categories]
         vae = network.fit(data, classes, seed, most_steps, verbose)
         return cls(profile, regressions, shocks, vae)
 

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from kvae.base.limits import LEAST_SUBJECTS
 from kvae.base.text import matches
 from kvae.columns import Category, Column, Date, Number, Schema
 from kvae.columns.frames import check_frame, ordinary
+from kvae.columns.sharing import shared_schema
 from kvae.series.clock import Clock, Times, find
 
 LEAST_ROWS = 50
@@ -67,10 +69,12 @@ class Layout:
             return cls.of(table, dates[0], group, types)
         if clock.column is None and dates:
             raise ValueError(f"The columns {dates} all hold times. Choose one with `time`.")
-        layout = cls(_sensors(schema), clock, names)
-        streams = layout._machines(table)[1]
+        streams = cls(schema, clock, names)._machines(table)[1]
         clock.learn(clock.read(table, streams), streams)
-        return layout
+        rows = np.arange(len(table))  # each reading counts as a subject
+        if names is not None:
+            names = _without_rare(names, find(table, group))
+        return cls(_sensors(shared_schema(schema, table, rows)), clock, names)
 
     @property
     def columns(self) -> list[Column]:
@@ -133,6 +137,16 @@ class Layout:
     def from_json(cls, saved: dict[str, Any]) -> Self:
         group = saved["group"] and Schema.from_json(saved["group"]).categories[0]
         return cls(Schema.from_json(saved["schema"]), Clock.from_json(saved["clock"]), group)
+
+
+def _without_rare(names: Category, cells: pd.Series) -> Category:
+    """A machine with under five rows is not named in the file, and so counts as a new one."""
+    common = cells[np.take(names.counts, names.encode(cells).astype(int)) >= LEAST_SUBJECTS]
+    if common.empty:
+        raise ValueError(f"No machine in {names.name!r} has {LEAST_SUBJECTS} rows.")
+    if isinstance(common.dtype, pd.CategoricalDtype):
+        common = common.cat.remove_unused_categories()
+    return Category.fit(common)
 
 
 def _sensors(schema: Schema) -> Schema:

@@ -184,13 +184,13 @@ class SeriesModel:
 
     def save(self, path: PathLike) -> None:
         """Writes one file, whole or not at all."""
-        storage.save(self._state, path)
+        storage.save(self._state, self._types, path)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Reads a file that `save` wrote."""
-        fitted = storage.load(path)
-        model = cls(fitted.dynamics.vae.seed)
+        fitted, types = storage.load(path)
+        model = cls(fitted.dynamics.vae.seed, types)
         model._fitted = fitted
         return model
 

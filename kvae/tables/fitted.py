@@ -3,81 +3,97 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 
 from kvae.base import noise
-from kvae.columns import Gap, Number, Schema
+from kvae.columns import Category, Number, Schema
+from kvae.columns.category import OTHER
 from kvae.export import archive
 from kvae.export.archive import Arrays
 from kvae.export.saved_model import Endpoint, Scoring
-from kvae.tables.anomalies.covariance import MinCovDet
-from kvae.tables.anomalies.forest import Forest
+from kvae.tables.anomalies.clusters import Centres
+from kvae.tables.anomalies.format2 import Format2Scorer, Remoteness
 from kvae.tables.anomalies.score import RobustScaler, Scorer
 from kvae.tables.completion.conditions import Conditions, Given
 from kvae.tables.completion.imputation import Imputer, hidden
 from kvae.tables.completion.mixture import TiedMixture
 from kvae.tables.completion.sampling import Sampler
+from kvae.tables.evaluation.copying import Copying
 from kvae.tables.export import endpoints
 from kvae.tables.network import training
 from kvae.tables.network.costs import Costs
 from kvae.tables.network.training import FitOptions
 from kvae.tables.network.vae import TableVAE
 from kvae.tables.rules.kinds import Cells, Rule, class_count
+from kvae.tables.split import KEPT_ROWS, Split
+from kvae.tables.subjects import together
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
 @dataclasses.dataclass
 class FittedTable:
-    """`train_codes` and `held_codes` are some real rows, for `evaluate`. They are not saved."""
+    """`split` has some real rows, for `evaluate`. It is not saved."""
 
     samples_gaps: ClassVar[bool] = True  # whether its synthetic rows can have empty cells
-    saves_figures: ClassVar[bool] = True  # whether its file holds an `Evaluation` in place of rows
     schema: Schema
     vae: TableVAE
     rules: list[Rule]
     scorer: Scorer
     imputer: Imputer
     held_out_scores: np.ndarray
-    train_codes: np.ndarray | None = None
-    held_codes: np.ndarray | None = None
+    split: Split | None = None
 
     @classmethod
-    def of(cls, table: pd.DataFrame, schema: Schema, rules: list[Rule], run: FitOptions) -> Self:
-        x = schema.encode(table)
-        is_column = [not isinstance(column, Gap) for column in schema.features]
-        train, held = training.hold_out(~np.isnan(x) & is_column, run.seed)
-        vae = training.make_vae(schema, rules, x[train], run.seed)
-        training.train(vae, x[train], x[held], run)
-        train = train[: training.KEPT_ROWS]
-        numbers = schema.standardised(x[train])
-        covariance = MinCovDet.of(numbers, run.contamination) if schema.numbers else None
-        forest = Forest.of(numbers) if schema.numbers and run.contamination else None
-        scorer = Scorer(vae, schema, rules, covariance, forest, RobustScaler(*np.zeros((3, 0))))
-        scorer.learn(x[train], x[held])
-        imputer, cells = Imputer(vae, schema, rules), schema.cells(table.iloc[held])
-        imputer.learn(x[train], cells)
-        scores = np.sort(scorer.scores(cells, None))
-        return cls(schema, vae, rules, scorer, imputer, scores, x[train], x[held])
+    def of(cls, split: Split, run: FitOptions) -> Self:
+        schema, rules = split.schema, split.rules
+        train, held = schema.encode(split.train), schema.cells(split.held)
+        vae = training.make_vae(schema, rules, train, run)
+        training.train(vae, train, schema.codes(held), run)
+        train, split = train[:KEPT_ROWS], split.cut()
+        numbers, subjects = schema.standardised(train), split.train_subjects
+        centres = Centres.of(numbers, subjects, run.contamination) if schema.numbers else None
+        scorer = Scorer(vae, schema, rules, centres)
+        scorer.learn(train, schema.codes(held))
+        imputer = Imputer(vae, schema, rules)
+        imputer.learn(train, held, split.subjects.ids)
+        return cls(schema, vae, rules, scorer, imputer, np.sort(scorer.scores(held, None)), split)
 
-    def to_archive(self, notes: dict[str, Any]) -> tuple[dict[str, Any], Arrays]:
+    @property
+    def train_codes(self) -> np.ndarray | None:
+        split = self.split
+        return split and self.schema.encode(split.train)[together(split.train_subjects)]
+
+    @property
+    def held_codes(self) -> np.ndarray | None:
+        split = self.split
+        return split and self.schema.encode(split.held)[together(split.held_subjects)]
+
+    def copying(self, synthetic: pd.DataFrame) -> Copying | None:
+        if self.split is None:
+            return None
+        names = [column.name for column in self.schema.columns]
+        made, real = (self.schema.cells(rows, names) for rows in (synthetic, self.split.train))
+        return Copying.of(pd.DataFrame(made), pd.DataFrame(real), self.split.train_subjects)
+
+    def to_archive(self) -> tuple[dict[str, Any], Arrays]:
         """The entries of a file's header, and its arrays."""
-        scorer, imputer = self.scorer, self.imputer
-        groups = {"usual": scorer.scaler, "bulk": scorer.covariance, "forest": scorer.forest}
-        arrays = {"held_out_scores": self.held_out_scores, "trust": imputer.trust}
-        arrays |= archive.flattened({**groups, "guide": imputer.mixture})
-        return {"rules": list(map(dataclasses.asdict, self.rules)), "notes": notes}, arrays
+        arrays = {"held_out_scores": self.held_out_scores, "trust": self.imputer.trust}
+        arrays |= {**self.scorer.to_arrays(), **archive.flattened({"guide": self.imputer.mixture})}
+        return {"rules": list(map(dataclasses.asdict, self.rules))}, arrays
 
     @classmethod
     def from_archive(cls, schema: Schema, vae: TableVAE, arrays: Arrays, rules: list[Rule]) -> Self:
         group = functools.partial(archive.group, arrays)
-        parts = group("bulk", MinCovDet), group("forest", Forest), group("usual", RobustScaler)
-        scorer = Scorer(vae, schema, rules, *parts)
+        scorer = Scorer(vae, schema, rules, group("normal", Centres), group("scaler", RobustScaler))
         imputer = Imputer(vae, schema, rules, group("guide", TiedMixture), arrays["trust"])
+        if scaler := group("usual", RobustScaler):  # a model of format 2
+            scorer = Format2Scorer(vae, schema, rules, Remoteness.read(arrays), scaler)
+            imputer.extrapolates = False
         return cls(schema, vae, rules, scorer, imputer, arrays["held_out_scores"])
 
     def _cells(self, table: pd.DataFrame, ignore: Sequence[Any]) -> Cells:
@@ -110,7 +126,8 @@ class FittedTable:
                 return pd.DataFrame(columns=QUANTILES, dtype=float)
             values = map(column.from_cells, self.imputer.quantiles(cells, column, QUANTILES).T)
             return pd.DataFrame(dict(zip(QUANTILES, values, strict=True)))
-        labels = column.decode(np.arange(class_count(column))).tolist()
+        named = column.decode(np.arange(len(cast(Category, column).labels))).tolist()
+        labels = [*named, OTHER][: class_count(column)]
         shares = self.imputer.shares(cells, name) if len(table) else None
         return pd.DataFrame(shares, columns=labels, dtype=float)
 

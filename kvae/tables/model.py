@@ -1,5 +1,6 @@
 """`TableModel`. docs/tables.md explains the method."""
 
+import contextlib
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -10,18 +11,22 @@ import pandas as pd
 from kvae.base.arguments import real_number, seed_or_random, whole_number
 from kvae.base.files import PathLike
 from kvae.base.limits import MOST_CONTAMINATION, MOST_SAMPLES
+from kvae.base.text import plain
 from kvae.columns import Category, Schema
 from kvae.export import saved_model
 from kvae.model import VAE
-from kvae.tables import storage
+from kvae.tables import storage, unfinished
 from kvae.tables.anomalies import explanations
 from kvae.tables.completion.conditions import Given
 from kvae.tables.evaluation.report import Evaluation, evaluate
 from kvae.tables.fitted import FittedTable
-from kvae.tables.format1.fitted import Format1Table
-from kvae.tables.network.training import KEPT_ROWS, LEAST_ROWS, FitOptions
-from kvae.tables.rules import search
+from kvae.tables.network.training import FitOptions
+from kvae.tables.split import KEPT_ROWS, LEAST_ROWS, Declared, Split
+from kvae.tables.subjects import shuffled
 from kvae.training.checkpoints import OtherRunError
+
+COMPARED_ROWS = 1000  # at least, in the search for copies
+NEED_TRAINING_ROWS = "nearest_is_training", "copied_rows", "copied_fields"
 
 
 class TableModel:
@@ -43,8 +48,9 @@ class TableModel:
         skip_rules: Sequence[str] | bool = (),
     ) -> None:
         self.seed = seed_or_random(seed)
-        self._types, self._stated = dict(types or {}), _listed(rules)
-        self._skipped = skip_rules if isinstance(skip_rules, bool) else _listed(skip_rules)
+        skipped = skip_rules if isinstance(skip_rules, bool) else _listed(skip_rules)
+        self._declared = Declared(dict(types or {}), _listed(rules), skipped)
+        self._subject: Any = None
         self._fitted: storage.Fitted | None = None
         self._figures: Evaluation | None = None  # on the held-out rows, which a file lacks
 
@@ -52,15 +58,18 @@ class TableModel:
         self,
         table: pd.DataFrame,
         *,
+        subject: Any = None,
         types: Mapping[Any, str] | None = None,
         max_steps: int | None = None,
         verbose: bool = True,
         checkpoint: PathLike | None = None,
         contamination: float | None = None,
     ) -> Self:
-        """Learns `table` from scratch. It holds rows out, and stops when they stop gaining.
+        """Learns `table` from scratch. It holds subjects out, and stops when they stop gaining.
 
         Args:
+            subject: The column that says whom each row is about, such as a customer's number. By
+                default it is an identifier that repeats. With False, each row is its own subject.
             types: As in the constructor.
             max_steps: The most training steps. By default 800 to 6,000, by the table's size.
             checkpoint: A folder from which a killed fit goes on, as for `VAE.fit`.
@@ -70,18 +79,17 @@ class TableModel:
         most = MOST_CONTAMINATION
         if real_number("contamination", contamination or 0, zero=True) > most:
             raise ValueError(f"`contamination` must be {most} or less. Received: {contamination}")
-        types = {**self._types, **(types or {})}
-        schema = Schema.infer(table, types)
-        schema.warn_of_ignored()
+        declared = self._declared._replace(types={**self._declared.types, **(types or {})})
         steps = None if max_steps is None else whole_number("max_steps", max_steps)
         options = FitOptions(self.seed, steps, verbose, checkpoint, contamination)
-        rules = search.settle(table, schema, self._stated, self._skipped)
+        split = Split.of(table, subject, declared, self.seed)
+        split.schema.warn_of_ignored()
         try:
-            self._fitted = FittedTable.of(table, schema, rules, options)
+            self._fitted, self._subject = FittedTable.of(split, options), split.subjects.column
         except OtherRunError:
-            if self._stated or not (resumed := Format1Table.resumed(table, types, options)):
+            if subject is not None or not (older := unfinished.finished(table, declared, options)):
                 raise
-            self._fitted = resumed
+            self._fitted, self._subject = older, None
         self._figures = None
         return self
 
@@ -110,12 +118,12 @@ class TableModel:
     def rules(self) -> list[str]:
         """Those that were stated, and then those that were found, as `rules=` takes them."""
         if self._fitted is None:
-            return list(self._stated)
+            return list(self._declared.rules)
         return list(dict.fromkeys(rule.text for rule in self._fitted.rules if rule.text))
 
     def summary(self) -> pd.DataFrame:
         """Each column's type; its range, its categories, or why it is left out; and its rules."""
-        return explanations.summary(self.schema, self._state.rules)
+        return explanations.summary(self.schema, self._state.rules, self._subject)
 
     # Anomalies
 
@@ -243,7 +251,7 @@ class TableModel:
         """Judges the model on up to 5,000 rows that it has not seen: by default the held-out ones.
 
         Print the result to see what its figures mean. A file holds no rows, so after `load` the
-        default gives the figures from before saving, and `nearest_is_training` is always that one.
+        default gives the figures from before saving, and those of copying are always these.
 
         Args:
             target: The category for classifiers to predict. By default the last with few values.
@@ -251,39 +259,49 @@ class TableModel:
         state, schema = self._state, self.schema
         if target is not None and not isinstance(schema.column(target), Category):
             raise ValueError(f"`target` must be a column of categories. Received: {target!r}")
-        unseen = state.held_codes if table is None else schema.encode(table)
+        unseen = state.held_codes
+        if table is not None:
+            unseen = schema.encode(table)[shuffled(table, self._subject, seed)[:KEPT_ROWS]]
         if unseen is None:
             if self._figures is None or target not in (None, self._figures.target):
                 raise ValueError("The file has no figures for this. Pass unseen rows as `table`.")
             return self._figures
-        unseen = np.random.default_rng(seed).permutation(unseen)[:KEPT_ROWS]
         if len(unseen) < LEAST_ROWS:
             raise ValueError(f"Evaluating takes {LEAST_ROWS} unseen rows. There are {len(unseen)}.")
-        synthetic = schema.encode(self.sample(len(unseen), seed=seed, gaps=state.samples_gaps))
-        nearest = self._figures["nearest_is_training"] if self._figures else math.nan
-        known = {"log_likelihood": state.log_likelihood(unseen), "nearest_is_training": nearest}
+        count = max(len(unseen), COMPARED_ROWS)
+        synthetic = self.sample(count, seed=seed, gaps=state.samples_gaps)
+        known = {"nearest_is_training": math.nan, "log_likelihood": state.log_likelihood(unseen)}
+        copied = []
+        if copying := state.copying(synthetic):
+            known["copied_rows"], known["copied_fields"], copied = copying
+        elif saved := self._figures:
+            known |= {name: saved[name] for name in NEED_TRAINING_ROWS if name in saved}
+            copied = saved.copied_columns
         name = None if target is None else schema.column(target).name
-        return evaluate(schema, unseen, synthetic, state.train_codes, known, name, seed)
+        made = schema.encode(synthetic[: len(unseen)])
+        return evaluate(schema, unseen, made, state.train_codes, known, copied, name, seed)
 
     # Files
 
     def save(self, path: PathLike) -> None:
         """Writes one file, whole or not at all. It holds no row of the table."""
-        state = self._state
-        can_judge = state.held_codes is not None and len(state.held_codes) >= LEAST_ROWS
-        if self._figures is None and can_judge and state.saves_figures:
-            self._figures = self.evaluate()
-        figures = self._figures and self._figures.to_json()
-        notes = {"figures": figures, "rules": self._stated, "skip_rules": self._skipped}
-        storage.save(state, notes, path)
+        if self._figures is None and self._state.held_codes is not None:
+            # There may be too few held-out rows, or rules that no draw can keep.
+            with contextlib.suppress(ValueError):
+                self._figures = self.evaluate()
+        types, rules, skipped = self._declared
+        notes = {"figures": self._figures and self._figures.to_json(), "rules": rules}
+        notes |= {"skip_rules": skipped, "types": [[plain(n), kind] for n, kind in types.items()]}
+        subject = None if self._subject is None else plain(self._subject)
+        storage.save(self._state, notes | {"subject": subject}, path)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Reads a file that `save` wrote, in this release or an earlier one."""
         fitted, notes = storage.load(path)
-        model = cls(fitted.vae.seed)
-        model._stated, model._skipped = notes.get("rules", []), notes.get("skip_rules", [])
-        model._fitted = fitted
+        declared = dict(notes.get("types", ())), notes.get("rules", ()), notes.get("skip_rules", ())
+        model = cls(fitted.vae.seed, *declared)
+        model._fitted, model._subject = fitted, notes.get("subject")
         model._figures = Evaluation(*notes["figures"]) if notes.get("figures") else None
         return model
 

@@ -34,7 +34,7 @@ class Rounds(NamedTuple):
                 keras.callbacks.LambdaCallback(on_epoch_end=validate),
                 keras.callbacks.EarlyStopping(patience=self.patience, restore_best_weights=True),
             ]
-            steps = min(self.steps, self.most_steps)
+            steps = self.most_steps // count
             model.fit(epochs=count, steps_per_epoch=steps, callbacks=callbacks, verbose=0, **fit)
             bar.total = bar.n
         model.compile()

@@ -14,7 +14,6 @@ from pandas.testing import assert_series_equal
 
 from kvae.columns import Schema
 from kvae.columns.levels import Levels
-from kvae.tables.network import training
 from tests.tables.helpers import COMPOSED, DECOMPOSED, repeated, round_trip, schema_of
 
 NEAR = [2**60 + i for i in range(5)]
@@ -235,13 +234,6 @@ def test_arrows_calendar_intervals_come_back_as_text():
 @pytest.mark.parametrize("types", [{}, {"a": "number"}, {"a": "category"}])
 def test_a_column_without_values_is_left_out(nothing, types):
     assert Schema.infer(pd.DataFrame({"a": nothing, "b": 1.5}), types).ignored == {"a": "empty"}
-
-
-def test_training_sees_every_column_however_few_its_cells():
-    x = np.where(np.eye(40), 1.0, np.nan)
-    train, held = training.hold_out(x, 0)
-    assert not np.isnan(train).all(0).any()
-    assert len(held)
 
 
 def test_escape_codes_are_shown_escaped():

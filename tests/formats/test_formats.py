@@ -107,8 +107,9 @@ def test_a_ladder_goes_on_from_a_checkpoint_of_format_2(tmp_path):
 @pytest.mark.filterwarnings("ignore:Not modelled")
 def test_a_table_fit_goes_on_from_its_checkpoint(folder, tmp_path):
     model = own.fit_table(shutil.copytree(folder / "table_checkpoints", tmp_path / "copy"))
-    expected = json.loads((folder / "table.json").read_text())["scores"]
-    assert_allclose(model.anomaly_score(uses.TABLE[:4]), expected, atol=0.05)
+    # It goes on from its weights with today's loss, and is scored by today's formula.
+    expected = json.loads((folder / "table.json").read_text())["embedding"]
+    assert_allclose(model.encode(uses.TABLE[:4]).to_numpy().ravel(), expected, atol=0.1)
 
 
 @each_version

@@ -10,6 +10,7 @@ import kvae
 from kvae.series import SeriesModel
 from kvae.tables import TableModel
 from tests.series.helpers import plant
+from tests.tables.helpers import stored
 
 LOG = plant()
 TRAIN, TEST = LOG[:2000], LOG[2000:]
@@ -142,3 +143,17 @@ def test_many_machines_share_one_model_in_row_order():
 def test_bad_input_is_named(table, options, message):
     with pytest.raises(ValueError, match=message):
         SeriesModel().fit(table, **options)
+
+
+def test_the_file_holds_no_single_reading_nor_rare_label_and_remembers_its_types(tmp_path):
+    random = np.random.default_rng(0)
+    log = pd.DataFrame({"level": random.normal(70, 9, 200).round(4), "gear": np.arange(200) % 3})
+    log["state"], log["unit"] = ["on", "off"] * 99 + ["sabotage", "on"], ["a"] * 198 + ["loner"] * 2
+    with pytest.warns(UserWarning, match="never showed 'unit' = 'loner'"):
+        model = SeriesModel(0, {"gear": "category"}).fit(log, group="unit", max_steps=51)
+    assert model.vae._engine.steps_taken == 50
+    model.save(tmp_path / "log.kvae")
+    text, numbers = stored(tmp_path / "log.kvae")
+    assert ("sabotage" in text, "loner" in text, numbers & set(log.level)) == (False, False, set())
+    again = SeriesModel.load(tmp_path / "log.kvae").fit(log[:198], max_steps=1, verbose=False)
+    assert again.layout.schema.types["gear"] == "category"

@@ -1,8 +1,11 @@
 """What the tests of tables share."""
 
 import json
+import re
+import zipfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from kvae.columns import Schema
@@ -35,3 +38,11 @@ def schema_of(cells, kind=None):
 def round_trip(cells, kind=None):
     schema = schema_of(cells, kind)
     return schema.decode(schema.encode(pd.DataFrame({"a": cells})))["a"].rename(None)
+
+
+def stored(path):
+    """The text of a model file's header, and every number in that and in its arrays."""
+    with zipfile.ZipFile(path) as file, np.load(file.open("arrays.npz")) as arrays:
+        text = next(file.read(name).decode() for name in file.namelist() if name.endswith(".json"))
+        numbers = {float(x) for array in arrays.values() for x in array.ravel()}
+    return text, numbers | set(map(float, re.findall(r"-?\d+\.?\d*(?:e[+-]?\d+)?", text)))

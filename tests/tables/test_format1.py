@@ -2,6 +2,7 @@
 
 import math
 import re
+import zipfile
 
 import numpy as np
 import pytest
@@ -28,9 +29,9 @@ def test_its_checkpoint_keeps_text_dates_as_categories(tmp_path):
     table = TABLE[["length", "kind"]].assign(
         day=np.resize(["25/12/2020", "26/12/2020"], len(TABLE))
     )
-    begun = Format1Table.of(
-        table, Schema.infer(table, {"day": "category"}), FitOptions(0, 20, False, tmp_path, None)
-    )
+    x = (schema := Schema.infer(table, {"day": "category"})).encode(table)
+    held, train = np.split(np.random.default_rng(0).permutation(x), [len(x) // 10])
+    begun = Format1Table.of(schema, train, held, FitOptions(0, 20, False, tmp_path, None))
     resumed = TableModel(seed=0).fit(table, max_steps=20, verbose=False, checkpoint=tmp_path)
     assert_allclose(resumed.anomaly_score(table), begun.scores(table, []), atol=1e-4)
 
@@ -38,10 +39,12 @@ def test_its_checkpoint_keeps_text_dates_as_categories(tmp_path):
 def test_it_is_saved_and_exported_again(model, tmp_path):
     model.save(tmp_path / "again.kvae")
     again = TableModel.load(tmp_path / "again.kvae")
+    with zipfile.ZipFile(tmp_path / "again.kvae") as file, np.load(file.open("arrays.npz")) as kept:
+        assert all(array.ndim == 1 for array in kept.values())  # so none holds rows
     rows = model.sample(5, seed=1)
     assert again.sample(5, seed=1).equals(rows)
     assert set(again.sample(5, {"kind": "b"}).kind) == {"b"}
-    assert 0 <= again.evaluate(TABLE)["nearest_is_training"] <= 1
+    assert 0 <= again.evaluate(TABLE)["detector_auroc"] <= 1
     again.export(tmp_path / "export")
     assert_allclose(
         tf.saved_model.load(str(tmp_path / "export")).sample(5, 1)["length"], rows.length

@@ -6,11 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 
 from kvae.tables import TableModel
-from kvae.tables.anomalies.forest import Forest
 from kvae.tables.completion.mixture import TiedMixture
 from kvae.tables.network.costs import Costs
 from tests.tables.helpers import CASES
@@ -49,7 +47,7 @@ def test_the_mixture_gives_a_gaussians_conditional_mean():
     covariance = np.array([[1, 0.8, -0.3], [0.8, 1, 0], [-0.3, 0, 1]])
     random = np.random.default_rng(0)
     x = random.multivariate_normal(np.zeros(3), covariance, 4000)
-    mixture = TiedMixture.of(np.where(random.random(x.shape) < 0.3, np.nan, x))
+    mixture = TiedMixture.of(np.where(random.random(x.shape) < 0.3, np.nan, x), np.arange(4000))
     results = mixture.filled(np.array([[np.nan, 1, -1], [1, np.nan, np.nan], [np.nan] * 3]))
     assert_allclose(results, [[1.1, 1, -1], [1, 0.8, -0.3], [0, 0, 0]], atol=0.1)
 
@@ -70,12 +68,6 @@ def test_a_stated_contamination_decides_whether_a_clump_is_normal(tmp_path):
         )
         results.append(roc_auc_score(labels, TableModel.load(tmp_path / "m").anomaly_score(table)))
     assert results[0] < 0.8 < 0.99 < results[1]
-
-
-def test_the_forest_is_scikit_learns():
-    x = np.random.default_rng(0).normal(size=(300, 3))
-    expected = np.log2(-IsolationForest(random_state=0).fit(x).score_samples(x))
-    assert np.corrcoef(Forest.of(x).isolation(x), expected)[0, 1] > 0.998
 
 
 def test_a_numbers_shares_are_its_masses(model):

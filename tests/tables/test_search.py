@@ -10,7 +10,11 @@ from tests.tables.helpers import BOOKING_RULES, BOOKINGS
 
 
 def rules_of(table, given=(), skip=()):
-    return [r.text for r in search.settle(table, Schema.infer(table, {}), given, skip) if r.text]
+    schema = Schema.infer(table, {})
+    for text in given:
+        search.check(text, table, schema)
+    rules = search.settle(table, np.arange(len(table)), schema, given, skip)
+    return [rule.text for rule in rules if rule.text]
 
 
 def test_every_rule_of_the_bookings_is_found():

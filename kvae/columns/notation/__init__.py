@@ -51,6 +51,8 @@ def read(
         decimal: The mark that the user has named.
         separator: Between the cells of their file, if it has several columns.
     """
+    if kind == "date" and isinstance(cells.dtype, pd.PeriodDtype):
+        cells = cells.dt.to_timestamp()
     is_typed = cells.dtype.kind == "M" if kind == "date" else not holds_text(cells)
     if is_typed:
         return cells, Notation.noted_on(cells)

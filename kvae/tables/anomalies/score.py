@@ -5,7 +5,7 @@ It is all in TensorFlow, so that Python and the SavedModel run the same code.
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,17 +13,15 @@ import tensorflow as tf
 
 from kvae.base import spans
 from kvae.columns import Gap, Schema, Span
-from kvae.tables.anomalies.covariance import MinCovDet
-from kvae.tables.anomalies.forest import Forest
+from kvae.export import archive
+from kvae.tables.anomalies.clusters import Centres
 from kvae.tables.network.costs import Costs
 from kvae.tables.network.levels import NAN, or_zero
 from kvae.tables.network.vae import TableVAE
 from kvae.tables.rules.kinds import Cells, Rule
 
-FORGIVEN = 0.9  # of what a category costs for being rare
-CLASH = 3.0  # nats: a category that its row makes so much less likely contradicts it
+FORGIVEN = 0.5  # of what a category costs for being rare
 RULE_SCORE, RULE_NATS = 20.0, 30.0
-WITH_FOREST = 0.25, 0.25, 0.25, 1.5  # the weights of the surprise, the distances and the forest
 CHUNK_ROWS = 2048
 
 
@@ -35,16 +33,21 @@ class RobustScaler(NamedTuple):
     spreads: np.ndarray
 
 
+UNSCALED = RobustScaler(np.zeros(1), np.zeros(2), np.ones(2))
+
+
 @dataclasses.dataclass
 class Scorer:
-    """Takes cells as `Schema.cells` gives them. `covariance` is None if there are no numbers."""
+    """Takes cells as `Schema.cells` gives them. `centres` is None if there are no numbers."""
 
     vae: TableVAE
     schema: Schema
     rules: Sequence[Rule]
-    covariance: MinCovDet | None
-    forest: Forest | None
-    scaler: RobustScaler
+    centres: Centres | None
+    scaler: RobustScaler = UNSCALED
+
+    def to_arrays(self) -> archive.Arrays:
+        return archive.flattened({"scaler": self.scaler, "normal": self.centres})
 
     @functools.cached_property
     def costs(self) -> Costs:
@@ -61,7 +64,7 @@ class Scorer:
         means = np.nansum(costs, 0) / np.maximum((~np.isnan(costs)).sum(0), 1)
         measures = self._measures(x, np.nan_to_num(costs - means))
         low, medians, high = np.quantile(measures, [0.25, 0.5, 0.75], 0)
-        spreads = np.maximum(high - low, [1, *[0.2] * (len(low) - 1)])
+        spreads = np.maximum(high - low, [1, 0.2])
         self.scaler = RobustScaler(means, medians, spreads)
 
     def without_gap_flags(self, x: tf.Tensor) -> tf.Tensor:
@@ -91,8 +94,8 @@ class Scorer:
             for name in schema.behind(names):
                 blame[name] = tf.where(nats != 0, or_zero(blame[name]) + nats, blame[name])
 
-        if self.covariance is not None:  # remoteness is shared out by each number's own distance
-            squares = tf.square(or_zero(self._standardised(x) - self.covariance.mean))
+        if self.centres is not None:  # remoteness is shared out by each number's own distance
+            squares = tf.square(self._in_chunks(self.centres.offsets, x, len(schema.numbers)))
             nats = tf.nn.relu(self._terms(x, excess)[1]) * self.scaler.spreads[0]
             shares = squares * (nats / (tf.reduce_sum(squares, 1) + 1))[:, None]
             for column, share in zip(schema.numbers, tf.unstack(shares, axis=1), strict=True):
@@ -118,10 +121,11 @@ class Scorer:
             parts.append(costs[:, :count] + tf.math.log(tf.cast(widths, tf.float64)))
         if counts := [column.counts for column in self.schema.categories]:
             rarities = [np.append(np.log(sum(each)) - np.log(each), 0) for each in counts]
-            rarity = _looked_up(rarities, x[:, count:])
-            clash = tf.nn.relu(or_zero(costs[:, count:]) - rarity - CLASH)
-            parts.append(costs[:, count:] + 3 * clash - FORGIVEN * rarity)
+            parts.append(self._category_costs(costs[:, count:], _looked_up(rarities, x[:, count:])))
         return tf.concat(parts, 1)
+
+    def _category_costs(self, costs: tf.Tensor, rarity: tf.Tensor) -> tf.Tensor:
+        return costs - FORGIVEN * rarity
 
     @functools.cached_property
     def _levels(self) -> list[np.ndarray]:
@@ -134,29 +138,35 @@ class Scorer:
         level = tf.round(tf.minimum(tf.nn.relu(or_zero(codes)), last))
         return _looked_up(self._levels, level) + (codes - level)
 
+    def _in_chunks(
+        self, function: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor, width: int
+    ) -> tf.Tensor:
+        """`function` of the standardised numbers."""
+
+        def chunk(index: tf.Tensor, span: slice) -> tf.Tensor:
+            return function(self._standardised(x[span]))
+
+        spec = tf.TensorSpec((None, width), tf.float64)
+        return spans.in_chunks(chunk, tf.shape(x)[0], CHUNK_ROWS, spec)
+
     def _measures(self, x: tf.Tensor, excess: tf.Tensor) -> tf.Tensor:
-        surprise = tf.reduce_sum(excess, 1, keepdims=True)
-        covariance, forest = self.covariance, self.forest
-        if covariance is None:
-            return tf.pad(surprise, [[0, 0], [0, 2]])
+        surprise, others = self._surprise(excess)[:, None], len(self.scaler.medians) - 1
+        if self.centres is None:
+            return tf.pad(surprise, [[0, 0], [0, others]])
+        return tf.concat([surprise, self._in_chunks(self.centres.distances, x, others)], 1)
 
-        def distances(index: tf.Tensor, span: slice) -> tf.Tensor:
-            numbers = self._standardised(x[span])
-            more = [] if forest is None else [forest.isolation(numbers)[:, None]]
-            return tf.concat([covariance.distances(numbers), *more], 1)
-
-        spec = tf.TensorSpec((None, 2 if forest is None else 3), tf.float64)
-        remoteness = spans.in_chunks(distances, tf.shape(x)[0], CHUNK_ROWS, spec)
-        return tf.concat([surprise, remoteness], 1)
+    def _surprise(self, excess: tf.Tensor) -> tf.Tensor:
+        """A cell that is all too predictable makes up for no other."""
+        return tf.reduce_sum(tf.nn.relu(excess), 1)
 
     def _terms(self, x: tf.Tensor, excess: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Surprise counts only upwards, since a clump of anomalies is all too predictable."""
         measures = (self._measures(x, excess) - self.scaler.medians) / self.scaler.spreads
         share = len(self.schema.numbers) / sum(not isinstance(c, Gap) for c in self.schema.features)
-        first, *rest = (1, 1, 1) if self.forest is None else WITH_FOREST
-        surprise = tf.math.softplus(4 * tf.asinh(measures[:, 0] / 2)) / 2
-        remote = tf.reduce_sum(measures[:, 1:] * np.array(rest, "float64"), 1)
-        return (1 + share**2 * (first - 1)) * surprise, share**2 * remote
+        return self._weighted(measures, share)
+
+    def _weighted(self, measures: tf.Tensor, share: float) -> tuple[tf.Tensor, tf.Tensor]:
+        """The surprise and the distance, given the `share` of the columns that are numbers."""
+        return tf.asinh(measures[:, 0] / 2), share**2 * measures[:, 1]
 
 
 def _looked_up(tables: Sequence[np.ndarray], codes: tf.Tensor) -> tf.Tensor:

@@ -1,6 +1,7 @@
 """Filling gaps, and the distribution of one cell given the rest of its row."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from tqdm.auto import tqdm
 
 from kvae.base import noise
 from kvae.columns import Gap, Number, Schema, Span
+from kvae.columns.levels import Levels
 from kvae.evaluation.chunks import PROGRESS_AFTER
 from kvae.tables.completion.mixture import TiedMixture
 from kvae.tables.completion.rows import Hint, PartialRows
@@ -31,16 +33,24 @@ def hidden(schema: Schema, cells: Cells, names: Iterable[Any]) -> Cells:
 
 @dataclasses.dataclass
 class Imputer:
-    """`trust` is, for each number, the weight of the `mixture`'s mean beside the network's."""
+    """Attributes:
+    trust: For each number, the weight of the `mixture`'s mean beside the network's.
+    extrapolates: Whether a guess may pass the outer levels, which in format 2 are the extremes.
+    """
 
     vae: TableVAE
     schema: Schema
     rules: Sequence[Rule]
     mixture: TiedMixture | None = None
     trust: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))
+    extrapolates: bool = True
 
-    def learn(self, train: np.ndarray, held: Cells) -> None:
-        """Fits the mixture, and weighs it against the network on hidden cells of held-out rows."""
+    def learn(self, train: np.ndarray, held: Cells, subjects: np.ndarray) -> None:
+        """Fits the mixture, and weighs it against the network on hidden cells of held-out rows.
+
+        Args:
+            subjects: Of the `train` rows, and then of the `held` ones.
+        """
         numbers = self.schema.numbers
         if not 1 < len(numbers) <= MOST_MIXED:
             return
@@ -52,7 +62,8 @@ class Imputer:
         partial.guess([column.name for column in numbers], {})
         guessed = {name: values.numpy() for name, values in partial.cells.items()}
         wanted, shown, by_network = map(self._numbers, (truth, trial, guessed))
-        by_mixture = TiedMixture.of(self.schema.standardised(train, outside=False)).filled(shown)
+        every = self._standardised(np.concatenate([train, x]))
+        by_mixture = TiedMixture.of(every[: len(train)], subjects).filled(shown)
         asked = np.isnan(shown) & ~np.isnan(wanted)
         error = np.nan_to_num(np.where(asked, wanted - by_network, 0))
         step = np.nan_to_num(np.where(asked, by_mixture - by_network, 0))
@@ -60,11 +71,26 @@ class Imputer:
         count = min(len(x), TRIAL_ROWS * TRIAL_RATE)
         overall = _shrunk(gain.sum() / size.sum(), count * len(numbers), PRIOR_TRUST)
         self.trust = _shrunk(gain / size, count, overall)
-        every = self.schema.standardised(np.concatenate([train, x]), outside=False)
-        self.mixture = TiedMixture.of(every)
+        self.mixture = TiedMixture.of(every, subjects)
 
     def _numbers(self, cells: Cells) -> np.ndarray:
-        return self.schema.standardised(self.schema.codes(cells), outside=False)
+        return self._standardised(self.schema.codes(cells))
+
+    def _standardised(self, x: np.ndarray) -> np.ndarray:
+        """A number that lies far outside must not drag the guesses for its row along."""
+        ends = np.array([c.levels.standardised()[[0, -1]] for c in self.schema.numbers])
+        return np.clip(self.schema.standardised(x), *(ends + self._beyond).T)
+
+    def _levels(self, column: Number) -> Levels:
+        return column.levels.widened() if self.extrapolates else column.levels
+
+    @functools.cached_property
+    def _beyond(self) -> np.ndarray:
+        """[numbers, 2]: the deviations by which a guess may pass each end."""
+        pairs = ((c.levels, self._levels(c)) for c in self.schema.numbers)
+        return np.array(
+            [[(b.values[end] - a.values[end]) / a.spread for end in (0, -1)] for a, b in pairs]
+        )
 
     def fill(self, cells: Cells, keep_explained: bool, seed: tf.Tensor | None) -> Cells:
         """Each gap at its best guess or, with a `seed`, drawn. Explained gaps may stay NaN."""
@@ -111,12 +137,14 @@ class Imputer:
     def _hints(self, cells: Cells) -> dict[Any, Hint]:
         if self.mixture is None:
             return {}
-        means = self.mixture.filled(self._numbers(cells)).T
-        return {
-            c.name: Hint(np.interp(mean, c.levels.standardised(), c.levels.values), trust)
-            for c, mean, trust in zip(self.schema.numbers, means, self.trust, strict=True)
-            if not c.exact
-        }
+        means, hints = self.mixture.filled(self._numbers(cells)).T, {}
+        for place, column in enumerate(self.schema.numbers):
+            if not column.exact:
+                scores, levels = column.levels.standardised(), self._levels(column)
+                np.add.at(scores, [0, -1], self._beyond[place])
+                values = np.interp(means[place], scores, levels.values)
+                hints[column.name] = Hint(values, self.trust[place], levels)
+        return hints
 
     def shares(self, cells: Cells, name: Any) -> np.ndarray:
         """The probability of each class of a column, given the other cells."""
@@ -139,7 +167,7 @@ class Imputer:
         for shares, bounds in self._predictions(cells, column.name):
             below = np.cumsum(shares, 1)
             levels = np.column_stack([(below[:, :-1] < rank).sum(1) for rank in ranks])
-            values = levels if column.exact else np.array(column.levels.values)[levels]
+            values = levels if column.exact else column.levels.grid_values()[levels]
             parts.append(values if bounds is None else np.clip(values.T, *bounds).T)
         return np.concatenate(parts).astype("float64")
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from kvae.base.mixtures import complete
-from kvae.tables.anomalies.covariance import CHUNK_VALUES, clusters
+from kvae.tables.anomalies.clusters import CHUNK_VALUES, clusters
 
 
 class TiedMixture(NamedTuple):
@@ -20,7 +20,7 @@ class TiedMixture(NamedTuple):
     covariance: np.ndarray
 
     @classmethod
-    def of(cls, x: np.ndarray) -> Self:
+    def of(cls, x: np.ndarray, subjects: np.ndarray) -> Self:
         """One Gaussian by expectation-maximisation, whose filled rows are clustered a few ways."""
         size = x.shape[1]
         x = x[: min(5000, 2 * CHUNK_VALUES // size**2)]
@@ -32,7 +32,7 @@ class TiedMixture(NamedTuple):
             covariance = (len(x) * scatter + 2 * np.eye(size)) / (len(x) + 2)
         unexplained = 1.03 * covariance - np.cov(filled.T, bias=True)
         for again in (True, False) if np.isnan(x).any() else (False,):
-            ways = [clusters(filled, seed) for seed in range(4)]
+            ways = [clusters(filled, subjects[: len(x)], seed, 10, 128) for seed in range(4)]
             sizes = [np.bincount(labels, minlength=len(centres)) for centres, labels in ways]
             within = [np.cov((filled - centres[labels]).T, bias=True) for centres, labels in ways]
             centres = np.concatenate([centres for centres, _ in ways])

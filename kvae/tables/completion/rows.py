@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import noise, spans
-from kvae.columns import Gap, Number, Schema
+from kvae.columns import Category, Gap, Number, Schema
+from kvae.columns.levels import Levels
 from kvae.tables.network.levels import NAN, draw
 from kvae.tables.network.vae import TableVAE
 from kvae.tables.rules.expressions import Interval
@@ -18,10 +19,11 @@ MOSTLY = 0.5
 
 
 class Hint(NamedTuple):
-    """Another estimate of a number's mean in each row, and its weight."""
+    """Another estimate of a number's mean in each row, its weight, and the levels that bound it."""
 
     means: np.ndarray
     weight: float | np.ndarray
+    levels: Levels
 
 
 class PartialRows(ConstrainedRows):
@@ -92,19 +94,22 @@ class PartialRows(ConstrainedRows):
         for name in names:
             if len(rows := self._open(name)):
                 shares, bounds = self.shares(name, rows)
-                value, column = shares.argmax(1).astype("float64"), self.columns[name]
+                if isinstance(column := self.columns[name], Category):  # "other" is no answer
+                    shares = shares - (np.arange(shares.shape[1]) == column.unknown)
+                value = shares.argmax(1).astype("float64")
                 if isinstance(column, Number):
-                    means, weight = hints.get(name, Hint(np.zeros(len(self.total)), 0))
+                    no_hint = Hint(np.zeros(len(self.total)), 0, column.levels)
+                    means, weight, levels = hints.get(name, no_hint)
                     means = means[rows[:, 0]]
                     inside = bounds is None or np.clip(means, *bounds) == means
-                    value = _mean(column, shares, Hint(means, weight * inside))
+                    value = _mean(column, shares, Hint(means, weight * inside, levels))
                 self._write(name, rows, tf.constant(value), bounds, seen=False)
 
     def shares(self, name: Any, rows: tf.Tensor) -> tuple[np.ndarray, Interval | None]:
         """The probability of each level or class of a feature in `rows`, and a number's bounds."""
         logits = self.vae.row.log_shares(self.index[name], self._outputs(name, rows))
         allowed, bounds = self.limits(name, rows)
-        logits = logits if allowed is None else _masked(logits, allowed)
+        logits = _masked(logits, allowed) if self.nearby(name) else logits
         return tf.nn.softmax(logits).numpy(), bounds
 
     def deduce(self, but: Any = None) -> None:
@@ -163,7 +168,7 @@ def _mean(column: Number, shares: np.ndarray, hint: Hint) -> np.ndarray:
     if column.exact:
         return (shares @ np.arange(shares.shape[1])).round()
     mean = shares @ np.array(levels.values)
-    mean = levels.nearest_valid((1 - hint.weight) * mean + hint.weight * hint.means)
+    mean = hint.levels.nearest_valid((1 - hint.weight) * mean + hint.weight * hint.means)
     zero = levels.values.index(0) if 0 in levels.values else None
     if zero is not None and levels.counts[zero] > MOSTLY * sum(levels.counts):
         return np.where(shares[:, zero] > MOSTLY, 0, mean)

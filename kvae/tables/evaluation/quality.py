@@ -5,18 +5,20 @@ from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import euclidean_distances
-from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.model_selection import cross_val_score
 
 CHUNK_PAIRS = 2**21
 
 
 def detector_auroc(real: np.ndarray, synthetic: np.ndarray, seed: int = 0) -> float:
-    """The five-fold AUROC of gradient boosting at telling the two apart."""
+    """The five-fold AUROC of gradient boosting at telling the two apart.
+
+    Each fold is a stretch of rows, so that it is not helped by a subject's rows in the others.
+    """
     labels = np.repeat([0, 1], [len(real), len(synthetic)])
     detector = HistGradientBoostingClassifier(random_state=seed)
-    folds = StratifiedKFold(5, shuffle=True, random_state=seed)
     rows = _usable(np.concatenate([real, synthetic]))
-    return float(cross_val_score(detector, rows, labels, cv=folds, scoring="roc_auc").mean())
+    return float(cross_val_score(detector, rows, labels, cv=5, scoring="roc_auc").mean())
 
 
 def _usable(rows: np.ndarray) -> np.ndarray:

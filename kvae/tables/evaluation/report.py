@@ -15,7 +15,10 @@ MEANINGS = {
     "detector_auroc": "How well a classifier tells real rows from synthetic ones. At 0.5 it "
     "cannot, and at 1 it always does.",
     "nearest_is_training": "The share of synthetic rows that are nearer to a training row than "
-    "to an unseen one. It is 0.5 if nothing is copied.",
+    "to an unseen one. It is 0.5 if the model has learned no row by heart.",
+    "copied_rows": "The share of synthetic rows that equal a row of fewer than five subjects, "
+    "beyond the share of real rows that do. It should be near 0.",
+    "copied_fields": "The same for the one, two or three columns for which it is highest{group}.",
     "trained_on_synthetic": "The AUROC on real rows of a classifier of {target} that learned from "
     "synthetic rows.",
     "trained_on_real": "The same for one that learned from as many real rows.",
@@ -30,15 +33,21 @@ class Evaluation(dict[str, float]):
         target: The column that the classifiers predict.
         worst_columns: Those whose synthetic values are furthest from the real ones, each with
             the largest share of rows by which the two differ.
+        copied_columns: Those that `copied_fields` is for.
     """
 
-    def __init__(self, figures: Mapping[str, float], target: Any, worst_columns: Any) -> None:
+    def __init__(
+        self, figures: Mapping[str, float], target: Any, worst_columns: Any, copied: Any = ()
+    ) -> None:
         super().__init__(figures)
         self.target, self.worst_columns = target, dict(worst_columns)
+        self.copied_columns = list(copied)
 
     def __str__(self) -> str:
+        group = f": {', '.join(map(str, self.copied_columns))}" * bool(self.get("copied_fields"))
+        words = {"target": repr(self.target), "group": group}
         lines = [
-            f"{name}: {value:.3f}\n    {MEANINGS[name].format(target=repr(self.target))}"
+            f"{name}: {value:.3f}\n    {MEANINGS[name].format(**words)}"
             for name, value in self.items()
         ]
         worst = ", ".join(f"{name} ({share:.0%})" for name, share in self.worst_columns.items())
@@ -46,7 +55,7 @@ class Evaluation(dict[str, float]):
         return printable("\n".join(lines), keep="\n")
 
     def to_json(self) -> list[Any]:
-        return [dict(self), self.target, list(self.worst_columns.items())]
+        return [dict(self), self.target, list(self.worst_columns.items()), self.copied_columns]
 
 
 def evaluate(
@@ -55,6 +64,7 @@ def evaluate(
     synthetic: np.ndarray,
     train: np.ndarray | None,
     known: Mapping[str, float],
+    copied: list[Any],
     target: Any,
     seed: int,
 ) -> Evaluation:
@@ -75,4 +85,5 @@ def evaluate(
         figures |= quality.usefulness(unseen, synthetic, place, seed)
     distances = quality.distances(unseen, synthetic, categorical)
     worst = [(columns[i].name, float(distances[i])) for i in np.argsort(-distances)[:SHOWN_COLUMNS]]
-    return Evaluation({name: figures[name] for name in MEANINGS if name in figures}, target, worst)
+    figures = {name: figures[name] for name in MEANINGS if name in figures}
+    return Evaluation(figures, target, worst, copied)

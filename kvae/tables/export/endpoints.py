@@ -67,11 +67,11 @@ def _numbers(column: Number, codes: tf.Tensor) -> tf.Tensor:
     levels = column.levels
     if isinstance(levels, IntegerLevels):
         if column.is_time:
-            return levels.decode(codes, OPS) / 1e9
+            return inputs.shifted(column, levels.decode(codes, OPS) / 1e9, back=True)
         dtype = integers.dtype_for(levels.values)
         return tf.bitcast(levels.bits(codes, OPS), dtype) if dtype else levels.decode(codes, OPS)
     if not column.is_integer:
-        return codes
+        return inputs.shifted(column, codes, back=True)
     unsigned = min(levels.values[-1], column.greatest_float) >= 2**63
     values = tf.minimum(codes, column.greatest_float)
     return tf.cast(values, tf.uint64 if unsigned else tf.int64)

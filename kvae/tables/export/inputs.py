@@ -7,7 +7,7 @@ from unicodedata import normalize
 import numpy as np
 import tensorflow as tf
 
-from kvae.columns import Category, Column, Number, Schema, Span
+from kvae.columns import Category, Column, Date, Number, Schema, Span
 from kvae.columns.levels import Levels
 from kvae.export.saved_model import checked
 from kvae.tables.network.levels import NAN, encode
@@ -23,7 +23,8 @@ def numbers(column: Column, raw: tf.Tensor) -> tf.Tensor:
     """A number as it is, or a category's code."""
     if not isinstance(column, Category):
         fine = ~tf.reduce_any(tf.math.is_inf(raw))
-        return checked(raw, fine, f"Column {column.name!r} takes finite numbers, or NaN.")
+        raw = checked(raw, fine, f"Column {column.name!r} takes finite numbers, or NaN.")
+        return shifted(column, raw, back=False)
     codes = {label: code for code, label in enumerate(column.labels)}
     if is_text := raw.dtype == tf.string:
         texts = {str(label): code for label, code in codes.items()}
@@ -31,7 +32,16 @@ def numbers(column: Column, raw: tf.Tensor) -> tf.Tensor:
     same = raw[:, None] == tf.constant(list(codes if is_text else map(float, codes)), raw.dtype)
     code = tf.gather(np.array(list(codes.values()), "float64"), tf.argmax(same, 1))
     is_gap = raw == "" if is_text else tf.math.is_nan(raw)
-    return tf.where(tf.reduce_any(same, 1), code, tf.where(is_gap, NAN, len(column.labels)))
+    return tf.where(tf.reduce_any(same, 1), code, tf.where(is_gap, NAN, column.unknown))
+
+
+def shifted(column: Column, seconds: tf.Tensor, back: bool) -> tf.Tensor:
+    """Dates from their column's own clock to the one that it is modelled on, or `back`."""
+    if not isinstance(column, Date) or not column.clock:
+        return seconds
+    starts, ahead = column.clock_shifts()
+    period = tf.maximum(tf.searchsorted(starts + back * ahead, seconds, "right") - 1, 0)
+    return seconds + tf.gather(-ahead if back else ahead, period)
 
 
 def cells(schema: Schema, raw: Mapping[str, tf.Tensor]) -> dict[Any, tf.Tensor]:

@@ -1,6 +1,5 @@
 """The jobs of a format 1 model, with the very numbers that its release gave."""
 
-import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self, cast
@@ -23,14 +22,13 @@ from kvae.tables.export import endpoints
 from kvae.tables.format1 import training
 from kvae.tables.format1.likelihoods import Table
 from kvae.tables.network.levels import OPS
-from kvae.tables.network.training import KEPT_ROWS, FitOptions, hold_out
+from kvae.tables.network.training import FitOptions
 from kvae.tables.rules.kinds import Rule, is_plain
-from kvae.training.checkpoints import OtherRunError
+from kvae.tables.split import KEPT_ROWS
 
 CHUNK_CELLS = 2**22
 SCORING_DRAWS = 256
 FILLING_DRAWS, FILLS = 1024, 256  # proposals for a row, and the completions picked from them
-SAVED_ARRAYS = "typical", "held_out_scores", "train", "held_out"
 
 
 def _too_old(what: str) -> ValueError:
@@ -43,19 +41,16 @@ class Format1Table:
 
     rules: ClassVar[Sequence[Rule]] = ()
     samples_gaps: ClassVar[bool] = False
-    saves_figures: ClassVar[bool] = False
     schema: Schema
     vae: VAE
     typical: np.ndarray
     held_out_scores: np.ndarray
-    train_codes: np.ndarray
-    held_codes: np.ndarray
+    train_codes: np.ndarray | None
+    held_codes: np.ndarray | None
 
     @classmethod
-    def of(cls, table: pd.DataFrame, schema: Schema, run: FitOptions) -> Self:
+    def of(cls, schema: Schema, train: np.ndarray, held: np.ndarray, run: FitOptions) -> Self:
         """Finishes a fit from its checkpoint."""
-        x = schema.encode(table)
-        train, held = (x[rows] for rows in hold_out(~np.isnan(x), run.seed))
         vae = training.make_vae(schema, train, run.seed)
         training.train(vae, train, held, run)
         training.calibrate(vae, schema)
@@ -65,20 +60,17 @@ class Format1Table:
         fitted.held_out_scores = fitted._scores(held)
         return fitted
 
-    @classmethod
-    def resumed(cls, table: pd.DataFrame, types: Mapping[Any, str], run: FitOptions) -> Self | None:
-        """The finished fit, or None if no fit of format 1 left the checkpoint."""
-        with contextlib.suppress(OtherRunError):
-            return cls.of(table, Schema.infer(table, types, iso_only=True), run)
-        return None
-
-    def to_archive(self, notes: dict[str, Any]) -> tuple[dict[str, Any], Arrays]:
-        arrays = self.typical, self.held_out_scores, self.train_codes, self.held_codes
-        return {"format_version": 1}, dict(zip(SAVED_ARRAYS, arrays, strict=True))
+    def to_archive(self) -> tuple[dict[str, Any], Arrays]:
+        """Without the real rows, which its first file held."""
+        return {}, {"typical": self.typical, "held_out_scores": self.held_out_scores}
 
     @classmethod
     def from_archive(cls, schema: Schema, vae: VAE, arrays: Arrays) -> Self:
-        return cls(schema, vae, *(arrays[name] for name in SAVED_ARRAYS))
+        rows = arrays.get("train"), arrays.get("held_out")
+        return cls(schema, vae, arrays["typical"], arrays["held_out_scores"], *rows)
+
+    def copying(self, synthetic: pd.DataFrame) -> None:
+        """It has no real values to compare with, only their levels."""
 
     def scores(self, table: pd.DataFrame, ignore: Sequence[Any]) -> np.ndarray:
         return self._scores(self.schema.encode(self.schema.without(table, ignore)))

@@ -1,7 +1,7 @@
 """The likelihood of an encoded row: a mixture over a number's levels, a softmax over classes."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,8 +88,13 @@ class Row(Likelihood):
         super().build(input_shape, data_dtype)
         self.stride = max(self.levels, default=0) + 1
         self.edges = self._statistic("edges", max(len(self.levels) * self.stride, 1), 0)
-        self.rarity = self._statistic("rarity", self.groups[-1].inputs.stop, 0)
         self.offset = self._statistic("offset", self.groups[-1].outputs.stop, 0)
+
+    def load_own_variables(self, store: Mapping[str, np.ndarray]) -> None:
+        """In format 2, a variable that only training used comes before the last."""
+        arrays = [store[str(number)] for number in range(len(store.keys()))]
+        del arrays[len(self.variables) - 1 : -1]
+        super().load_own_variables({str(number): array for number, array in enumerate(arrays)})
 
     def learn(self, schema: Schema) -> None:
         """Sets the cells' edges, and starts each column at its own distribution."""
@@ -99,15 +104,11 @@ class Row(Likelihood):
             self.edges.assign(np.concatenate(padded))
         start = np.repeat([0.0, 0, -1], COMPONENTS)
         start[COMPONENTS : 2 * COMPONENTS] = np.linspace(-0.8, 0.8, COMPONENTS)
-        offsets, rarity = [start] * len(edges), np.zeros(self.rarity.shape)
+        offsets = [start] * len(edges)
         for index, column in enumerate(schema.categories, len(edges)):
-            group = self.group_of(index)
-            spare = group.output_size - len(column.counts)
+            spare = self.group_of(index).output_size - len(column.counts)
             shares = np.log(np.divide(column.counts, sum(column.counts)))
-            scarce = np.clip(0.2 / len(shares) / np.exp(shares), 1, 8) - 1
-            rarity[group.inputs] = np.pad(scarce * (np.array(column.counts) >= 5), (0, spare))
             offsets.append(np.pad(shares, (0, spare), constant_values=-1e4))
-        self.rarity.assign(rarity)
         self.offset.assign(np.concatenate(offsets))
 
     def heads(self) -> dict[str, int]:

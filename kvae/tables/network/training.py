@@ -15,13 +15,20 @@ from kvae.tables.network.vae import TableVAE, Trunk
 from kvae.tables.rules.kinds import Lookup, Rule
 from kvae.training.rounds import Rounds
 
-LEAST_ROWS, KEPT_ROWS = 10, 5000
 ROUND_STEPS = 100  # between two looks at the held-out rows
 PATIENCE = 10  # rounds
 VALIDATION_ROWS, BATCH_VALUES = 1024, 2**22
 FEW_ROWS = 1000
 WORTH_TRACING = 5  # steps
 WORTH_COMPILING = 55_000  # steps times features, roughly
+
+
+class Recipe(NamedTuple):
+    """The settings that a checkpoint records, and that differ between releases."""
+
+    ramps: int = 48  # for a long table of few numbers
+    clipnorm: float = 1.0
+    averaged: float = 1 / 12  # the share of the run whose weights are averaged, or 100 steps
 
 
 class FitOptions(NamedTuple):
@@ -32,19 +39,7 @@ class FitOptions(NamedTuple):
     verbose: bool
     checkpoint: PathLike | None
     contamination: float | None
-
-
-def hold_out(present: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to train on and a tenth, up to 5,000, to keep back, given which cells are there."""
-    rows = np.random.default_rng(seed).permutation(np.flatnonzero(present.any(1)))
-    if len(rows) < LEAST_ROWS:
-        raise ValueError(f"A table needs at least {LEAST_ROWS} rows. Received: {len(rows)}")
-    held, train = np.split(rows, [min(len(rows) // 10, KEPT_ROWS)])
-    # A column that training never saw would be sampled and filled from nothing.
-    needed = np.zeros(len(held), bool)
-    for feature in np.flatnonzero(present.any(0) & ~present[train].any(0)):
-        needed[present[held, feature].argmax()] = True
-    return np.concatenate([train, held[needed]]), held if needed.all() else held[~needed]
+    recipe: Recipe = Recipe()
 
 
 def drawing_order(schema: Schema, rules: Sequence[Rule]) -> list[int]:
@@ -70,7 +65,7 @@ def drawing_order(schema: Schema, rules: Sequence[Rule]) -> list[int]:
             return 3
         if column.name in explaining:
             return 0
-        is_flag = isinstance(column, Category) and len(column.labels) <= 2
+        is_flag = isinstance(column, Category) and len(column.counts) <= 2
         return 2 if is_flag else int(column.kind != "category")
 
     for column in sorted(schema.columns, key=stage):
@@ -78,11 +73,11 @@ def drawing_order(schema: Schema, rules: Sequence[Rule]) -> list[int]:
     return [index[name] for name in order if name in index]
 
 
-def make_vae(schema: Schema, rules: Sequence[Rule], x: np.ndarray, seed: int) -> TableVAE:
+def make_vae(schema: Schema, rules: Sequence[Rule], x: np.ndarray, run: FitOptions) -> TableVAE:
     rows, columns = len(x), len(schema.columns)
     levels = [len(column.levels.values) for column in schema.numbers]
-    classes = [len(column.labels) for column in schema.categories]
-    ramps = 20 if len(levels) <= 20 and rows > 3000 else 8
+    classes = [len(column.counts) for column in schema.categories]
+    ramps = run.recipe.ramps if len(levels) <= 20 and rows > 3000 else 8
     if rows < FEW_ROWS or len(levels) > 200:
         ramps = 0
     dropout = float(np.interp(np.log10(rows), [2.5, 3.6, 4.3], [0.3, 0.05, 0]))
@@ -93,7 +88,7 @@ def make_vae(schema: Schema, rules: Sequence[Rule], x: np.ndarray, seed: int) ->
         decoder_body=Trunk(64, 1, name="decoder_body"),
         order=drawing_order(schema, rules),
         gaps=[i for i, column in enumerate(schema.features) if isinstance(column, Gap)],
-        seed=seed,
+        seed=run.seed,
         dtype="float32",
     )
     vae.adapt(np.nan_to_num(x[:2]))  # which builds it: the schema has the statistics
@@ -103,15 +98,21 @@ def make_vae(schema: Schema, rules: Sequence[Rule], x: np.ndarray, seed: int) ->
 
 def train(vae: TableVAE, x: np.ndarray, held: np.ndarray, run: FitOptions) -> None:
     """Trains until the held-out rows stop gaining, and keeps the best average of recent weights."""
-    steps = run.most_steps or int(np.interp(len(x), [800, 2000, 4500], [800, 2000, 6000]))
+    length = run.most_steps or int(np.interp(len(x), [800, 2000, 4500], [800, 2000, 6000]))
+    steps = run.most_steps or -(-length // ROUND_STEPS) * ROUND_STEPS
     # The fewer the rows, the sooner they would be learned by heart.
     peak = float(np.interp(np.log10(len(x)), [2.3, 3.6], [4e-3, 1e-2]))
     decay = float(np.interp(np.log10(len(x)), [2.3, 3.6], [1, 0.2]))
-    rate = keras.optimizers.schedules.CosineDecay(peak, steps, alpha=0.02)
+    rate = keras.optimizers.schedules.CosineDecay(peak, length, alpha=0.02)
     optimizer = keras.optimizers.Adam(
-        rate, beta_2=0.99, weight_decay=decay, global_clipnorm=10.0, use_ema=True
+        rate,
+        beta_2=0.99,
+        weight_decay=decay,
+        global_clipnorm=run.recipe.clipnorm,
+        use_ema=True,
+        ema_momentum=1 - 1 / max(run.recipe.averaged * length, 100),
     )
-    compiles = steps * (vae.row.size + 10) > WORTH_COMPILING
+    compiles = length * (vae.row.size + 10) > WORTH_COMPILING
     vae.compile(optimizer, jit_compile=compiles, run_eagerly=steps < WORTH_TRACING)
     most = max(8, BATCH_VALUES // vae.row.heads()["cells"])
     size = min(128 if len(x) < FEW_ROWS else 256, most)

@@ -19,10 +19,9 @@ from kvae.networks.mlp import Dropout
 from kvae.objectives.base import Terms
 from kvae.tables.network.likelihood import Group, Row
 
-IN_ORDER, FEW_HIDDEN = 0.5, 0.2  # shares of the training rows; in the rest any subset is hidden
-ELBO_WEIGHT, BETA = 1.5, 0.4  # with the whole KL, z keeps too little to be a good embedding
-GAP_WEIGHT = 0.3
-CATEGORY_WEIGHT = 3.0  # since the noise in numbers' gradients would drown theirs
+IN_ORDER, FEW_HIDDEN = 0.6, 0.2  # shares of the training rows; in the rest any subset is hidden
+ELBO_WEIGHT, BETA = 0.5, 0.4  # with the whole KL, z keeps too little to be a good embedding
+CATEGORY_WEIGHT = 5.0  # since the noise in numbers' gradients would drown theirs
 
 
 @register
@@ -94,8 +93,7 @@ class TableVAE(VAE):
         """The loss is the cost of the hidden cells given the shown ones, less those ones' ELBO."""
         shown, weights = self._hide(~tf.math.is_nan(x), seed)
         x = tf.where(tf.math.is_nan(x), 0.0, x)
-        inputs = self.row.inputs(x, shown)
-        hidden = self.trunk(inputs, training=training)
+        hidden = self.trunk(self.row.inputs(x, shown), training=training)
         q = self.encoder.gaussian_from(hidden)
         z = tf.concat([q.loc[None], noise.draw(q, 1, noise.fold(seed, 3))[0]], 0)
         at_mean, at_draw = tf.unstack(self.decoder.params(z, None, training)["cells"], 2)
@@ -110,18 +108,14 @@ class TableVAE(VAE):
         weights *= self._importance()
         cost, elbo = -tf.reduce_sum(weights * each, -1), reconstruction - kl
         elbo_weight = ELBO_WEIGHT / self.row.size**0.5
-        loss = cost * self._emphasis(inputs) - elbo_weight * (reconstruction - BETA * kl)
+        loss = cost - elbo_weight * (reconstruction - BETA * kl)
         parts = {"cost": cost, "elbo": elbo, "reconstruction": reconstruction, "kl": kl}
         return {"loss": loss, **parts}
 
     def _importance(self) -> np.ndarray:
         weights = np.repeat([1, CATEGORY_WEIGHT], [len(self.row.levels), len(self.row.classes)])
-        weights[self.gaps] = GAP_WEIGHT
+        weights[self.gaps] /= len(self.gaps)  # since most gaps fall at random
         return weights.astype("float32")
-
-    def _emphasis(self, inputs: tf.Tensor) -> tf.Tensor:
-        """More weight for rows that show a rare class. As a condition, it biases nothing."""
-        return 1 + tf.reduce_max(inputs * self.row.rarity.value, -1)
 
     def _hide(self, present: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Which cells are shown, and the weight of each in the loss. Rows are hidden as in use."""

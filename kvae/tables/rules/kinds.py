@@ -16,6 +16,8 @@ Columns: TypeAlias = Mapping[Any, Column]
 
 DAY = 86_400.0  # in a rule, times count in days
 MARGIN = 0.5  # of its width: how far outside its category's range a number breaks the rule
+LISTS = "low", "high", "margins"
+SUBJECTS = ("subjects",)  # the key under which the search keeps each row's subject among its cells
 
 
 def is_plain(column: Column) -> TypeGuard[Number]:
@@ -55,7 +57,7 @@ class Limits:
         new = now.meet(to)
         if digit := last_digit(column):  # onto the grid or, between two of its points, the nearer
             levels = column.levels  # type: ignore[attr-defined]
-            step, origin = digit * (levels.step if self.as_trained else 1), levels.values[0]
+            step, origin = digit * (levels.step if self.as_trained else 1), levels.ends[0]
             low, high = ((end - origin) / step for end in new)
             first, last = tf.math.ceil(low - 1e-3), tf.floor(high + 1e-3)
             nearest, point = tf.round(low), (high - low < 1e-3) & (high - low > -1e-3)
@@ -127,6 +129,7 @@ class Lookup:
         kind: "value", "range", or "gaps" if the target says whether a cell is empty.
         low, high: The target's bounds for each class or level of `source`. A category's bounds are
             its code, and `BIG` stands for none.
+        margins: How far outside its range a number breaks the rule, in widths of that range.
     """
 
     text: str
@@ -135,28 +138,30 @@ class Lookup:
     target: Any
     low: list[float]
     high: list[float]
+    margins: list[float] | None = None
 
     @property
     def names(self) -> list[Any]:
         return [self.source, self.target]
 
-    def _ends(self, margin: float) -> np.ndarray:
+    def _ends(self, wide: bool) -> np.ndarray:
         """[2, classes + 1], with a last class that is free, for an open or an unseen cell."""
         low, high = np.array([*self.low, -BIG]), np.array([*self.high, BIG])
-        slack = margin * (high - low + 1e-7 * abs(high))
+        margins = np.append(self.margins, MARGIN) if self.margins else MARGIN
+        slack = wide * margins * (high - low + 1e-7 * abs(high))
         return np.array([low - slack, high + slack])
 
     def broken(self, cells: Cells, columns: Columns) -> tf.Tensor:
         index = classes(cells[self.source], columns[self.source])
-        low, high = (tf.gather(ends, index) for ends in self._ends(MARGIN))
+        low, high = (tf.gather(ends, index) for ends in self._ends(wide=True))
         return (low > cells[self.target]) | (high < cells[self.target])
 
     def narrow(self, limits: Limits) -> None:
         count, code = len(self.low), limits.codes[self.source]
         known = (code >= 0) & (code < count)
         index = tf.cast(tf.where(known, tf.round(code), float(count)), tf.int32)
-        margin = 0 if limits.as_trained or self.low == self.high else MARGIN
-        bounds = Interval(*tf.unstack(tf.gather(self._ends(margin), index, axis=1)))
+        wide = not limits.as_trained and self.low != self.high
+        bounds = Interval(*tf.unstack(tf.gather(self._ends(wide), index, axis=1)))
         if isinstance(limits.columns[self.target], Category):
             allowed = limits.allowed[self.target]
             codes = np.arange(allowed.shape[1], dtype="float64")
@@ -165,7 +170,7 @@ class Lookup:
             fixed = np.equal(self.low, self.high)
             possible = tf.gather(allowed, np.where(fixed, self.low, 0).astype(int), axis=1) | ~fixed
         else:
-            (low, high), now = self._ends(MARGIN)[:, :-1], limits.bounds[self.target]
+            (low, high), now = self._ends(wide=True)[:, :-1], limits.bounds[self.target]
             possible = (now.low[:, None] <= high) & (now.high[:, None] >= low)
             limits.narrow(self.target, bounds)
         limits.allowed[self.source] &= possible
@@ -180,20 +185,23 @@ def gap_rules(rules: Iterable[Rule]) -> list[Lookup]:
 
 
 def class_count(column: Column) -> int:
-    return len(column.labels if isinstance(column, Category) else column.levels.values)  # type: ignore[attr-defined]
+    return len(column.counts if isinstance(column, Category) else column.levels.values)  # type: ignore[attr-defined]
 
 
 def classes(cells: np.ndarray, column: Column) -> tf.Tensor:
-    """Each cell's class or level, and one past the last for a gap or an unseen value."""
+    """Each cell's class or level, and one past the last for a gap, an unseen value or "other"."""
     count = class_count(column)
     known = np.array(column.levels.values if is_plain(column) else range(count), "float64")
     index = tf.minimum(tf.searchsorted(known, cells), count - 1)
-    return tf.where(tf.equal(tf.gather(known, index), cells), index, count)
+    is_named = tf.equal(tf.gather(known, index), cells)
+    if isinstance(column, Category):
+        is_named &= index != column.unknown
+    return tf.where(is_named, index, count)
 
 
 def from_json(saved: dict[str, Any]) -> Rule:
     def tuples(value: Any) -> Any:
         return tuple(map(tuples, value)) if isinstance(value, list) else value
 
-    fields = saved | {key: tuples(saved[key]) for key in saved if key not in ("low", "high")}
+    fields = saved | {key: tuples(saved[key]) for key in saved if key not in LISTS}
     return Lookup(**fields) if "source" in fields else Comparison(**fields)

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kvae.base.limits import LEAST_SUBJECTS
 from kvae.columns import Category, Column, Gap, Number
+from kvae.columns.levels import Levels
+from kvae.columns.sharing import shared_levels
 from kvae.tables.rules.evidence import DIRTY, LEAST_EVIDENCE, convincing
 from kvae.tables.rules.expressions import BIG, quoted
-from kvae.tables.rules.kinds import MARGIN, Cells, Columns, Lookup, class_count, classes
+from kvae.tables.rules.kinds import MARGIN, SUBJECTS, Cells, Columns, Lookup, class_count, classes
 
 PAIRS = 400  # of rows with the same source, on which every target is screened
 CANDIDATES = 12  # targets for one source
@@ -20,21 +23,30 @@ WORDS = {"value": "fixes", "range": "confines", "gaps": "explains the gaps in"}
 def is_discrete(column: Column) -> bool:
     """Whether each value that it has is a class or a level."""
     if isinstance(column, Number):
-        return not column.exact and len(column.levels.values) < 400
+        return not column.exact and len(column.levels.values) < 400 and any(column.levels.exact)
     return not isinstance(column, Gap)
 
 
 def learn(
     kind: str, source: Any, target: Any, cells: Cells, columns: Columns, stated: bool = False
 ) -> Lookup:
-    """The rule of that `kind` which most of the rows keep. A `stated` one binds each class."""
-    count, y = class_count(columns[source]), cells[target]
+    """The rule of that `kind` which most of the rows keep. A `stated` one binds each class.
+
+    Cells that come with their subjects give a rule that holds nothing which few of those share.
+    """
+    count, y, subjects = class_count(columns[source]), cells[target], cells.get(SUBJECTS)
     rows = pd.DataFrame({"x": classes(cells[source], columns[source]).numpy(), "y": y})
+    rows = rows.assign(subject=rows.index if subjects is None else subjects.astype(int))
     rows = rows[(rows.x < count) & ~np.isnan(y)]
     if kind == "range":
         ends = rows.groupby("x").y.agg(low="min", high="max") if stated else _ranges(rows)
+        ends = ends if subjects is None else _shared_ranges(ends, rows)
     else:
-        commonest = rows.value_counts().reset_index().drop_duplicates("x").set_index("x")
+        commonest = rows[["x", "y"]].value_counts().reset_index().drop_duplicates("x")
+        if subjects is not None:
+            sharing = rows.merge(commonest).groupby("x").subject.nunique()
+            commonest = commonest[commonest.x.map(sharing) >= LEAST_SUBJECTS]
+        commonest = commonest.set_index("x")
         if kind == "gaps" and not stated:  # other classes may have a gap now and then
             mixed = rows.groupby("x").y.mean().between(DIRTY, 1 - DIRTY)
             commonest = commonest[~mixed[commonest.index]]
@@ -43,7 +55,8 @@ def learn(
     shown = target[1] if kind == "gaps" else target
     text = f"{quoted(source)} {WORDS[kind]} {quoted(shown)}"
     low, high = ends.low.fillna(-BIG).tolist(), ends.high.fillna(BIG).tolist()
-    return Lookup(text, kind, source, target, low, high)
+    margins = ends.margin.fillna(MARGIN).tolist() if "margin" in ends else None
+    return Lookup(text, kind, source, target, low, high, margins)
 
 
 def _ranges(rows: pd.DataFrame) -> pd.DataFrame:
@@ -62,6 +75,20 @@ def _ranges(rows: pd.DataFrame) -> pd.DataFrame:
         if enough and high > low and (apart or narrow):
             ranges[code] = low, high
     return pd.DataFrame(ranges, ["low", "high"]).T
+
+
+def _shared_ranges(ranges: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """Each range from its lowest shared level to its highest, and a margin that covers the rest."""
+    shared = {}
+    for code, members in rows[rows.x.isin(ranges.index)].groupby("x"):
+        least, most = ranges.loc[code]
+        members = members[members.y.between(least, most)]
+        if levels := shared_levels(Levels, members.y.to_numpy(), members.subject.to_numpy()):
+            low, high = levels.values[0], levels.values[-1]
+            beyond = max(low - least, most - high) + MARGIN * (most - least)
+            if high > low:
+                shared[code] = low, high, np.ceil(4 * beyond / (high - low)) / 4
+    return pd.DataFrame(shared, ["low", "high", "margin"], dtype=float).T
 
 
 def find(cells: Cells, columns: Columns) -> Iterator[Lookup]:
@@ -97,7 +124,7 @@ def find(cells: Cells, columns: Columns) -> Iterator[Lookup]:
                 pair = frozenset([source, target[1] if kind == "gaps" else target])
                 if len(pair) == 2 and pair not in taken:
                     rule = learn(kind, source, target, cells, columns)
-                    least = LEAST_CLASS if kind == "range" else LEAST_EVIDENCE
+                    least = LEAST_SUBJECTS if kind == "range" else LEAST_EVIDENCE
                     if convincing(rule, cells, columns, least):
                         taken.add(pair)
                         yield rule

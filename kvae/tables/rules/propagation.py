@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
+from kvae.columns import Category, Column
 from kvae.tables.network.levels import level_of
 from kvae.tables.rules.expressions import BIG, Interval, between
 from kvae.tables.rules.kinds import Cells, Columns, Limits, Lookup, Rule, class_count, is_plain
@@ -82,7 +83,7 @@ class ConstrainedRows:
             if is_plain(column):
                 free = between(wanted.low, wanted.high)
                 if as_trained:
-                    free = free.meet(between(column.levels.values[0], column.levels.values[-1]))
+                    free = free.meet(between(*column.levels.ends))
                 cells = tf.gather_nd(self.cells[other], rows)
                 limits.bounds[other] = free.where(is_open, Interval(cells, cells))
         for rule in rules:
@@ -95,13 +96,20 @@ class ConstrainedRows:
         They keep to what training showed, so that a total stays in its range, unless that leaves
         nothing.
         """
+        named = _named(column := self.columns[name])
         if name not in self.wanted and not self.nearby(name):
-            return None, None
+            return None if named.all() else tf.constant(named[None]), None
         required = self.narrowed(name, rows, as_trained=False)
-        if not is_plain(column := self.columns[name]):
-            return required.allowed[name], None
+        if not is_plain(column):
+            return required.allowed[name] & named, None
         tight = self.narrowed(name, rows, as_trained=True).bounds[name].meet(required.bounds[name])
         bounds = tight.where(tight.low <= tight.high, required.bounds[name])
         first, last = (level_of(column.levels, end)[:, None] for end in bounds)
         every = tf.range(class_count(column))
         return required.allowed[name] & (every >= first) & (every <= last), bounds
+
+
+def _named(column: Column) -> np.ndarray:
+    """Which classes have a value to write. Only among texts does "other" have one."""
+    count = class_count(column)
+    return np.arange(count) < (len(column.labels) if isinstance(column, Category) else count)

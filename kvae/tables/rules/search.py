@@ -1,7 +1,8 @@
 """All the rules of a table: those that were stated, and those that its rows bear out."""
 
+import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import pandas as pd
 
 from kvae.base.text import printable
 from kvae.columns import Date, Gap, Schema, Span
+from kvae.columns.levels import Levels
+from kvae.columns.sharing import shared_levels
 from kvae.tables.rules import arithmetic, lookups, stated
-from kvae.tables.rules.kinds import Cells, Comparison, Lookup, Rule, is_plain
+from kvae.tables.rules.kinds import SUBJECTS, Cells, Comparison, Lookup, Rule, is_plain
 
 SEARCHED_CELLS, SEARCHED_ROWS = 2**22, (2000, 20_000)
 MOST_SEARCHED = 1000  # columns
@@ -18,21 +21,42 @@ MOST_FOUND = 200
 
 
 def settle(
-    table: pd.DataFrame, schema: Schema, given: Sequence[str], skip: Sequence[str] | bool
+    table: pd.DataFrame,
+    subjects: np.ndarray | None,
+    schema: Schema,
+    given: Sequence[str],
+    skip: Sequence[str] | bool,
 ) -> list[Rule]:
-    """Returns the rules, and adds to `schema` the gaps and spans that the model learns as well."""
+    """Returns the rules, and adds to `schema` the gaps and spans that the model learns as well.
+
+    Args:
+        subjects: One for each row. Without them, as in format 2, a rule may hold anyone's value.
+    """
+
+    def cells_of(names: Iterable[Any]) -> Cells:
+        return schema.cells(table, names) | ({} if subjects is None else {SUBJECTS: subjects})
+
     schema.derived += Gap.of(table, schema.columns, schema.names_in(table))
     size = np.clip(SEARCHED_CELLS // len(schema.columns), *SEARCHED_ROWS)
-    sample = table.iloc[np.random.default_rng(0).permutation(len(table))[:size]]
+    sample = np.random.default_rng(0).permutation(len(table))[:size]
     names = [column.name for column in schema.columns[:MOST_SEARCHED]]
     names += [gap.name for gap in schema.derived if gap.name[1] in names]
     # Copies of a row would pass for evidence.
-    rows = pd.DataFrame(np.column_stack(list(schema.cells(sample, names).values())))
-    cells = dict(zip(names, rows.drop_duplicates().to_numpy().T, strict=True))
+    rows = pd.DataFrame(np.column_stack(list(schema.cells(table.iloc[sample], names).values())))
+    rows = rows.drop_duplicates()
+    cells = dict(zip(names, rows.to_numpy().T, strict=True))
+    if subjects is not None:
+        cells[SUBJECTS] = subjects[sample[rows.index]]
     discovered = [] if skip is True else _find(cells, schema, {_bare(text) for text in skip or ()})
-    rules = [rule for text in given for rule in _checked(text, table, schema)]
+    rules = [rule for text in given for rule in _stated(text, cells_of, schema)]
     texts = {_bare(rule.text) for rule in rules}
-    rules += [_from_all_rows(r, table, schema) for r in discovered if _bare(r.text) not in texts]
+    for rule in (rule for rule in discovered if _bare(rule.text) not in texts):
+        if isinstance(rule, Lookup) and len(rows) < len(
+            table
+        ):  # the search may have lacked a class
+            every = cells_of(rule.names)
+            rule = lookups.learn(rule.kind, rule.source, rule.target, every, schema.by_name)
+        rules.append(rule)
     for span in (column.name for column in schema.derived if isinstance(column, Span)):
         difference = "-", ("column", span[1]), ("column", span[2])
         rules.append(Comparison("", ("column", span), "==", difference))
@@ -45,7 +69,7 @@ def _bare(text: str) -> str:
 
 def _find(cells: dict[Any, np.ndarray], schema: Schema, skip: set[str]) -> list[Rule]:
     columns = {name: column for name, column in schema.by_name.items() if name in cells}
-    numbers = [name for name in cells if is_plain(columns[name])]
+    numbers = [name for name in cells if name in columns and is_plain(columns[name])]
     dates = [name for name in numbers if isinstance(columns[name], Date)]
     others = [name for name in numbers if name not in dates]
     rules: list[Rule] = []
@@ -53,6 +77,11 @@ def _find(cells: dict[Any, np.ndarray], schema: Schema, skip: set[str]) -> list[
 
     def read(text: str) -> Comparison:
         return stated.comparisons(text, columns)[0]
+
+    def levels_of(x: np.ndarray) -> Levels | None:
+        if SUBJECTS in cells:
+            return shared_levels(Levels, x, cells[SUBJECTS])
+        return Levels.of(x[~np.isnan(x)])
 
     def keep(candidates: Iterable[Rule]) -> list[Rule]:
         candidates = list(itertools.islice(candidates, MOST_FOUND - len(rules)))
@@ -67,8 +96,10 @@ def _find(cells: dict[Any, np.ndarray], schema: Schema, skip: set[str]) -> list[
             difference = cells[later] - cells[earlier]
             low, high = np.nanquantile([difference, cells[later]], [0.1, 0.9], 1)
             span_width, column_width = high - low
-            if later not in added and (span_width < column_width / 5 or not only_narrow):
-                added[later] = span = Span.of(columns[later], columns[earlier], difference)
+            if later in added or (only_narrow and not span_width < column_width / 5):
+                continue
+            if span := Span.of(columns[later], columns[earlier], difference, levels_of):
+                added[later] = span
                 columns[span.name], cells[span.name] = span, span.rounded(difference)
                 schema.derived.append(span)
         return [span.name for span in added.values()]
@@ -88,20 +119,17 @@ def _find(cells: dict[Any, np.ndarray], schema: Schema, skip: set[str]) -> list[
     return rules
 
 
-def _from_all_rows(rule: Rule, table: pd.DataFrame, schema: Schema) -> Rule:
-    """The search saw a sample, which may lack a class or the ends of its range."""
-    if not isinstance(rule, Lookup) or len(table) <= SEARCHED_ROWS[0]:
-        return rule
-    cells = schema.cells(table, rule.names)
-    return lookups.learn(rule.kind, rule.source, rule.target, cells, schema.by_name)
-
-
-def _checked(text: str, table: pd.DataFrame, schema: Schema) -> list[Rule]:
-    """A stated rule holds in every row."""
+def _stated(text: str, cells_of: Callable[[set[Any]], Cells], schema: Schema) -> list[Rule]:
     empty: Cells = {name: np.empty(0) for name in schema.by_name}
     names = {name for rule in stated.read(text, empty, schema.by_name) for name in rule.names}
-    cells = schema.cells(table, names)
-    rules = stated.read(text, cells, schema.by_name)
+    return stated.read(text, cells_of(names), schema.by_name)
+
+
+def check(text: str, table: pd.DataFrame, schema: Schema) -> None:
+    """A stated rule holds in every row."""
+    schema = Schema(schema.columns, {}, [*Gap.of(table, schema.columns, schema.names_in(table))])
+    rules = _stated(text, functools.partial(schema.cells, table), schema)
+    cells = schema.cells(table, names := {name for rule in rules for name in rule.names})
     broken = np.any([rule.broken(cells, schema.by_name) for rule in rules], 0)
     if broken.any():
         involved = [c.name for c in schema.columns if c.name in schema.behind(names)]
@@ -110,4 +138,3 @@ def _checked(text: str, table: pd.DataFrame, schema: Schema) -> list[Rule]:
             "or leave the rule to be found, which allows for a few.\n"
             + printable(table.loc[broken, involved].head(5).to_string(), keep="\n")
         )
-    return rules

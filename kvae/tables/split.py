@@ -1,0 +1,84 @@
+"""A table as training sees it: some subjects are held out, of its columns and its rules too."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from kvae.base.text import matches
+from kvae.columns import Schema
+from kvae.columns.date import share_a_clock
+from kvae.columns.frames import check_frame
+from kvae.columns.sharing import shared_schema
+from kvae.tables.rules import search
+from kvae.tables.rules.kinds import Rule
+from kvae.tables.subjects import Subjects
+
+LEAST_ROWS, KEPT_ROWS = 10, 5000
+ENOUGH_HELD = 60  # subjects, for a threshold at 5%. But no less than a tenth, nor more than a fifth
+
+
+class Declared(NamedTuple):
+    """What a user has said of a table, as `TableModel` takes it."""
+
+    types: Mapping[Any, str]
+    rules: Sequence[str]
+    skip_rules: Sequence[str] | bool
+
+
+class Split(NamedTuple):
+    """`schema` and `rules` come from `train`. `subjects` are those of its rows, then of `held`."""
+
+    schema: Schema
+    rules: list[Rule]
+    train: pd.DataFrame
+    held: pd.DataFrame
+    subjects: Subjects
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, subject: Any, declared: Declared, seed: int) -> Self:
+        check_frame(table)
+        modelled = [name for name, kind in declared.types.items() if kind != "ignore"]
+        subjects = Subjects.of(table, subject, matches(modelled, table.columns).values())
+        types = dict(declared.types)
+        if subjects.is_name and subjects.column in table.columns:
+            types = {n: kind for n, kind in types.items() if not matches([n], [subjects.column])}
+            types[subjects.column] = "ignore"
+        whole = Schema.infer(table, types)
+        share_a_clock(whole.columns)
+        for text in declared.rules:
+            search.check(text, table, whole)
+        rows, held = hold_out(~np.isnan(whole.encode(table)), subjects.ids, seed)
+        train, ids = table.iloc[rows], subjects.ids[rows]
+        schema = shared_schema(whole, train, ids)
+        rules = search.settle(train, ids, schema, declared.rules, declared.skip_rules)
+        subjects = subjects._replace(ids=np.append(ids, subjects.ids[held]))
+        return cls(schema, rules, train, table.iloc[held], subjects)
+
+    def cut(self) -> Self:
+        """With as many training rows as the steps after training need."""
+        ids = np.delete(self.subjects.ids, slice(KEPT_ROWS, len(self.train)))
+        return self._replace(
+            train=self.train[:KEPT_ROWS].copy(), subjects=self.subjects._replace(ids=ids)
+        )
+
+    @property
+    def train_subjects(self) -> np.ndarray:
+        return self.subjects.ids[: len(self.train)]
+
+    @property
+    def held_subjects(self) -> np.ndarray:
+        return self.subjects.ids[len(self.train) :]
+
+
+def hold_out(present: np.ndarray, subjects: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to train on and those to keep back, in random order, given which cells are there."""
+    random, rows = np.random.default_rng(seed), np.flatnonzero(present.any(1))
+    if len(rows) < LEAST_ROWS:
+        raise ValueError(f"A table needs at least {LEAST_ROWS} rows. Received: {len(rows)}")
+    rows = random.permutation(rows)
+    everyone = random.permutation(np.unique(subjects[rows]))
+    count = np.clip(ENOUGH_HELD, len(everyone) // 10, len(everyone) // 5)
+    is_held = np.isin(subjects[rows], everyone[: np.clip(count, 1, KEPT_ROWS)])
+    return rows[~is_held], rows[is_held][:KEPT_ROWS]

@@ -1,0 +1,147 @@
+"""Neither a model's file nor its synthetic rows give a subject away, and `evaluate` would tell."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kvae.columns.levels import Levels
+from kvae.columns.sharing import shared_levels
+from kvae.tables import TableModel
+from kvae.tables.evaluation.copying import Copying
+from kvae.tables.split import Declared, Split
+from kvae.tables.subjects import Subjects
+from tests.tables.helpers import BOOKINGS, CASES, stored
+
+pytestmark = pytest.mark.filterwarnings("ignore:Not modelled")
+VISITS, STAFF, TOWNS = (pd.read_csv(CASES / f"{name}.csv") for name in ("visits", "staff", "towns"))
+
+
+def split_of(table, subject=None):
+    return Split.of(table, subject, Declared({}, (), ()), 0)
+
+
+@pytest.fixture(scope="module")
+def visits():
+    return TableModel(seed=0).fit(VISITS, verbose=False)
+
+
+def test_the_subject_is_found_left_out_and_shown(visits):
+    assert visits.summary().loc["email"].tolist() == ["ignore", "the subject", ""]
+    assert visits.rules == []
+
+
+def test_synthetic_rows_hold_no_persons_fields(visits):
+    rows = visits.sample(1000, seed=0)
+    for fields in (["salary"], ["born", "role", "office", "plan"]):
+        assert len(rows.merge(VISITS[fields].drop_duplicates())) <= 10
+    figures = visits.evaluate()
+    assert figures["copied_rows"] == 0
+    assert figures["copied_fields"] < 0.1
+    # The columns are unrelated, so only a subject on both sides of a split could do better.
+    assert figures["trained_on_real"] < 0.9
+
+
+def test_the_file_holds_no_address_card_or_salary(visits, tmp_path):
+    visits.save(tmp_path / "visits.kvae")
+    text, numbers = stored(tmp_path / "visits.kvae")
+    assert "@" not in text
+    assert not numbers & {*VISITS.salary, *VISITS.card.astype(float)}
+    assert TableModel.load(tmp_path / "visits.kvae").summary().equals(visits.summary())
+
+
+def test_the_one_chief_is_not_in_the_file_and_cannot_be_asked_for(tmp_path):
+    table = STAFF.astype({"role": "category"})
+    model = TableModel(seed=0).fit(table, max_steps=1, verbose=False)
+    model.save(tmp_path / "staff.kvae")
+    text, numbers = stored(tmp_path / "staff.kvae")
+    assert "chief" not in text
+    assert not numbers & {*STAFF.salary, *STAFF.card.astype(float)}
+    with pytest.raises(ValueError, match="cannot hold 'chief'"):
+        model.sample(1, {"role": "chief"})
+
+
+def test_rows_are_held_out_by_subject():
+    split = split_of(VISITS)
+    assert not set(split.train.email) & set(split.held.email)
+    assert (split.held.email.nunique(), len(split.train) + len(split.held)) == (12, len(VISITS))
+
+
+@pytest.mark.parametrize(
+    ("table", "subject"),
+    [
+        (VISITS, "email"),
+        (VISITS.rename(columns={"email": "contact"}), "contact"),
+        (VISITS.drop(columns="email"), "card"),
+        (VISITS.assign(email=pd.factorize(VISITS.email)[0]).drop(columns="card"), "email"),
+        (STAFF, None),
+        (TOWNS, None),
+        (BOOKINGS, None),
+    ],
+)
+def test_an_identifier_that_repeats_is_the_subject_and_no_place_is(table, subject):
+    assert Subjects.of(table, None, ()).column == subject
+
+
+def test_the_subject_can_be_named_in_the_index_or_switched_off():
+    assert split_of(VISITS.set_index("email"), "email").held.index.nunique() == 12
+    assert split_of(VISITS, False).subjects.column is None
+    with pytest.raises(ValueError, match="no column 'who'"):
+        split_of(VISITS, "who")
+    with pytest.raises(ValueError, match="at least 10 subjects, and 'plan' names 3"):
+        split_of(VISITS, "plan")
+
+
+def test_a_products_price_is_still_looked_up():
+    random = np.random.default_rng(0)
+    product, customer = random.integers(30, size=1500), random.integers(200, size=1500)
+    table = pd.DataFrame({"customer": customer, "product": [f"item {i}" for i in product]})
+    table["price"] = random.uniform(1, 90, 30).round(2)[product]
+    table["income"] = random.normal(5e4, 1e4, 200).round()[customer]
+    split = split_of(table)
+    assert split.subjects.column == "customer"
+    assert "product fixes price" in [rule.text for rule in split.rules]
+    assert not any("income" in rule.text for rule in split.rules)
+
+
+def test_rare_categories_become_one_other():
+    split = split_of(TOWNS[:300])
+    town, counts = split.schema.column("town"), split.train.town.value_counts()
+    assert set(town.labels) == {*counts.index[counts >= 5], "other"}
+    assert town.counts[town.other] == counts[counts < 5].sum()
+    assert town.encode(pd.Series(["Atlantis"])) == town.other
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.integers(-400, 400), st.integers(0, 30)), min_size=1, max_size=150))
+def test_no_level_is_a_value_of_under_five_subjects(rows):
+    x, subjects = np.array(rows).T
+    levels = shared_levels(Levels, x / 4, subjects)
+    if len(set(subjects)) < 5:
+        assert levels is None
+    for value in levels.values if levels else ():
+        assert len(set(subjects[x / 4 == value])) not in range(1, 5)
+        assert x.min() / 4 <= value <= x.max() / 4
+
+
+def test_copied_columns_are_reported_where_no_whole_row_is_copied():
+    real, subjects = VISITS[["role", "salary", "cost"]], pd.factorize(VISITS.email)[0]
+    found = Copying.of(real.assign(cost=real.cost + 0.001), real, subjects)
+    assert found == (0, 1, ["salary"])
+    assert Copying.of(real, real, subjects).rows == 1
+    assert Copying.of(real.assign(cost=0.5, salary=0.5), real, subjects).fields == 0
+
+
+def test_a_table_of_twelve_rows_gives_a_model_of_what_they_share():
+    model = TableModel(seed=0).fit(STAFF[:12], max_steps=1, verbose=False)
+    rows = model.sample(20, seed=0)
+    assert rows.salary.between(STAFF.salary[:12].min(), STAFF.salary[:12].max()).all()
+    assert not rows.salary.isin(STAFF.salary).any()
+    with pytest.raises(ValueError, match="no value that 5 subjects share"):
+        TableModel().fit(pd.DataFrame({"kind": list("abc") * 4}))
+
+
+def test_a_threshold_keeps_its_rate_where_new_rows_bring_new_categories():
+    model = TableModel(seed=0).fit(TOWNS[:300], max_steps=200, verbose=False)
+    assert 0.01 < (model.anomaly_score(TOWNS[300:]) > model.threshold(0.05)).mean() < 0.11
