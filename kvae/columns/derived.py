@@ -47,7 +47,7 @@ class Span(Number):
         span = cls(("span", later.name, earlier.name), dtype, later.levels)
         span.decimals = None if None in decimals else max(decimals)
         levels = fit(span.rounded(difference))
-        return levels and dataclasses.replace(span, levels=levels)
+        return dataclasses.replace(span, levels=levels) if levels else None
 
     def rounded(self, difference: np.ndarray) -> np.ndarray:
         """Without the error of subtracting floats."""

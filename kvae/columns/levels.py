@@ -145,15 +145,15 @@ class Levels:
         low, high = (round((end * scale - self.origin) / self.step) for end in (low, high))
         return (self.origin + self.step * low) / scale, (self.origin + self.step * high) / scale
 
-    def widened(self) -> Self:
+    def widened(self, least: float, most: float) -> Self:
         """With outer levels that reach as far as the rows do for which they stand, roughly.
 
-        Each moves out by twice its distance from the next, but not across zero.
+        Each moves out by twice its distance from the next, but not across zero or a limit.
         """
         values = list(self.values)
         for end, inner in ((0, 1), (-1, -2)) if len(values) > 2 and self.dtype != "object" else ():
             if not self.exact[end]:
-                far = float(np.nan_to_num(3 * self.values[end] - 2 * self.values[inner]))
+                far = min(max(3 * self.values[end] - 2 * self.values[inner], least), most)
                 values[end] = far if far * values[end] > 0 else 0
         return dataclasses.replace(self, values=values)
 

@@ -142,6 +142,17 @@ class Number(Column):
         """The greatest float that fits the integer dtype, whose own maximum would round up."""
         return np.nextafter(2.0 ** (64 if self.dtype.lower().startswith("u") else 63), 0)
 
+    def widened_levels(self) -> Levels:
+        """Within what its dtype holds. Times stay as they are."""
+        if self.read_as != "number":
+            return self.levels
+        if self.is_integer:
+            limits = np.iinfo(self.dtype.lower().partition("[")[0])
+            return self.levels.widened(limits.min, min(limits.max, self.greatest_float))
+        most = float(np.finfo("float16" if self.dtype == "float16" else "float32").max)
+        most = max(most, *np.abs(self.levels.ends))
+        return self.levels.widened(-most, most)
+
     def encode(self, series: pd.Series) -> np.ndarray:
         return self.levels.encode(self.numbers(series))
 

@@ -35,12 +35,12 @@ def shared_schema(schema: Schema, table: pd.DataFrame, subjects: np.ndarray) -> 
 
 
 def shared_column(column: Column, cells: pd.Series, subjects: np.ndarray) -> Column | None:
-    """None if too few subjects have a value in it."""
+    """None if too few subjects have a value in it for it to vary."""
     if isinstance(column, Category):
         return _shared_labels(column, column.encode(cells), subjects)
     assert isinstance(column, Number)
     levels = shared_levels(type(column.levels), column.numbers(cells), subjects)
-    return levels and dataclasses.replace(column, levels=levels)
+    return dataclasses.replace(column, levels=levels) if levels else None
 
 
 def holders(codes: np.ndarray, subjects: np.ndarray, size: int) -> np.ndarray:
@@ -90,7 +90,7 @@ def shared_levels(kind: type[Levels], x: np.ndarray, subjects: np.ndarray) -> Le
     is_shared = np.bincount(codes)[np.searchsorted(distinct, values)] >= LEAST_SUBJECTS
     starts = np.searchsorted(np.searchsorted(between(values), distinct[codes]), range(len(values)))
     groups = np.array(_groups(starts, is_shared, subjects), int).reshape(-1, 2)
-    if not len(groups) and not is_shared.any():
+    if len(groups) < 2 and not is_shared.any():
         return None
     middles = _middles(distinct, codes, *groups.T)
     if kind.dtype == "object":  # these must lie on their grid

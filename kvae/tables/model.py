@@ -271,7 +271,7 @@ class TableModel:
         count = max(len(unseen), COMPARED_ROWS)
         synthetic = self.sample(count, seed=seed, gaps=state.samples_gaps)
         known = {"nearest_is_training": math.nan, "log_likelihood": state.log_likelihood(unseen)}
-        copied = []
+        copied: list[Any] = []
         if copying := state.copying(synthetic):
             known["copied_rows"], known["copied_fields"], copied = copying
         elif saved := self._figures:
@@ -290,10 +290,14 @@ class TableModel:
             with contextlib.suppress(ValueError):
                 self._figures = self.evaluate()
         types, rules, skipped = self._declared
-        notes = {"figures": self._figures and self._figures.to_json(), "rules": rules}
-        notes |= {"skip_rules": skipped, "types": [[plain(n), kind] for n, kind in types.items()]}
-        subject = None if self._subject is None else plain(self._subject)
-        storage.save(self._state, notes | {"subject": subject}, path)
+        notes = {
+            "figures": self._figures and self._figures.to_json(),
+            "rules": rules,
+            "skip_rules": skipped,
+            "types": [[plain(name), kind] for name, kind in types.items()],
+            "subject": None if self._subject is None else plain(self._subject),
+        }
+        storage.save(self._state, notes, path)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:

@@ -1,5 +1,6 @@
 """Whom each row is about. docs/tables.md says how that is found."""
 
+import itertools
 import re
 from collections.abc import Container
 from typing import Any, NamedTuple, Self
@@ -15,17 +16,21 @@ LEAST = 10  # subjects in a table
 MANY = 20  # distinct values, from which a column that is not named for a person may identify one
 SEARCHED_ROWS, SEARCHED_COLUMNS = 20_000, 100
 _KEY = "id|key|uuid|guid|no|nr|num|number|code|name|ref|hash"
-_PERSON = re.compile(
-    r"\b(person|customer|cust|client|patient|user|member|employee|emp|student|participant|subject"
-    r"|respondent|account|household|driver|rider|player|guest|donor|visitor|buyer|borrower"
-    rf"|e ?mail|email address|phone|card|iban|ssn|mrn|passport) ?({_KEY})?$|^(full )?name$"
+_PEOPLE = (
+    "person|customer|cust|client|patient|user|member|employee|emp|staff|student|participant"
+    "|respondent|account|household|driver|rider|player|guest|donor|visitor|buyer|borrower"
+    "|e ?mail|email address|phone|card|iban|ssn|mrn|passport"
 )
+_PERSON = re.compile(rf"^({_PEOPLE}|(full )?name)$|\b({_PEOPLE}|subject)( ?({_KEY}))+$")
 _THING = re.compile(
-    r"\b(product|item|sku|article|part|model|brand|category|type|class|store|shop|branch|site|city"
-    rf"|town|zip|postcode|postal|county|state|region|country|station|airport|route) ?({_KEY})?$"
+    r"\b(product|item|sku|article|part|model|brand|category|type|class|plan|drug|course|job|title"
+    r"|store|shop|branch|site|hotel|school|venue|location|city|town|zip|postcode|postal|county"
+    rf"|state|region|country|station|airport|route) ?({_KEY})?$"
 )
 _KEYED = re.compile(r"(\b|^[a-z])(id|key|uuid|guid)$")
+_NUMBERED = re.compile(rf"id$|\b({_KEY}|subject)$")  # which many an amount is too
 _EMAIL = r"[^@\s]+@[^@\s]+\.\w+"
+Columns = dict[Any, pd.Series]
 
 
 class Subjects(NamedTuple):
@@ -42,17 +47,18 @@ class Subjects(NamedTuple):
     @classmethod
     def of(cls, table: pd.DataFrame, name: Any, typed: Container[Any]) -> Self:
         """By the column or index level of that `name`. None finds one, and False takes none."""
-        is_name = True
-        if name is None:
-            name, is_name = _found(table, typed)
+        if not pd.api.types.is_hashable(name):
+            raise ValueError(f"`subject` names one column. Join several into one. Received: {name}")
+        levels = [level for level in table.index.names if level is not None]
+        columns = {level: table.index.get_level_values(level).to_series() for level in levels}
+        columns = {n: ordinary(cells) for n, cells in [*columns.items(), *table.items()]}
+        columns = {n: cells for n, cells in columns.items() if _is_plain(cells)}
+        name, is_name = _found(columns, typed) if name is None else (name, True)
         if name is None or name is False:
             return cls(np.arange(len(table)))
-        if spelled := matches([name], table.columns):
-            ids = _ids(ordinary(table[name := spelled[name]]))
-        elif name in table.index.names:
-            ids = _ids(table.index.get_level_values(name))
-        else:
-            raise ValueError(f"There is no column {name!r} to name the subject.")
+        if not (spelled := matches([name], columns)):
+            raise ValueError(f"There is no column {name!r} with values to name the subject.")
+        ids = _linked(name := spelled[name], columns)
         if (count := ids.max(initial=-1) + 1) < LEAST:
             raise ValueError(
                 f"A table needs at least {LEAST} subjects, and {name!r} names {count}. If that "
@@ -80,19 +86,32 @@ def _ids(cells: pd.Series | pd.Index) -> np.ndarray:
     return np.where(ids < 0, ids.max(initial=-1) + np.cumsum(ids < 0), ids)
 
 
-def _found(table: pd.DataFrame, typed: Container[Any]) -> tuple[Any, bool]:
+def _linked(name: Any, columns: Columns) -> np.ndarray:
+    """Rows that lack the subject's name are one subject if they agree in its telling fields."""
+    ids = pd.factorize(columns[name])[0]
+    if (ids < 0).any() and (fields := _Keys(columns, name).telling(name)):
+        codes = np.column_stack([pd.factorize(columns[field])[0] for field in fields])
+        groups = np.unique(codes, axis=0, return_inverse=True)[1]
+        ids = np.where((ids < 0) & (codes >= 0).any(1), ids.max() + 1 + groups, ids)
+    return _ids(pd.Index(np.where(ids < 0, np.nan, ids)))
+
+
+def _found(columns: Columns, typed: Container[Any]) -> tuple[Any, bool]:
     """The likeliest identifier that repeats, and whether it is only a name and no amount."""
-    columns = {name: ordinary(cells) for name, cells in table.items()}
-    columns = {name: cells for name, cells in columns.items() if _is_plain(cells)}
     names = [name for name in columns if name not in typed and _could_name(columns[name])]
-    keys = [name for name in names if _names_people(columns[name])] or _keys(columns, names)
-    best = max(
-        keys, key=lambda name: (columns[name].nunique(), _is_text(columns[name])), default=None
-    )
-    if best is None or columns[best].dropna().is_unique:
+    people = [name for name in names if _names_people(name, columns[name])]
+    keys = _Keys(columns, *people)
+    found = [name for name in people if columns[name].nunique() >= LEAST or keys.telling(name)]
+    found += [name for name in names if name not in people and keys.is_key(name)]
+
+    def merit(name: Any) -> tuple[bool | int, ...]:
+        """Above all, it should keep together the fields that would give a person away."""
+        fields = len(keys.telling(name))
+        return fields > 0, name in people, fields, _is_text(columns[name]), keys.counts[name]
+
+    if (best := max(found, key=merit, default=None)) is None:
         return None, False
-    words = _words(best)
-    return best, _is_text(columns[best]) or bool(_PERSON.search(words) or _KEYED.search(words))
+    return best, best in people or _is_text(columns[best]) or bool(_NUMBERED.search(_words(best)))
 
 
 def _words(name: Any) -> str:
@@ -110,47 +129,59 @@ def _is_text(cells: pd.Series) -> bool:
 
 
 def _could_name(cells: pd.Series) -> bool:
-    if not _is_text(cells):
-        return cells.dtype.kind in "iuf"
-    return guess.kind_of(cells.dropna()[:100]) != "date"
-
-
-def _names_people(cells: pd.Series) -> bool:
-    seen = cells.dropna()
-    if not _is_text(seen) and (seen.astype("float64") % 1).any():
+    """Whether they repeat, and are whole numbers or texts that are no dates."""
+    if (seen := cells.dropna()).is_unique:
         return False
-    if _PERSON.search(_words(cells.name)) and seen.nunique() >= LEAST:
+    if _is_text(seen):
+        return guess.kind_of(seen[:100]) != "date"
+    return seen.dtype.kind in "iuf" and not (seen.astype("float64") % 1).any()
+
+
+def _names_people(name: Any, cells: pd.Series) -> bool:
+    if _PERSON.search(_words(name)):
         return True
-    return _is_text(seen) and bool(seen[:100].astype(str).str.fullmatch(_EMAIL).all())
+    return _is_text(cells) and bool(cells.dropna()[:100].astype(str).str.fullmatch(_EMAIL).all())
 
 
-def _keys(columns: dict[Any, pd.Series], names: list[Any]) -> list[Any]:
-    """Those of `names` that repeat as a key does, and that stand for no product or place."""
-    rows = {name: columns[name][:SEARCHED_ROWS] for name in list(columns)[:SEARCHED_COLUMNS]}
-    codes = pd.DataFrame({name: pd.factorize(cells)[0] for name, cells in rows.items()})
-    codes, keys = codes.loc[:, codes.nunique() > 1], []
-    counts, things = codes.max() + 1, [name for name in codes if _THING.search(_words(name))]
-    texts = {name for name in codes if _is_text(rows[name])}
-    for name in (name for name in names if name in codes and name not in things):
-        repeats, is_keyed = (codes[name] >= 0).sum() / counts[name], _KEYED.search(_words(name))
-        if counts[name] < MANY or repeats == 1 or not (is_keyed or texts):
-            continue
-        fixed = _fixed_by(name, codes)
-        if any(counts[thing] > 0.8 * counts[name] for thing in fixed.intersection(things)):
-            continue  # a product's price or code
-        if is_keyed or (name in texts and guess.kind_of(rows[name].dropna()) == "identifier"):
-            is_key = bool(fixed) or repeats < MANY
-        else:
-            is_key = repeats > 1.2 and len(fixed) >= 3 and (name in texts or len(fixed & texts) > 1)
-        if is_key:
-            keys.append(name)
-    return keys
+class _Keys:
+    """Which columns fix which, among the first of them and `more`."""
 
+    def __init__(self, columns: Columns, *more: Any) -> None:
+        names = [*list(columns)[:SEARCHED_COLUMNS], *more]
+        self.rows = {name: columns[name].iloc[:SEARCHED_ROWS] for name in names}
+        self.codes = pd.DataFrame({n: pd.factorize(cells)[0] for n, cells in self.rows.items()})
+        self.counts = dict(zip(self.rows, self.codes.max() + 1, strict=True))
+        self.texts = {name for name, cells in self.rows.items() if _is_text(cells)}
 
-def _fixed_by(name: Any, codes: pd.DataFrame) -> set[Any]:
-    """The other columns that are the same in nearly all the rows with one value of `name`."""
-    ordered = codes[codes[name] >= 0].sort_values(name).to_numpy()
-    differs = np.diff(ordered, axis=0) != 0
-    within = differs[~differs[:, codes.columns.get_loc(name)]].mean(0)
-    by_chance = (np.diff(np.random.default_rng(0).permutation(ordered), axis=0) != 0).mean(0)
-    return set(codes.columns[within <= 0.05 * by_chance]) - {name}
+    def is_key(self, name: Any) -> bool:
+        """Whether it repeats as a key does, and stands for no product or place."""
+        count, words = self.counts.get(name, 0), _words(name)
+        if count < MANY or _THING.search(words) or not (self.texts or _NUMBERED.search(words)):
+            return False
+        fixed, repeats = self.fixed(name), (self.codes[name] >= 0).sum() / count
+        if any(_THING.search(_words(n)) and self.counts[n] > 0.8 * count for n in fixed):
+            return False  # a product's price or code
+        is_text = name in self.texts
+        if _KEYED.search(words) or (
+            is_text and guess.kind_of(self.rows[name].dropna()) == "identifier"
+        ):
+            return bool(fixed) or repeats < MANY
+        if self.telling(name) and (_NUMBERED.search(words) or (is_text and len(fixed) > 1)):
+            return repeats > 1.2
+        return repeats > 1.2 and len(fixed) >= 3 and (is_text or len(fixed & self.texts) > 1)
+
+    def telling(self, name: Any) -> list[Any]:
+        """The columns that it fixes, and that have nearly as many values, as a salary has."""
+        fixed = self.fixed(name)
+        return [n for n in self.rows if n in fixed and 2 * self.counts[n] > self.counts[name]]
+
+    def fixed(self, name: Any) -> set[Any]:
+        """The other columns that vary, but not within nearly all the rows of one of its values."""
+        codes, place = self.codes.to_numpy(), list(self.rows).index(name)
+        ordered = codes[np.argsort(codes[:, place], kind="stable")]
+        ordered = ordered[ordered[:, place] >= 0]
+        differs = np.diff(ordered, axis=0) != 0
+        if not len(within := differs[~differs[:, place]]):
+            return set()
+        by_chance = (np.diff(np.random.default_rng(0).permutation(ordered), axis=0) != 0).mean(0)
+        return set(itertools.compress(self.rows, within.mean(0) < 0.05 * by_chance)) - {name}

@@ -15,7 +15,7 @@ from kvae.export import keras_file
 from kvae.series import SeriesModel
 from kvae.tables import TableModel, storage
 from kvae.training import checkpoints
-from tests.formats import ladder, own, piled, uses
+from tests.formats import ladder, own, piled, scorers, uses
 from tests.helpers import COMBINATIONS, ROOT
 
 VERSIONS = sorted((ROOT / "tests/formats").glob("v*"))
@@ -110,6 +110,13 @@ def test_a_table_fit_goes_on_from_its_checkpoint(folder, tmp_path):
     # It goes on from its weights with today's loss, and is scored by today's formula.
     expected = json.loads((folder / "table.json").read_text())["embedding"]
     assert_allclose(model.encode(uses.TABLE[:4]).to_numpy().ravel(), expected, atol=0.1)
+
+
+@pytest.mark.parametrize("name", scorers.KINDS)
+def test_a_table_model_of_format_2_keeps_its_score_when_saved_again(name, tmp_path):
+    TableModel.load(scorers.FOLDER / f"{name}.kvae").save(tmp_path / "again.kvae")
+    found = scorers.results(TableModel.load(tmp_path / "again.kvae"))
+    assert_allclose(found, np.load(scorers.FOLDER / f"{name}.npy"), rtol=1e-4, atol=1e-3)
 
 
 @each_version

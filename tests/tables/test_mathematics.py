@@ -77,3 +77,41 @@ def test_a_numbers_shares_are_its_masses(model):
         for i in range(4)
     ]
     assert_allclose(row.log_shares(0, outputs), np.hstack(masses), atol=1e-4)
+
+
+def test_the_score_is_the_documented_formula():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"a": random.integers(9, size=300), "b": random.integers(9, size=300)})
+    table["kind"] = np.where(table.a + random.normal(size=300) > 4, "x", "y")
+    model = TableModel(0, skip_rules=True).fit(table, max_steps=1, verbose=False)
+    scorer, x = model._state.scorer, model.schema.encode(table[:20])
+    costs = Costs.given_the_rest(model.vae, [])(x)
+    for place, column in enumerate(model.schema.numbers):
+        costs[:, place] += np.log(np.diff(column.levels.even_edges()))[x[:, place].astype(int)]
+    counts = np.array(model.schema.categories[0].counts)
+    costs[:, 2] += np.log(counts / counts.sum())[x[:, 2].astype(int)] / 2
+    surprise = np.maximum(costs - scorer.scaler.costs, 0).sum(1)
+    squares = np.square(model.schema.standardised(x)[:, None] - scorer.centres.centres).sum(-1)
+    measures = np.column_stack([surprise, np.log(squares.min(1) + scorer.centres.floor)])
+    u, d = ((measures - scorer.scaler.medians) / scorer.scaler.spreads).T
+    expected = np.arcsinh(u / 2) + (2 / 3) ** 2 * d
+    assert_allclose(model.anomaly_score(table[:20]), expected, atol=1e-4)
+
+
+def test_a_gap_is_filled_beyond_the_stored_range_where_its_row_lies_there():
+    size = np.random.default_rng(0).lognormal(size=300)
+    table = pd.DataFrame({"size": size, "twice": 2 * size + np.sin(np.arange(300)) ** 2 / 10})
+    model = TableModel(0, skip_rules=True).fit(table, max_steps=100, verbose=False)
+    rows = pd.DataFrame({"size": [size.max(), 1e9, -1e9], "twice": np.nan})
+    largest, far, below = model.impute(rows).twice
+    assert model.schema.by_name["twice"].levels.ends[1] < largest <= far < 4 * size.max()
+    assert below >= 0
+
+
+@pytest.mark.parametrize("dtype", ["int8", "Int8", "int8[pyarrow]"])
+def test_a_filled_number_fits_its_dtype(dtype):
+    random = np.random.default_rng(0)
+    a = np.append(random.integers(10, 100, 136), random.integers(112, 128, 14))
+    table = pd.DataFrame({"a": pd.array(a, dtype), "b": 2 * a + random.normal(size=150)})
+    column = TableModel(0).fit(table, max_steps=1, verbose=False).schema.by_name["a"]
+    assert column.values(np.array(column.widened_levels().ends)).tolist()[1] == 127

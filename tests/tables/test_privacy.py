@@ -145,3 +145,41 @@ def test_a_table_of_twelve_rows_gives_a_model_of_what_they_share():
 def test_a_threshold_keeps_its_rate_where_new_rows_bring_new_categories():
     model = TableModel(seed=0).fit(TOWNS[:300], max_steps=200, verbose=False)
     assert 0.01 < (model.anomaly_score(TOWNS[300:]) > model.threshold(0.05)).mean() < 0.11
+
+
+def patients():
+    random = np.random.default_rng(0)
+    fields = {"sex": random.choice(list("MF"), 200), "pay": random.integers(20_000, 99_000, 200)}
+    people = pd.DataFrame({"patient_id": 1000 + np.arange(200), **fields})
+    return people.loc[people.index.repeat(6)].assign(pulse=random.normal(70, 9, 1200).round())
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        (lambda t: t.assign(card_number=10**9 + np.arange(1200)), "patient_id"),
+        (lambda t: t.assign(account_id=np.arange(1200) * 7 % 600), "patient_id"),
+        (lambda t: t.set_index("patient_id"), "patient_id"),
+        (lambda t: t.rename(columns={"patient_id": "USUBJID"}), "USUBJID"),
+        (lambda t: t.rename(columns={"patient_id": "nhs_number"}), "nhs_number"),
+        (lambda t: t.assign(patient_id=t.patient_id.where(t.index >= 20)), "patient_id"),
+    ],
+)
+def test_each_person_is_one_subject_however_the_table_names_them(change, name):
+    subjects = Subjects.of(change(patients()), None, ())
+    assert (subjects.column, subjects.is_name) == (name, True)
+    assert subjects.ids.tolist() == np.repeat(np.arange(200), 6).tolist()
+
+
+@pytest.mark.parametrize("name", ["people_in_household", "years_as_customer", "subject"])
+def test_an_amount_is_no_subject(name):
+    table = patients().drop_duplicates("patient_id").assign(**{name: np.arange(200) % 12})
+    owners = np.resize(["a@example.org", "b@example.org", "c@example.org"], 200)
+    assert Subjects.of(table.assign(owner=owners), None, ()).column is None
+
+
+def test_too_few_people_are_refused():
+    with pytest.raises(ValueError, match="'patient_id' names 8"):
+        TableModel().fit(patients()[:48])
+    with pytest.raises(ValueError, match="5 subjects share"):
+        TableModel().fit(pd.DataFrame({"pay": np.arange(10) * 1.5}))

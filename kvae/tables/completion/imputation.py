@@ -82,7 +82,7 @@ class Imputer:
         return np.clip(self.schema.standardised(x), *(ends + self._beyond).T)
 
     def _levels(self, column: Number) -> Levels:
-        return column.levels.widened() if self.extrapolates else column.levels
+        return column.widened_levels() if self.extrapolates else column.levels
 
     @functools.cached_property
     def _beyond(self) -> np.ndarray:

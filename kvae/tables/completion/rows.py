@@ -101,7 +101,9 @@ class PartialRows(ConstrainedRows):
                     no_hint = Hint(np.zeros(len(self.total)), 0, column.levels)
                     means, weight, levels = hints.get(name, no_hint)
                     means = means[rows[:, 0]]
-                    inside = bounds is None or np.clip(means, *bounds) == means
+                    # Bounds come from the stored ranges, which a hint may rightly pass.
+                    slack = np.ptp(levels.values) - np.ptp(column.levels.values)
+                    inside = bounds is None or abs(np.clip(means, *bounds) - means) <= 2 * slack
                     value = _mean(column, shares, Hint(means, weight * inside, levels))
                 self._write(name, rows, tf.constant(value), bounds, seen=False)
 
