@@ -5,6 +5,8 @@ A subject is whom a row is about. `subjects` has an integer for each row.
 
 import dataclasses
 import itertools
+import warnings
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -31,11 +33,21 @@ def shared_schema(schema: Schema, table: pd.DataFrame, subjects: np.ndarray) -> 
             shared.ignored[column.name] = TOO_RARE
     if not shared.columns:
         raise ValueError(f"No column can be modelled. Left out: {shared.ignored}")
+    varied = {column.name for column in schema.columns if _size(column) > 1}
+    if flat := [c.name for c in shared.columns if c.name in varied and _size(c) == 1]:
+        why = f"Under {LEAST_SUBJECTS} training subjects share any second value"
+        warnings.warn(f"Modelled as constant: {flat}. {why}. Give more rows.", stacklevel=4)
     return shared
 
 
+def _size(column: Column) -> int:
+    return len(
+        column.levels.counts if isinstance(column, Number) else cast(Category, column).counts
+    )
+
+
 def shared_column(column: Column, cells: pd.Series, subjects: np.ndarray) -> Column | None:
-    """None if too few subjects have a value in it for it to vary."""
+    """None if too few subjects have a value in it."""
     if isinstance(column, Category):
         return _shared_labels(column, column.encode(cells), subjects)
     assert isinstance(column, Number)
@@ -90,7 +102,7 @@ def shared_levels(kind: type[Levels], x: np.ndarray, subjects: np.ndarray) -> Le
     is_shared = np.bincount(codes)[np.searchsorted(distinct, values)] >= LEAST_SUBJECTS
     starts = np.searchsorted(np.searchsorted(between(values), distinct[codes]), range(len(values)))
     groups = np.array(_groups(starts, is_shared, subjects), int).reshape(-1, 2)
-    if len(groups) < 2 and not is_shared.any():
+    if not len(groups) and not is_shared.any():
         return None
     middles = _middles(distinct, codes, *groups.T)
     if kind.dtype == "object":  # these must lie on their grid

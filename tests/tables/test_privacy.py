@@ -178,8 +178,8 @@ def test_an_amount_is_no_subject(name):
     assert Subjects.of(table.assign(owner=owners), None, ()).column is None
 
 
-def test_too_few_people_are_refused():
+def test_too_few_people_get_a_message():
     with pytest.raises(ValueError, match="'patient_id' names 8"):
         TableModel().fit(patients()[:48])
-    with pytest.raises(ValueError, match="5 subjects share"):
-        TableModel().fit(pd.DataFrame({"pay": np.arange(10) * 1.5}))
+    with pytest.warns(UserWarning, match="as constant: .'pay'"):
+        Split.of(pd.DataFrame({"pay": np.arange(10) * 1.5}), None, Declared({}, (), ()), 0)
