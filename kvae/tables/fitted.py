@@ -52,13 +52,13 @@ class FittedTable:
     def of(cls, split: Split, run: FitOptions) -> Self:
         schema, rules = split.schema, split.rules
         train, held = schema.encode(split.train), schema.cells(split.held)
-        vae = training.make_vae(schema, rules, train, run)
-        training.train(vae, train, schema.codes(held), run)
+        vae, held_codes = training.make_vae(schema, rules, train, run), schema.codes(held)
+        training.train(vae, train, held_codes, run)
         train, split = train[:KEPT_ROWS], split.cut()
         numbers, subjects = schema.standardised(train), split.train_subjects
         centres = Centres.of(numbers, subjects, run.contamination) if schema.numbers else None
         scorer = Scorer(vae, schema, rules, centres)
-        scorer.learn(train, schema.codes(held))
+        scorer.learn(train, held_codes)
         imputer = Imputer(vae, schema, rules)
         imputer.learn(train, held, split.subjects.ids)
         return cls(schema, vae, rules, scorer, imputer, np.sort(scorer.scores(held, None)), split)

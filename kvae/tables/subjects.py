@@ -69,7 +69,7 @@ class Subjects(NamedTuple):
 
 def together(ids: np.ndarray) -> np.ndarray:
     """An order in which each subject's rows follow its first, so that a cut parts few subjects."""
-    return np.argsort(_ids(pd.Index(ids)), kind="stable")
+    return np.argsort(_ids(ids), kind="stable")
 
 
 def shuffled(table: pd.DataFrame, subject: Any, seed: int) -> np.ndarray:
@@ -80,7 +80,7 @@ def shuffled(table: pd.DataFrame, subject: Any, seed: int) -> np.ndarray:
     return order
 
 
-def _ids(cells: pd.Series | pd.Index) -> np.ndarray:
+def _ids(cells: np.ndarray) -> np.ndarray:
     """A row with a gap is a subject of its own."""
     ids = pd.factorize(cells)[0]
     return np.where(ids < 0, ids.max(initial=-1) + np.cumsum(ids < 0), ids)
@@ -93,7 +93,7 @@ def _linked(name: Any, columns: Columns) -> np.ndarray:
         codes = np.column_stack([pd.factorize(columns[field])[0] for field in fields])
         groups = np.unique(codes, axis=0, return_inverse=True)[1]
         ids = np.where((ids < 0) & (codes >= 0).any(1), ids.max() + 1 + groups, ids)
-    return _ids(pd.Index(np.where(ids < 0, np.nan, ids)))
+    return _ids(np.where(ids < 0, np.nan, ids))
 
 
 def _found(columns: Columns, typed: Container[Any]) -> tuple[Any, bool]:
