@@ -15,7 +15,7 @@ from kvae.export import keras_file
 from kvae.series import SeriesModel
 from kvae.tables import TableModel, storage
 from kvae.training import checkpoints
-from tests.formats import ladder, own, piled, scorers, uses
+from tests.formats import ladder, logs, own, piled, scorers, uses
 from tests.helpers import COMBINATIONS, ROOT
 
 VERSIONS = sorted((ROOT / "tests/formats").glob("v*"))
@@ -132,6 +132,13 @@ def test_a_series_model_and_a_ladders_score(folder):
     assert_matches(uses.of_series(model), expected)
     model, expected = kvae.load(folder / "ladder.keras"), np.load(folder / "ladder.npz")
     assert_allclose(model.anomaly_score(expected["x"]), expected["anomaly_score"], rtol=0.01)
+
+
+@pytest.mark.parametrize("name", logs.LOGS)
+def test_a_series_model_of_format_1_gives_what_it_gave_when_saved_again(name, tmp_path):
+    SeriesModel.load(logs.FOLDER / f"{name}.kvae").save(tmp_path / "again.kvae")
+    found = logs.results(SeriesModel.load(tmp_path / "again.kvae"), logs.LOGS[name][0])
+    assert_matches(found, np.load(logs.FOLDER / f"{name}.npz"))
 
 
 @pytest.mark.parametrize("name", LOADERS)
