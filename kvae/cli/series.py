@@ -3,6 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from kvae.base.text import matches
 from kvae.cli.console import show
 from kvae.io import Data, writers
 from kvae.io.chunks import Chunk
@@ -11,39 +14,45 @@ from kvae.series import SeriesModel
 load = SeriesModel.load
 
 
-def _read(model: SeriesModel, data: Data) -> Chunk:
+def _read(model: SeriesModel, data: Data) -> tuple[Chunk, pd.DataFrame]:
+    """The file, and the log in it."""
     layout = model.layout
     columns = [c for c in (layout.clock.column, layout.group, *layout.columns) if c]
-    (log,) = data.chunks(columns, whole=True)
-    return log
+    (file,) = data.chunks(columns, whole=True)
+    return file, file.with_offsets(file.values, layout.clock.name)
 
 
 def fit(data: Data, out: Path, seed: int | None, types: dict[str, str], **options: Any) -> None:
-    model = SeriesModel(seed or 0, types).fit(data.table(types), **options)
+    log = (file := data.whole(types)).with_offsets(file.named, options["time"])
+    model = SeriesModel(seed or 0, types).fit(log, **options)
     show(model.summary().to_string())
     model.save(out)
 
 
 def score(model: SeriesModel, data: Data, out: Path, rate: float | None, explain: bool) -> None:
-    log = _read(model, data)
-    added = {"anomaly_score": model.anomaly_score(log.values)}
+    file, log = _read(model, data)
+    added = {"anomaly_score": model.anomaly_score(log)}
     if rate is not None:
         added["is_anomaly"] = added["anomaly_score"] > model.threshold(rate)
     if explain:
-        added["strangest_column"] = model.explain(log.values).idxmax(axis=1).astype("string")
-    writers.write_rows([(log, log.beside(added))], out)
+        added["strangest_column"] = model.explain(log).idxmax(axis=1).astype("string")
+    writers.write_rows([(file, file.beside(added))], out)
 
 
 def impute(model: SeriesModel, data: Data, out: Path) -> None:
-    writers.write_rows([(log := _read(model, data), model.impute(log.values))], out)
+    file, log = _read(model, data)
+    filled = model.impute(log)
+    for name in matches([model.layout.clock.name], log).values():
+        filled[name] = file.values[name]
+    writers.write_rows([(file, filled)], out)
 
 
 def alarms(model: SeriesModel, data: Data, out: Path, rate: float) -> None:
-    writers.write_table([model.alarms(_read(model, data).values, rate)], out)
+    writers.write_table([model.alarms(_read(model, data)[1], rate)], out)
 
 
 def forecast(model: SeriesModel, data: Data, out: Path, draws: bool, **asked: Any) -> None:
-    log = _read(model, data).values
+    log = _read(model, data)[1]
     future = model.forecast(log, asked["steps"], asked["num_draws"], asked["seed"] or 0)
     table = future.draws if draws else future.quantiles(asked["quantile"])
     if not draws:

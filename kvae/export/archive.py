@@ -1,4 +1,4 @@
-"""One file for a model of a DataFrame: a zip of a JSON header, `arrays.npz` and `vae.keras`."""
+"""One file for a model of a DataFrame: a zip of a JSON header, `arrays.npz` and `.keras` files."""
 
 import json
 import tempfile
@@ -13,6 +13,7 @@ import numpy as np
 from kvae.base import files
 
 Arrays = Mapping[str, np.ndarray]
+_VAES = "vae.keras", "detector.keras"
 
 
 def flattened(groups: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -30,7 +31,11 @@ def group(arrays: Arrays, name: str, kind: Any) -> Any:
 
 
 def write(
-    path: files.PathLike, name: str, header: object, vae: keras.Model, arrays: Mapping[str, Any]
+    path: files.PathLike,
+    name: str,
+    header: object,
+    vaes: Mapping[str, keras.Model],
+    arrays: Mapping[str, Any],
 ) -> None:
     files.require_model_path(path)
     with (
@@ -39,16 +44,26 @@ def write(
         zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive,
     ):
         archive.writestr(name, json.dumps(header))
-        vae.save(Path(scratch, "vae.keras"))
+        for stem, vae in vaes.items():
+            vae.save(Path(scratch, f"{stem}.keras"))
         np.savez(Path(scratch, "arrays.npz"), allow_pickle=False, **arrays)
-        for member in ("vae.keras", "arrays.npz"):
+        for member in (*(f"{stem}.keras" for stem in vaes), "arrays.npz"):
             archive.write(Path(scratch, member), member)
 
 
-def read(path: files.PathLike, name: str, newest: int) -> tuple[dict[str, Any], Any, Arrays]:
+def read(
+    path: files.PathLike, name: str, newest: int
+) -> tuple[dict[str, Any], dict[str, Any], Arrays]:
+    """The header, the VAEs by name, and the arrays."""
     with files.reading_archive(path, name) as archive, tempfile.TemporaryDirectory() as scratch:
         header = json.loads(archive.read(name))
         files.check_version(header["format_version"], newest)
-        vae = keras.saving.load_model(archive.extract("vae.keras", scratch), compile=False)
+        members = [member for member in _VAES if member in archive.namelist()]
+        vaes = {
+            Path(member).stem: keras.saving.load_model(
+                archive.extract(member, scratch), compile=False
+            )
+            for member in members
+        }
         with np.load(archive.extract("arrays.npz", scratch), allow_pickle=False) as arrays:
-            return header, vae, dict(arrays)
+            return header, vaes, dict(arrays)

@@ -1,15 +1,19 @@
 """Some rows of a table in two forms: as the file has them, and as a model takes them."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from datetime import timedelta, timezone
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from kvae.base.text import matches
 from kvae.columns import notation
 from kvae.columns.frames import ordinary, with_gaps_filled
+from kvae.columns.notation import dates
 from kvae.columns.notation.base import Notation
+from kvae.io import arrow
 from kvae.io.cells import Parser
 
 
@@ -27,6 +31,25 @@ class Chunk:
     header: list[str]
     parser: Parser
     schema: pa.Schema | None = None
+
+    @property
+    def named(self) -> pd.DataFrame:
+        """`values`, without an index that pandas saved."""
+        return self.values.loc[:, [not name.startswith(arrow.UNNAMED) for name in self.values]]
+
+    def with_offsets(self, table: pd.DataFrame, name: Hashable) -> pd.DataFrame:
+        """`table`, which holds `values`, with the times of `name` at the offsets that the file has."""
+        name = matches([name], self.values).get(name)
+        if name is None or not isinstance(self.values[name].dtype, pd.DatetimeTZDtype):
+            return table
+        cells = ordinary(self.raw.iloc[:, self.values.columns.get_loc(name)])
+        if not notation.is_text(cells) or (offsets := dates.offsets(cells)).isna().any():
+            return table
+        zones = {ahead: timezone(timedelta(seconds=ahead)) for ahead in offsets.unique()}
+        table = table.copy(deep=False)
+        pairs = zip(self.values[name], offsets, strict=True)
+        table[name] = pd.array([time.tz_convert(zones[ahead]) for time, ahead in pairs], object)
+        return table
 
     def beside(self, added: Mapping[str, pd.Series]) -> pd.DataFrame:
         if taken := [name for name in added if name in self.values]:

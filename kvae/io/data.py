@@ -72,8 +72,11 @@ class Data:
 
     def table(self, types: Mapping[str, str]) -> pd.DataFrame:
         """The whole table, so that every row has a say in the types."""
+        return self.whole(types).named
+
+    def whole(self, types: Mapping[str, str]) -> Chunk:
         (chunk,) = self._chunks(Parser(self.options, types), whole=True)
-        return chunk.values.loc[:, [not name.startswith(arrow.UNNAMED) for name in chunk.values]]
+        return chunk
 
     def chunks(self, columns: Sequence[Column], whole: bool = False) -> Iterator[Chunk]:
         """The table, read as a model's `columns` were. With `whole` there is one chunk."""

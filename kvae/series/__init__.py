@@ -2,5 +2,6 @@
 
 from kvae.series.forecasting import Forecast
 from kvae.series.model import SeriesModel
+from kvae.series.monitor import Monitor
 
-__all__ = ["Forecast", "SeriesModel"]
+__all__ = ["Forecast", "Monitor", "SeriesModel"]

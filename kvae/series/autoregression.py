@@ -12,13 +12,13 @@ import tensorflow as tf
 from kvae.base.mixtures import complete
 from kvae.series.seasonal import SHORT_LAGS, SeasonalProfile
 
-MOST_INPUTS = 20
+MOST_INPUTS, OWN_LAGS = 20, (1, 2, 3, 4, 5)
 JITTER, CONSTANT = 1e-7, 1e-4  # variances, in standard units
 STEADY_SHARE = 0.15  # of a channel's variance that may lie between the quarters of its log
-FEW_VALUES = 40
+FEW_VALUES, DRIFT = 40, 20
 UNKNOWN = 2.0  # a predicted scale above this, in standard units, means an unknown level
 EM_ROUNDS, EM_ROWS = 6, 4000
-FROM_PAST, FROM_ROW, FROM_CYCLE = "near", "rest", "far"  # their names in saved files
+FROM_PAST, FROM_ROW = "near", "rest"  # their names in saved files
 
 
 class Prediction(NamedTuple):
@@ -56,8 +56,11 @@ class Autoregression(NamedTuple):
         weights = tf.tensor_scatter_nd_update(weights, gapped, solved)
         variance = self.covariances[:, 0, 0] - tf.reduce_sum(weights * towards[..., 0], -1)
         mean = tf.reduce_sum(weights * tf.where(seen, x, np.float64(0)), -1)
-        drifting = self.covariances[:, 0, 0] > UNKNOWN**2
-        return Prediction(mean, tf.sqrt(tf.maximum(variance, JITTER)), weights, drifting)
+        return Prediction(mean, tf.sqrt(tf.maximum(variance, JITTER)), weights, self.drifting)
+
+    @property
+    def drifting(self) -> np.ndarray:
+        return self.covariances[:, 0, 0] > UNKNOWN**2
 
     @classmethod
     def of(cls, windows: "Windows", allowed: np.ndarray, needed: np.ndarray) -> Self:
@@ -141,24 +144,22 @@ def drifts(values: np.ndarray, streams: np.ndarray) -> np.ndarray:
     moves = frame.groupby(streams).diff().var() / variance  # 2 - 2r, for an autocorrelation r
     independent = frame.count() * moves / (4 - moves.clip(upper=2))
     doubts = (between - STEADY_SHARE, 1 - independent / FEW_VALUES)
-    return 100 * (sum(d.fillna(0).clip(0, 1) ** 2 for d in doubts) * variance).to_numpy()
+    return DRIFT * (sum(d.fillna(0).clip(0, 1) ** 2 for d in doubts) * variance).to_numpy()
 
 
 def fit(profile: SeasonalProfile, windows: Windows) -> dict[str, Autoregression]:
-    """Three ways to predict a channel.
+    """Two ways to predict a channel.
 
     FROM_PAST takes the past and, for a number, the categories of the same row. FROM_ROW takes the
-    whole of that row too. FROM_CYCLE takes only what is a cycle old, and so sees slow faults.
+    whole of that row too.
     """
-    count = len(profile.owners)
+    owners, labels = profile.scaling.owners, profile.scaling.labels
+    count = len(owners)
     lag, channel = np.repeat(profile.lags, count), np.tile(np.arange(count), len(profile.lags))
-    itself, is_label = channel == np.arange(count)[:, None], profile.labels >= 0
-    others = profile.owners[channel] != profile.owners[:, None]
+    itself, is_label = channel == np.arange(count)[:, None], labels >= 0
+    others = owners[channel] != owners[:, None]
     past = (lag > 0) & (itself | (lag <= (max(SHORT_LAGS) if count <= 32 else 2)))
     states = (lag == 0) & is_label[channel] & ~is_label[:, None]
-    needed = itself & np.isin(lag, [1, 2, 3, *profile.turns])
+    needed = itself & np.isin(lag, [*OWN_LAGS, *profile.turns])
     inputs = {FROM_PAST: (past | states, needed), FROM_ROW: (past | ((lag == 0) & others), needed)}
-    if len(cycle_lags := np.intersect1d(profile.turns, profile.lags)):
-        old = itself & (lag >= cycle_lags[-1])
-        inputs[FROM_CYCLE] = old, old & (lag % cycle_lags[-1] == 0)
     return {name: Autoregression.of(windows, *masks) for name, masks in inputs.items()}

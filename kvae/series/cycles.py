@@ -1,48 +1,70 @@
 """Finding what repeats in a log."""
 
 import numpy as np
-import pandas as pd
-from scipy import signal
+import tensorflow as tf
+from scipy import ndimage, signal
 
-from kvae.tables.rules.kinds import DAY
+from kvae.series import calendar
+from kvae.series.calendar import DAY, MONTH, WEEK, YEAR
 
-CALENDAR = {"daily": DAY, "weekly": 7 * DAY}
+CALENDAR = {"daily": DAY, "weekly": WEEK, "monthly": MONTH, "yearly": YEAR}
 LEAST_CYCLES, MOST_BINS = 3, 672
 LEAST_SHARE = 0.05  # of a channel's variance within a cycle, that its profile must explain
 LEAST_PEAK = 0.2  # in autocorrelation, above the dip before it
 
 
+def bin_count(period: float, step: float) -> int:
+    if period == MONTH:
+        return 31 * (step <= DAY)
+    return min(round(period / step), MOST_BINS)
+
+
+def elapsed(wall: tf.Tensor, period: float, step: float) -> tf.Tensor:
+    """The cycles since 1970. A month goes by its days, of which the last counts as the 31st."""
+    if period not in (MONTH, YEAR):
+        return wall / period
+    months, seconds, length = calendar.months(wall)
+    if period == MONTH:
+        return months + tf.where(seconds >= length - DAY, np.float64(30), seconds // DAY) / 31
+    return (months if calendar.whole_months(step) else months + seconds / length) / 12
+
+
+def grid_offset(turns: np.ndarray, bins: int) -> float:
+    """How far into its bin a row lies, in cycles: as when a daily log is taken at noon."""
+    mean = np.exp(2j * np.pi * (turns * bins % 1)).mean()
+    return float(np.angle(mean) / (2 * np.pi * bins)) if abs(mean) > 0.5 else 0.0
+
+
 def profile(
-    values: np.ndarray, wall: np.ndarray, streams: np.ndarray, period: float, step: float
+    values: np.ndarray, turns: np.ndarray, streams: np.ndarray, bins: int
 ) -> np.ndarray | None:
-    """The seasonal profile of each channel through a `period`, as [bins, C], if any has one.
+    """The seasonal profile of each channel, as [bins, C], if any has one.
 
     Each harmonic is kept as far as it stands out from how much it varies between cycles.
     """
-    bins = min(round(period / step), MOST_BINS)
-    if bins < 3:
+    places = np.rint(turns * bins).astype("int64")
+    first = places.min()
+    cycle, place = np.divmod(places - first, bins)
+    cycles, row = np.unique(streams * (cycle.max() + 1) + cycle, return_inverse=True)
+    if cycle.max() + 1 < LEAST_CYCLES or len(cycles) * bins > 50 * len(values):
         return None
-    cycle, place = np.divmod(np.rint(wall / period * bins).astype("int64"), bins)
-    cycles, row = np.unique(np.column_stack([streams, cycle]), axis=0, return_inverse=True)
-    if len(np.unique(cycle)) < LEAST_CYCLES + 1 or len(cycles) * bins > 50 * len(values):
-        return None
-    profiles = np.zeros((bins, values.shape[1]))
-    for channel, means in pd.DataFrame(values).groupby([row, place]).mean().items():
-        grid = means.unstack().reindex(columns=range(bins)).to_numpy()
-        seen = (~np.isnan(grid)).sum(1)
-        grid = grid[seen > 0.6 * np.quantile(seen, 0.9)]
+    profiles, cell, size = np.zeros((bins, values.shape[1])), row * bins + place, len(cycles) * bins
+    for channel, own in enumerate(values.T):
+        counts = np.bincount(cell, ~np.isnan(own), size)
+        grid = np.bincount(cell, np.nan_to_num(own), size) / np.where(counts, counts, np.nan)
+        seen = (counts > 0).reshape(-1, bins).sum(1)
+        grid = grid.reshape(-1, bins)[seen > 0.6 * np.quantile(seen, 0.9)]
         if len(grid) < LEAST_CYCLES:
             continue
-        grid = pd.DataFrame(_detrended(grid))
-        grid = grid.clip(*(grid.quantile(q) for q in (0.1, 0.9)), axis=1) if len(grid) > 9 else grid
-        grid = grid.fillna(grid.mean()).interpolate(axis=1, limit_direction="both").to_numpy()
+        grid = _filled(_detrended(grid))
+        grid = np.clip(grid, *np.quantile(grid, [0.1, 0.9], 0)) if len(grid) > 9 else grid
         waves = np.fft.rfft(grid)
         noise = waves.var(0, ddof=1) / len(grid) + 1e-12
-        noise = np.maximum(noise, pd.Series(noise).rolling(9, 1, center=True).median())
+        noise = np.maximum(noise, ndimage.median_filter(noise, 9, mode="mirror"))
         kept = np.clip(1 - 3 * noise / (abs(waves.mean(0)) ** 2 + 1e-12), 0, 1) ** 0.5
         shape = np.fft.irfft(waves.mean(0) * kept, bins)
         if shape.var() > (LEAST_SHARE + 0.5 / len(grid)) * grid.var() > 0:
-            profiles[:, channel] = shape
+            profiles[:, channel] = np.roll(shape, first % bins)
     return profiles if profiles.any() else None
 
 
@@ -51,6 +73,25 @@ def _detrended(grid: np.ndarray) -> np.ndarray:
     means, bins = np.nanmean(grid, 1), grid.shape[1]
     slopes = np.gradient(means)[:, None]
     return grid - means[:, None] - slopes * (np.arange(bins) / bins - 0.5)
+
+
+def _filled(grid: np.ndarray) -> np.ndarray:
+    """A gap takes its bin's mean, and a bin that is always empty lies between its neighbours."""
+    seen, bins = ~np.isnan(grid), np.arange(grid.shape[1])
+    used = seen.any(0)
+    means = np.interp(bins, bins[used], np.nanmean(grid[:, used], 0), period=len(bins))
+    return np.where(seen, grid, means)
+
+
+def always_zero(amounts: np.ndarray, turns: np.ndarray, bins: int) -> np.ndarray:
+    """[bins, numbers]: where a number was zero every time, and too often for chance."""
+    place = np.rint(turns * bins).astype("int64") % bins
+    zeros, seen = (
+        np.array([np.bincount(place, column, bins) for column in flags.T]).reshape(-1, bins).T
+        for flags in (amounts == 0, ~np.isnan(amounts))
+    )
+    share = zeros.sum(0) / np.maximum(seen.sum(0), 1)
+    return (zeros == seen) & (bins * share**seen < 0.01)
 
 
 def period(values: np.ndarray, steps: np.ndarray) -> int | None:

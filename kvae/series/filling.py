@@ -7,7 +7,7 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 
 from kvae.series.autoregression import FROM_PAST
 from kvae.series.clock import TICKS
-from kvae.series.dynamics import Dynamics
+from kvae.series.dynamics import Dynamics, chunk_rows
 from kvae.series.log import Log
 
 BLOCK_CELLS = 2**16
@@ -20,7 +20,7 @@ def fill(dynamics: Dynamics, log: Log) -> np.ndarray:
     That is the mean under the autoregression. It is solved a block at a time, with margins.
     """
     cells, reach = log.cells.copy(), (int(dynamics.profile.lags[-1]) + 100) * TICKS
-    size = max(BLOCK_CELLS // len(dynamics.profile.owners), 2 * reach // TICKS)
+    size = max(BLOCK_CELLS // len(dynamics.profile.scaling.owners), 2 * reach // TICKS)
     for start in range(0, len(cells), size):
         block = cells[start : start + size]
         if (gaps := np.isnan(block)).any():
@@ -52,16 +52,33 @@ def _block(dynamics: Dynamics, log: Log) -> np.ndarray:
     if gaps.any():
         wanted = -mixed(errors @ values.ravel(), white.T)
         values[gaps] += units * lsmr(system, wanted, 0, 1e-8, 1e-8, 1e12, MOST_ITERATIONS)[0]
-    return dynamics.profile.standard_to_cells(values + deviations.seasonal.numpy(), log.machines)
+    scaling = dynamics.profile.scaling
+    cells = scaling.to_cells(values + deviations.seasonal.numpy(), log.machines)
+    cells[:, : scaling.number_count] *= ~deviations.shut.numpy()
+    for column in np.flatnonzero(scaling.is_total):
+        for rows in np.split(np.arange(len(cells)), log.ends[:-1] + 1):
+            cells[rows, column] = _total(
+                log.cells[rows, column], cells[rows, column], log.ticks[rows]
+            )
+    return cells
+
+
+def _total(readings: np.ndarray, rises: np.ndarray, ticks: np.ndarray) -> np.ndarray:
+    """The `rises` summed, and stretched to meet the `readings` on both sides of each gap."""
+    summed = np.cumsum((rises + 1e-9) * np.diff(ticks, prepend=ticks[0] - TICKS) / TICKS)
+    if not (seen := ~np.isnan(readings)).any():
+        return summed
+    return summed + np.interp(summed, summed[seen], (readings - summed)[seen])
 
 
 def _errors(dynamics: Dynamics, log: Log) -> sparse.csc_array:
     """The matrix from all values, flattened, to their standardised errors."""
     profile, regression = dynamics.profile, dynamics.regressions[FROM_PAST]
-    deviations = profile.deviations(log._replace(cells=np.zeros_like(log.cells)))
-    count, pieces = len(profile.owners), []
+    deviations, count = profile.deviations(log), len(profile.scaling.owners)
+    blank = np.zeros((len(log.ticks), count))
+    deviations, pieces, size = deviations._replace(values=blank, known=blank), [], chunk_rows(count)
     lag, channel = np.divmod(np.maximum(regression.sources, 0), count)
-    for rows in dynamics.chunks(log):
+    for rows in np.split(np.arange(len(blank), dtype="int32"), range(size, len(blank), size)):
         linear = regression(profile.window(deviations, rows))
         scale, weights = linear.scale.numpy(), linear.weights.numpy()
         targets = (rows[:, None] * count + np.arange(count))[..., None]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kvae.base import noise
+from kvae.base.arguments import whole_number
 from kvae.evaluation.chunks import Compiled
 from kvae.series.clock import TICKS, Times
 from kvae.series.log import Layout, Log
@@ -39,10 +40,14 @@ class Forecast:
         return pd.DataFrame(bands.reshape(len(times), -1), times, columns)
 
 
+def checked_steps(layout: Layout, steps: int, futures: int) -> int:
+    return whole_number("steps", steps, most=MOST_VALUES // (futures * len(layout.channel_columns)))
+
+
 def with_future(layout: Layout, log: Log, steps: int) -> tuple[Log, np.ndarray]:
     """`log` with `steps` empty rows after each machine, and their places [steps, streams]."""
-    future = [layout.clock.after(instant, steps) for instant in log.instants[log.ends]]
-    times = Times(*np.concatenate([(log.instants, log.wall), *future], axis=1))
+    future = [layout.clock.after(log.instants[end], log.wall[end], steps) for end in log.ends]
+    times = Times(*np.concatenate([log.times, *future], axis=1))
     rows = np.append(np.arange(len(log.rows)), log.ends.repeat(steps))
     cells = np.pad(log.cells, [(0, steps * len(future)), (0, 0)], constant_values=np.nan)
     longer = layout.log(log.machines[rows], log.streams[rows], times, cells)
@@ -62,8 +67,13 @@ def unroll(
     future: np.ndarray,
     draws: int,
     seed: int | None,
+    starts: np.ndarray,
 ) -> np.ndarray:
-    """Cells [draws, streams, steps, columns] for the rows `future`, by `Dynamics.advance`."""
+    """Cells [draws, streams, steps, columns] for the rows `future`, by `Dynamics.advance`.
+
+    Args:
+        starts: [numbers], from which a total rises if the log has no reading of it.
+    """
     deviations, key, by_stream = profile.deviations(log), noise.make_seed(seed), future.T.ravel()
     known = np.pad(deviations.known.numpy(), [(0, 1), (0, 0)], constant_values=np.nan)  # -1: a gap
     bound = REACH + np.abs(np.nan_to_num(known)).max(0)
@@ -80,5 +90,24 @@ def unroll(
         values = advance(deviations, np.tile(rows, draws), window, key, step)
         drawn[:, order[rows]] = np.clip(values, -bound, bound).reshape(draws, len(rows), -1)
     drawn += deviations.seasonal.numpy()[by_stream]
-    cells = profile.standard_to_cells(drawn, log.machines[by_stream])
-    return cells.reshape(draws, *future.T.shape, -1)
+    cells = profile.scaling.to_cells(drawn, log.machines[by_stream])
+    cells = cells.reshape(draws, *future.T.shape, -1)
+    totals = np.flatnonzero(profile.scaling.is_total)
+    readings = pd.DataFrame(log.cells[:, totals]).groupby(log.streams).ffill().to_numpy()
+    steps = np.diff(log.ticks, prepend=log.ticks[0] - TICKS).clip(max=2 * TICKS)[future.T] / TICKS
+    rises = np.cumsum(cells[..., totals] * steps[..., None], 2)
+    cells[..., totals] = (
+        np.where(np.isnan(last := readings[future.T]), starts[totals], last) + rises
+    )
+    return cells
+
+
+def first_rows(layout: Layout, steps: int) -> tuple[Log, np.ndarray]:
+    """`steps` empty rows for each machine from the first time of training, as in `with_future`."""
+    count, clock = layout.machine_count, layout.clock
+    first = clock.first()
+    times = np.concatenate([first, clock.after(first.instants[0], first.wall[0], steps)], 1)
+    machines = np.arange(count).repeat(steps)
+    cells = np.full((len(machines), len(layout.columns)), np.nan)
+    log = layout.log(machines, machines, Times(*np.tile(times[:, :steps], count)), cells)
+    return log, np.arange(len(machines), dtype="int32").reshape(count, steps).T

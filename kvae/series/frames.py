@@ -11,7 +11,8 @@ from kvae.series.seasonal import SeasonalProfile
 
 
 def summary(layout: Layout, profile: SeasonalProfile, context: int) -> pd.DataFrame:
-    named = [name for name, period in cycles.CALENDAR.items() if period in profile.periods]
+    periods = [cycle.period for cycle in profile.cycles]
+    named = [name for name, period in cycles.CALENDAR.items() if period in periods]
     repeats = ", ".join(named or [f"{steps} steps" for steps in profile.turns]) or "none"
     name = layout.clock.name
     rows = {

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from kvae.base.text import matches
 from kvae.columns import Category, Column, Date, Number, Schema
 from kvae.columns.frames import check_frame, ordinary
 from kvae.columns.sharing import shared_schema
-from kvae.series.clock import Clock, Times, find
+from kvae.series.clock import MOST_STEPS, TICKS, Clock, Times, find, index_levels
 
 LEAST_ROWS = 50
 MOST_LABELS, MOST_CHANNELS = 32, 128
@@ -29,10 +29,19 @@ class Log(NamedTuple):
     instants: np.ndarray  # [N]
     wall: np.ndarray  # [N]
     ticks: np.ndarray  # [N]
+    shifts: np.ndarray  # [N], the ticks by which the local clock is ahead
     cells: np.ndarray  # [N, columns]: numbers, then the codes of categories
 
     def take(self, index: Any) -> "Log":
         return Log(*(field[index] for field in self))
+
+    @property
+    def times(self) -> Times:
+        return Times(self.instants, self.wall)
+
+    def latest(self, count: int) -> np.ndarray:
+        """The places of the table's last `count` rows: those that are not its history."""
+        return np.flatnonzero(self.rows >= len(self.rows) - count)
 
     def for_table(self, table: pd.DataFrame, values: np.ndarray) -> np.ndarray:
         """`values` [N, ...] in the order of `table`, without those of its history."""
@@ -70,7 +79,17 @@ class Layout:
         if clock.column is None and dates:
             raise ValueError(f"The columns {dates} all hold times. Choose one with `time`.")
         streams = cls(schema, clock, names)._machines(table)[1]
-        clock.learn(clock.read(table, streams), streams)
+        times = clock.read(table, streams)
+        if (machine := _unnamed_group(table, times, streams)) is not None:
+            if group is None and machine not in table.columns:
+                return cls.of(table, time, machine, types)
+            remedy = (
+                f"Pass group={machine!r}, or --group" if group is None else "Join it to the group"
+            )
+            raise ValueError(
+                f"Most times come more than once: once for each {machine!r}. {remedy}."
+            )
+        clock.learn(times, streams)
         rows = np.arange(len(table))  # each reading counts as a subject
         if names is not None:
             names = _without_rare(names, find(table, group))
@@ -113,20 +132,40 @@ class Layout:
             table = pd.concat([piece for piece in (history, table) if len(piece)] or [history])
         spelled = self.schema.names_in(table)
         machines, streams = self._machines(table)
-        cells = [
-            (c.floats if isinstance(c, Number) else c.encode)(ordinary(table[spelled[c.name]]))
-            for c in self.columns
-        ]
-        return self.log(machines, streams, self.clock.read(table, streams), np.column_stack(cells))
+        cells = self._cells(table[[spelled[column.name] for column in self.columns]])
+        return self.log(machines, streams, self.clock.read(table, streams), cells)
+
+    def _cells(self, table: pd.DataFrame) -> np.ndarray:
+        """Plain numbers are taken at once, which is what makes one more row quick to score."""
+        is_plain = np.array([isinstance(t, np.dtype) and t.kind in "iuf" for t in table.dtypes])
+        is_plain &= (np.arange(len(is_plain)) < len(self.schema.numbers)) & (not table.attrs)
+        cells = np.full(table.shape, np.inf)
+        cells[:, is_plain] = (table if is_plain.all() else table.loc[:, is_plain]).to_numpy(
+            "float64"
+        )
+        for place in np.flatnonzero(np.isinf(cells).any(0)):
+            column, series = self.columns[place], ordinary(table.iloc[:, place])
+            cells[:, place] = (column.floats if isinstance(column, Number) else column.encode)(
+                series
+            )
+        return cells
+
+    def ticks(self, times: Times) -> tuple[np.ndarray, np.ndarray]:
+        """Each time in ticks, and those by which the local clock is ahead."""
+        steps = np.array(self.clock.steps(times))
+        if (abs(steps[0]) > MOST_STEPS).any():
+            raise ValueError(f"A time lies over {MOST_STEPS:.0e} steps from the training rows.")
+        ticks, shifts = np.rint(steps * TICKS).astype("int64")
+        return ticks, shifts
 
     def log(
         self, machines: np.ndarray, streams: np.ndarray, times: Times, cells: np.ndarray
     ) -> Log:
         rows = np.lexsort([times.instants, streams])
-        ticks = self.clock.ticks(times.instants[rows])
-        gaps = np.diff(ticks, prepend=ticks[:1])
+        ticks, shifts = self.ticks(times)
+        gaps = np.diff(ticks[rows], prepend=ticks[rows[:1]]).clip(0)
         gaps[1:][np.diff(streams[rows]) != 0] = APART
-        unsorted = Log(np.arange(len(rows)), machines, streams, *times, ticks, cells)
+        unsorted = Log(np.arange(len(rows)), machines, streams, *times, ticks, shifts, cells)
         return unsorted.take(rows)._replace(ticks=np.cumsum(gaps))
 
     def to_json(self) -> dict[str, Any]:
@@ -137,6 +176,19 @@ class Layout:
     def from_json(cls, saved: dict[str, Any]) -> Self:
         group = saved["group"] and Schema.from_json(saved["group"]).categories[0]
         return cls(Schema.from_json(saved["schema"]), Clock.from_json(saved["clock"]), group)
+
+
+def _unnamed_group(table: pd.DataFrame, times: Times, streams: np.ndarray) -> Hashable:
+    """The column or level that tells apart the rows of one time, if most times have several."""
+    keys = pd.DataFrame({"time": times.instants, "stream": streams})
+    if (rows := keys.groupby(["time", "stream"]).time.transform("size")).median() == 1:
+        return None
+    for name, cells in (index_levels(table) | dict(table.items())).items():
+        codes, labels = pd.factorize(ordinary(cells).astype(str))
+        is_key = keys.assign(code=codes).duplicated().mean() < 0.05
+        if is_key and len(labels) <= 4 * rows.max() and keys.time.nunique() > 1:
+            return name
+    return None
 
 
 def _without_rare(names: Category, cells: pd.Series) -> Category:

@@ -1,25 +1,25 @@
 """`SeriesModel`. docs/series.md explains the method."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
 from kvae.base.arguments import real_number, seed_or_random, whole_number
 from kvae.base.files import PathLike
 from kvae.evaluation.chunks import Compiled
 from kvae.export import saved_model
 from kvae.model import VAE
-from kvae.series import alarms, filling, forecasting, frames, serving, storage
-from kvae.series.clock import Times
-from kvae.series.dynamics import Dynamics
+from kvae.series import alarms, filling, forecasting, frames, outliers, serving, storage
+from kvae.series.dynamics import Dynamics, Sample
 from kvae.series.forecasting import Forecast
 from kvae.series.log import Layout, Log
-from kvae.series.scoring import Calibration
+from kvae.series.monitor import Monitor
+from kvae.series.scorer import Scorer
+from kvae.series.seasonal import SeasonalProfile
 from kvae.series.storage import FittedSeries
+from kvae.series.training import Training
 
 
 class SeriesModel:
@@ -34,7 +34,7 @@ class SeriesModel:
         self.seed = seed_or_random(seed)
         self._types = dict(types or {})
         self._fitted: FittedSeries | None = None
-        self._traces: dict[str, Compiled] = {}
+        self._advance: Compiled | None = None
 
     def fit(
         self,
@@ -52,16 +52,17 @@ class SeriesModel:
             time: The column of times. By default a `DatetimeIndex`, the only column of dates, or
                 else the order of the rows.
             group: The column that names each row's machine, if there are several.
-            max_steps: The most training steps. By default 300 to 1,500, by the table's size.
+            max_steps: The most training steps. By default 300 for each of its two VAEs.
         """
         steps = None if max_steps is None else whole_number("max_steps", max_steps)
         layout = Layout.of(table, time, group, {**self._types, **(types or {})})
         layout.schema.warn_of_ignored()
-        log = layout.read(table)
-        dynamics = Dynamics.of(layout, log, self.seed, steps, verbose)
-        calibration = Calibration.of(dynamics, dynamics.profile.deviations(log))
-        self._fitted = FittedSeries(layout, dynamics, calibration)
-        self._traces = {}
+        log, how = outliers.dropped(layout, layout.read(table)), Training(self.seed, steps, verbose)
+        profile = SeasonalProfile.of(layout, log)
+        sample = Sample.of(profile.deviations(log), self.seed)
+        dynamics = Dynamics.of(layout, profile, sample, how)
+        self._fitted = FittedSeries(layout, dynamics, Scorer.of(dynamics, log, sample, how))
+        self._advance = None
         return self
 
     @property
@@ -72,8 +73,8 @@ class SeriesModel:
 
     @property
     def vae(self) -> VAE:
-        """The `VAE` behind it, which works on the errors of a linear autoregression."""
-        return self._state.dynamics.vae
+        """The `VAE` behind the score."""
+        return (self._state.scorer.detector or self._state.dynamics.innovations).vae
 
     @property
     def layout(self) -> Layout:
@@ -83,7 +84,7 @@ class SeriesModel:
     @property
     def context(self) -> int:
         """The steps before a row on which its score depends."""
-        return self._state.calibration.reach(self._state.dynamics)
+        return self._state.scorer.context
 
     def summary(self) -> pd.DataFrame:
         """The step, the context and the cycles, and then each column's type and values."""
@@ -99,20 +100,26 @@ class SeriesModel:
                 the same as scoring at once.
         """
         log = self.layout.read(table, history)
-        scores = self._run(self._state.calibration.score, log)
-        return pd.Series(log.for_table(table, scores), table.index, name="anomaly_score")
+        rows = log.latest(len(table))
+        scores = self._state.scorer.scores(log, rows)[np.argsort(log.rows[rows])]
+        return pd.Series(scores, table.index, name="anomaly_score")
+
+    def monitor(self, history: pd.DataFrame | None = None) -> Monitor:
+        """An object that scores rows as they arrive, after those of `history`."""
+        return Monitor(self.layout, self._state.scorer, history)
 
     def explain(self, table: pd.DataFrame, history: pd.DataFrame | None = None) -> pd.DataFrame:
         """How far each row's score falls when a column is hidden. The largest is at fault."""
         log = self.layout.read(table, history)
-        blame = self._run(self._state.calibration.blame, log, len(self.layout.columns))
-        return frames.by_column(self.layout, log.for_table(table, blame), table.index)
+        rows = log.latest(len(table))
+        blame = self._state.scorer.blame(log, rows)[np.argsort(log.rows[rows])]
+        return frames.by_column(self.layout, blame, table.index)
 
     def threshold(self, false_alarm_rate: float = 0.01) -> float:
-        """The score that about that share of normal rows exceed, going by the training rows."""
+        """The score that about that share of normal rows exceed, going by held-out time."""
         if real_number("false_alarm_rate", false_alarm_rate) >= 0.5:
             raise ValueError(f"`false_alarm_rate` must be below 0.5. Received: {false_alarm_rate}")
-        return self._state.calibration.threshold(false_alarm_rate)
+        return self._state.scorer.thresholds(false_alarm_rate)
 
     def alarms(
         self,
@@ -122,22 +129,22 @@ class SeriesModel:
     ) -> pd.DataFrame:
         """The events in which the score is over the threshold: start, end, score and column."""
         threshold, log = self.threshold(false_alarm_rate), self.layout.read(table, history)
-        rows = log.rows - (len(log.rows) - len(table))
-        scores = np.where(rows >= 0, self._run(self._state.calibration.score, log), 0)
+        scorer, rows, places = (
+            self._state.scorer,
+            log.rows - len(log.rows) + len(table),
+            log.latest(len(table)),
+        )
+        scores = np.full(len(rows), -np.inf)
+        scores[places] = scorer.scores(log, places)
         first, last, peak = alarms.events(log.ticks, scores, threshold).T
-        needed = alarms.leading_to(log.ticks, peak, self.context)
-        blame = self._run(self._state.calibration.blame, log.take(needed), len(self.layout.columns))
-        blamed = blame[np.cumsum(needed)[peak] - 1].argmax(1)
+        blamed = scorer.blame(log, peak).argmax(1)
         ends = [log._replace(rows=rows).take(places) for places in (first, last)]
         return frames.events(self.layout, table, ends, scores[peak], blamed)
 
     def expected(self, table: pd.DataFrame, history: pd.DataFrame | None = None) -> pd.DataFrame:
         """Each number's mean and deviation given the rows before, in columns ("flow", "mean")."""
-        profile, log = self._state.dynamics.profile, self.layout.read(table, history)
-        count = profile.number_count
-        moments = self._run(Dynamics.expected, log, 2, count)
-        moments = moments * profile.scales[log.machines, None, :count]
-        moments[:, 0] += profile.centres[log.machines, :count]
+        log, count = self.layout.read(table, history), len(self.layout.schema.numbers)
+        moments = self._state.dynamics.expected(log)
         names = [[column.name for column in self.layout.schema.numbers], ["mean", "deviation"]]
         flat = log.for_table(table, moments).swapaxes(1, 2).reshape(len(table), 2 * count)
         return pd.DataFrame(flat, table.index, pd.MultiIndex.from_product(names))
@@ -165,20 +172,20 @@ class SeriesModel:
         log = self.layout.read(table)
         if not len(table):
             raise ValueError("A forecast goes on from the last row of `table`, which has none.")
-        log = forecasting.recent(log, self.context)
+        log, count = forecasting.recent(log, self.context), whole_number("num_draws", num_draws)
         names = frames.machines(self.layout, table, log.rows[log.ends])
-        draws = self._unroll(log, steps, whole_number("num_draws", num_draws), seed, names)
+        steps = forecasting.checked_steps(self.layout, steps, count * len(log.ends))
+        draws = self._unroll(*forecasting.with_future(self.layout, log, steps), count, seed, names)
         return Forecast(draws, [column.name for column in self.layout.schema.numbers])
 
     def sample(self, n: int, seed: int | None = None) -> pd.DataFrame:
         """A synthetic log of `n` steps for each machine, from the first training time on."""
-        layout = self.layout
-        count, clock, n = layout.machine_count, layout.clock, whole_number("n", n, least=0)
-        start = np.full(count, clock.origin - clock.step)
-        blank = np.full((count, len(layout.columns)), np.nan)
-        log = layout.log(np.arange(count), np.arange(count), Times(start, start), blank)
+        layout, n = self.layout, whole_number("n", n, least=0)
+        count = layout.machine_count
+        steps = forecasting.checked_steps(layout, max(n, 1), count)
         names = layout.group and layout.group.decode(np.arange(count)).rename(layout.group.name)
-        return frames.as_log(layout, self._unroll(log, max(n, 1), 1, seed, names)[: n * count])
+        draws = self._unroll(*forecasting.first_rows(layout, steps), 1, seed, names)
+        return frames.as_log(layout, draws[: n * count])
 
     # Files
 
@@ -190,7 +197,7 @@ class SeriesModel:
     def load(cls, path: PathLike) -> Self:
         """Reads a file that `save` wrote."""
         fitted, types = storage.load(path)
-        model = cls(fitted.dynamics.vae.seed, types)
+        model = cls(fitted.dynamics.innovations.vae.seed, types)
         model._fitted = fitted
         return model
 
@@ -198,24 +205,11 @@ class SeriesModel:
         """Writes a SavedModel that scores columns by name. See docs/export.md."""
         saved_model.write(serving.endpoints(self._state), folder)
 
-    # Running the graphs
-
-    def _run(self, function: Callable[..., tf.Tensor], log: Log, *shape: int) -> np.ndarray:
-        """`function(dynamics, deviations)`, traced once. It gives that `shape` for each row."""
-        if not len(log.rows):
-            return np.empty((0, *shape))
-        dynamics = self._state.dynamics
-        traced = Compiled(partial(function, dynamics), False)
-        run = self._traces.setdefault(function.__name__, traced)
-        return run(dynamics.profile.deviations(log)).numpy()
-
     def _unroll(
-        self, log: Log, steps: int, draws: int, seed: int | None, names: pd.Series | None
+        self, log: Log, future: np.ndarray, draws: int, seed: int | None, names: pd.Series | None
     ) -> pd.DataFrame:
         layout, dynamics, _ = self._state
-        step_values = draws * len(log.ends) * len(layout.channel_columns)
-        whole_number("steps", steps, most=forecasting.MOST_VALUES // step_values)
-        log, future = forecasting.with_future(layout, log, steps)
-        advance = self._traces.setdefault("advance", Compiled(dynamics.advance, False))
-        cells = forecasting.unroll(advance, dynamics.profile, log, future, draws, seed)
+        self._advance = self._advance or Compiled(dynamics.advance, False)
+        lows = np.array([column.levels.values[0] for column in layout.schema.numbers], "float64")
+        cells = forecasting.unroll(self._advance, dynamics.profile, log, future, draws, seed, lows)
         return frames.futures(layout, cells, log.instants[future.T.ravel()], names)

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.export import saved_model as export
-from kvae.series.clock import MOST_STEPS, TICKS
+from kvae.series.clock import MOST_STEPS, TICKS, Times
 from kvae.series.log import APART, Log
 from kvae.series.storage import FittedSeries
 from kvae.tables.export import inputs
@@ -15,7 +15,7 @@ OFFSET = "utc_offset"
 
 
 def endpoints(fitted: FittedSeries) -> dict[str, export.Scoring]:
-    layout, dynamics, calibration = fitted
+    layout, dynamics, scorer = fitted
     clock, group = layout.clock, layout.group
     named = [column for column in (clock.column, group, *layout.schema.columns) if column]
     specs = {str(column.name): inputs.spec(column) for column in named}
@@ -38,20 +38,22 @@ def endpoints(fitted: FittedSeries) -> dict[str, export.Scoring]:
         wall = instants + columns[OFFSET] if is_zoned else instants
         fields = (tf.gather(t, order) for t in (machines, streams, instants, wall, cells))
         machines, streams, instants, wall, cells = fields
-        steps = tf.math.divide_no_nan(instants - clock.origin, np.float64(clock.step))
+        steps, ahead = clock.steps(Times(instants, wall))
         steps = export.checked(steps, tf.reduce_all(abs(steps) <= MOST_STEPS), "A time is amiss.")
-        ticks = tf.cast(tf.round(steps * TICKS), tf.int64)
-        gaps = ticks - _before(ticks)
+        ticks, shifts = (tf.cast(tf.round(each * TICKS), tf.int64) for each in (steps, ahead))
+        gaps = tf.maximum(ticks - _before(ticks), 0)
         gaps = tf.ones_like(gaps) * TICKS if clock.column is None else gaps
         ticks = tf.cumsum(tf.where(streams == _before(streams), gaps, np.int64(APART)))
-        log = Log(order, machines, streams, instants, wall, ticks, cells)
-        deviations, back = dynamics.profile.deviations(log), tf.math.invert_permutation(order)
+        log = Log(order, machines, streams, instants, wall, ticks, shifts, cells)
+        rows, back = tf.range(tf.size(order)), tf.math.invert_permutation(order)
         places = [layout.columns.index(column) for column in layout.schema.columns]
-        blame = tf.gather(calibration.blame(dynamics, deviations), places, axis=1)
-        return tf.gather(calibration.score(dynamics, deviations), back), tf.gather(blame, back)
+        blame = tf.gather(scorer.graph_of_blame(log, rows), places, axis=1)
+        return tf.gather(scorer.graph_of_score(log, rows), back), tf.gather(blame, back)
 
     names = [column.name for column in layout.schema.columns]
-    return {"anomaly_score": export.Scoring(dynamics.vae.variables, score, specs, names)}
+    detector = scorer.detector
+    variables = dynamics.innovations.vae.variables + (detector.vae.variables if detector else [])
+    return {"anomaly_score": export.Scoring(variables, score, specs, names)}
 
 
 def _before(values: tf.Tensor) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""The file of a series model: a zip of `series.json`, `arrays.npz` and `vae.keras`."""
+"""The file of a series model: a zip of `series.json`, `arrays.npz` and its VAEs."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -6,37 +6,64 @@ from typing import Any, NamedTuple
 from kvae.base import files
 from kvae.base.text import plain
 from kvae.export import archive
+from kvae.series import format1
 from kvae.series.autoregression import Autoregression
+from kvae.series.calibration import Calibration
+from kvae.series.detector import Detector, Screen
 from kvae.series.dynamics import Dynamics
+from kvae.series.innovations import Innovations
 from kvae.series.log import Layout
-from kvae.series.scoring import Calibration
-from kvae.series.seasonal import SeasonalProfile
+from kvae.series.scaling import Scaling
+from kvae.series.scorer import Scorer
+from kvae.series.seasonal import Cycle, SeasonalProfile
+from kvae.series.thresholds import Thresholds
 
-FORMAT_VERSION = 2  # which added each column's notation, and holds no value of under five rows
+FORMAT_VERSION = 2
 
 
 class FittedSeries(NamedTuple):
     layout: Layout
     dynamics: Dynamics
-    calibration: Calibration
+    scorer: Scorer
 
 
 def save(fitted: FittedSeries, types: Mapping[Any, str], path: files.PathLike) -> None:
-    layout, dynamics, calibration = fitted
-    regressions = dynamics.regressions
+    layout, (profile, regressions, shocks, innovations), scorer = fitted
+    detector = scorer.detector
     header = {"format_version": FORMAT_VERSION, "paths": list(regressions), **layout.to_json()}
     header["types"] = [[plain(name), kind] for name, kind in types.items()]
-    groups = archive.flattened({"course": dynamics.profile, "norms": calibration, **regressions})
-    arrays = {"shocks": dynamics.shocks, **groups}
-    archive.write(path, files.SERIES_HEADER, header, dynamics.vae, arrays)
+    header["cycles"] = len(profile.cycles)
+    groups = {
+        "scaling": profile.scaling,
+        "norms": scorer.calibration,
+        "thresholds": scorer.thresholds,
+        "screen": detector and detector.screen,
+        **{f"cycle{n}": cycle for n, cycle in enumerate(profile.cycles)},
+        **regressions,
+    }
+    arrays = {"step": profile.step, "turns": profile.turns, "lags": profile.lags}
+    arrays |= {"shocks": shocks, "limits": innovations.limits}
+    arrays |= {"weight": detector.weight} if detector else {}
+    vaes = {"vae": innovations.vae} | ({"detector": detector.vae} if detector else {})
+    archive.write(path, files.SERIES_HEADER, header, vaes, arrays | archive.flattened(groups))
 
 
 def load(path: files.PathLike) -> tuple[FittedSeries, dict[Any, str]]:
     """The model, and the types that it was made with."""
-    header, vae, arrays = archive.read(path, files.SERIES_HEADER, FORMAT_VERSION)
+    header, vaes, arrays = archive.read(path, files.SERIES_HEADER, FORMAT_VERSION)
+    layout = Layout.from_json(header)
+    if header["format_version"] == 1:
+        header, arrays = format1.migrated(header, arrays, layout.clock)
+    scaling = archive.group(arrays, "scaling", Scaling)
+    cycles = tuple(archive.group(arrays, f"cycle{n}", Cycle) for n in range(header["cycles"]))
+    profile = SeasonalProfile(scaling, cycles, arrays["step"], arrays["turns"], arrays["lags"])
     regressions = {name: archive.group(arrays, name, Autoregression) for name in header["paths"]}
-    profile = archive.group(arrays, "course", SeasonalProfile)
+    innovations = Innovations(vaes["vae"], arrays["limits"])
+    dynamics = Dynamics(profile, regressions, arrays["shocks"], innovations)
+    screen = archive.group(arrays, "screen", Screen)
+    detector = screen and Detector(screen, vaes["detector"], arrays["weight"])
     calibration = archive.group(arrays, "norms", Calibration)
-    dynamics = Dynamics(profile, regressions, arrays["shocks"], vae)
-    fitted = FittedSeries(Layout.from_json(header), dynamics, calibration)
-    return fitted, dict(header.get("types", ()))
+    scorer = Scorer(
+        dynamics, detector, calibration, archive.group(arrays, "thresholds", Thresholds)
+    )
+    return FittedSeries(layout, dynamics, scorer), dict(header["types"])

@@ -17,12 +17,12 @@ def save(fitted: Fitted, notes: dict[str, Any], path: files.PathLike) -> None:
     """`notes` are JSON values that `TableModel` keeps beside what it has learned."""
     entries, arrays = fitted.to_archive()
     header = {"format_version": FORMAT_VERSION, "schema": fitted.schema.to_json()} | entries
-    archive.write(path, files.TABLE_HEADER, header | {"notes": notes}, fitted.vae, arrays)
+    archive.write(path, files.TABLE_HEADER, header | {"notes": notes}, {"vae": fitted.vae}, arrays)
 
 
 def load(path: files.PathLike) -> tuple[Fitted, dict[str, Any]]:
-    header, vae, arrays = archive.read(path, files.TABLE_HEADER, FORMAT_VERSION)
-    schema = Schema.from_json(header["schema"])
+    header, vaes, arrays = archive.read(path, files.TABLE_HEADER, FORMAT_VERSION)
+    schema, vae = Schema.from_json(header["schema"]), vaes["vae"]
     if "rules" not in header:  # a model of format 1, which may have been saved again since
         return Format1Table.from_archive(schema, vae, arrays), header.get("notes", {})
     rules = [kinds.from_json(rule) for rule in header["rules"]]

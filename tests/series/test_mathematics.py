@@ -43,7 +43,7 @@ def layout_of(times):
 def test_the_future_follows_the_calendar(freq):
     times = pd.date_range("2024-01-01", periods=100, freq=freq, tz="Europe/Paris")
     layout, table = layout_of(times[:80])
-    future = layout.clock.after(layout.read(table).instants[-1], 20)
+    future = layout.clock.after(*np.array(layout.read(table).times)[:, -1], 20)
     assert layout.clock.labels(future.instants).tolist() == times[80:].tolist()
 
 

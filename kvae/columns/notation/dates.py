@@ -73,6 +73,17 @@ def read(cells: pd.Series, known: Notation) -> tuple[pd.Series, Notation]:
     return times, dataclasses.replace(known, date_format=_flagged(best, text) + offset)
 
 
+def offsets(cells: pd.Series) -> pd.Series:
+    """The seconds by which each cell says that it is ahead of UTC. It is NaN for UTC by name."""
+    if isinstance(cells.dtype, pd.DatetimeTZDtype):
+        ahead = (cells.dt.tz_localize(None) - cells.dt.tz_convert(None)).dt.total_seconds()
+        return ahead * (float("nan") if str(cells.dt.tz) == "UTC" else 1)
+    written = _without_offset(_tidy(cells))[1].astype(object)
+    digits = [text for text in written.dropna().unique() if text[-1].isdigit()]
+    seconds = {text: _zone(text).utcoffset(None).total_seconds() for text in digits}
+    return written.map(seconds).astype("float64")
+
+
 def write(times: pd.Series, form: str) -> pd.Series:
     """Without a format, in ISO 8601."""
     if not form:

@@ -1,0 +1,124 @@
+"""From the evidence of a row and those before it to its score. docs/series.md has the formula."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+import tensorflow as tf
+
+from kvae.base import spans
+from kvae.series.clock import TICKS
+from kvae.series.evidence import Evidence
+
+RECENT, LATEST = 4, 8  # the steps over which costs are averaged, and a lasting error is confirmed
+MEMORY, LIMIT, SLACK = 24, 1.5, 0.5
+COST_UNIT = 0.65  # in nats, times the square root of the number of columns
+STUCK, MOST_STUCK = 6.0, 4.0  # the score per longest normal run of repeats, and the most runs
+LONGEST_RUN = 30  # of repeats in training, for a sensor that can be called stuck
+
+
+class Calibration(NamedTuple):
+    """What the training rows gave.
+
+    Attributes:
+        memory: The steps over which an error fades.
+        limit: To which an error is clipped, so that a short fault leaves little behind.
+        slack: How far the latest errors may fall short of a lasting one before it is discounted.
+        gain: The score for each nat of excess cost.
+        costs: [columns], the mean cost.
+        means, medians, spreads: [2 x regressions, columns], of the errors and their lasting mean.
+        runs: [columns], the most equal readings in a row, or infinity where any number is fine.
+    """
+
+    memory: np.ndarray
+    limit: np.ndarray
+    slack: np.ndarray
+    gain: np.ndarray
+    costs: np.ndarray
+    means: np.ndarray
+    medians: np.ndarray
+    spreads: np.ndarray
+    runs: np.ndarray
+
+    @classmethod
+    def of(cls, evidence: Evidence, number_count: int) -> Self:
+        errors, runs = _clipped(evidence.errors, LIMIT), np.max(evidence.runs, 0)
+        costs, means = (np.ma.masked_invalid(x).mean(0).filled(0) for x in (evidence.costs, errors))
+        lasting = _mean(evidence.ticks, errors - means, _window(MEMORY), MEMORY).numpy()
+        some = lasting[:: len(lasting) // 4000 + 1]  # neighbours are nearly the same
+        medians = np.median(some, 0)
+        high = np.quantile((some - medians) * _signs(some - medians), 0.9, 0)
+        # A square has the longer tail, so it counts half.
+        spreads = np.maximum(high / 1.5, MEMORY**-0.5) * _powers(errors)
+        can_stick = np.arange(len(runs)) < number_count
+        can_stick &= runs < min(LONGEST_RUN, len(lasting) / 4)
+        settings = map(np.array, (MEMORY, LIMIT, SLACK, 1 / (COST_UNIT * math.sqrt(len(runs)))))
+        runs = np.where(can_stick, 1.5 * runs + 3, np.inf)
+        return cls._make([*settings, costs, means, medians, spreads, runs])
+
+    def score(self, evidence: Evidence) -> tf.Tensor:
+        ticks, errors = evidence.ticks, _clipped(evidence.errors, float(self.limit)) - self.means
+        lasting = _mean(ticks, errors, self.window, float(self.memory)) - self.medians
+        latest, signs = _mean(ticks, errors, LATEST) - self.medians, _signs(lasting)
+        shortfall = tf.nn.relu(signs * (lasting - latest) - self.slack * _powers(errors))
+        excess = tf.reduce_max((signs * lasting - 2 * shortfall) / self.spreads, 1)
+        stuck = STUCK * tf.clip_by_value(evidence.runs / self.runs - 1, 0, MOST_STUCK)
+        cost = _mean(ticks, tf.reduce_sum(_or_zero(evidence.costs - self.costs), 1), RECENT)
+        sudden = _positive(self.gain * cost) * np.sign(self.gain)
+        return tf.norm(tf.concat([sudden[:, None], _positive(excess) + stuck], 1), axis=1)
+
+    @property
+    def window(self) -> int:
+        """The steps after which an error is dropped."""
+        return _window(int(self.memory))
+
+    @property
+    def lookback(self) -> int:
+        """The steps before a row over which its repeats are counted."""
+        return math.ceil(1.25 * MOST_STUCK * self.runs[np.isfinite(self.runs)].max(initial=0)) + 1
+
+
+def _window(memory: int) -> int:
+    return memory * 10 // 3
+
+
+def _positive(values: tf.Tensor) -> tf.Tensor:
+    return tf.math.softplus(2 * values) / 2
+
+
+def _or_zero(values: tf.Tensor) -> tf.Tensor:
+    return tf.where(tf.math.is_nan(values), np.float64(0), values)
+
+
+def _powers(errors: tf.Tensor) -> np.ndarray:
+    """[2 x regressions, 1]: 1 for an error, and 2 for a square."""
+    return np.repeat([1.0, 2.0], errors.shape[1] // 2)[:, None]
+
+
+def _clipped(errors: tf.Tensor, limit: float) -> tf.Tensor:
+    limits = limit ** _powers(errors)
+    return tf.where(abs(errors) > limits, tf.sign(errors) * limits, errors)
+
+
+def _signs(excess: tf.Tensor) -> tf.Tensor:
+    """An error is strange on either side, and a square only if it is large."""
+    return tf.where(_powers(excess) == 1, tf.sign(excess), np.float64(1))
+
+
+def _mean(ticks: tf.Tensor, values: tf.Tensor, window: int, memory: float = math.inf) -> tf.Tensor:
+    """Of `values` [N, ...] over the last `window` steps, fading with `memory`. A gap is 0."""
+    flat = tf.reshape(_or_zero(values), [-1, math.prod(values.shape[1:])])
+    places = tf.range(tf.shape(ticks)[0])
+
+    def chunk(_: tf.Tensor, rows: slice) -> tf.Tensor:
+        past = slice(tf.maximum(rows.start - window, 0), rows.stop)
+        back = places[rows, None] - places[past]
+        steps = tf.cast(ticks[rows, None] - ticks[past], tf.float64) / TICKS
+        counts = (back >= 0) & (back < window) & (steps < window)
+        weights = tf.where(counts, tf.exp(-abs(steps) / memory), np.float64(0))
+        total = tf.maximum(tf.reduce_sum(weights, 1, keepdims=True), min(memory, window))
+        return weights / total @ flat[past]
+
+    spec = tf.TensorSpec((None, flat.shape[1]), tf.float64)
+    means = spans.in_chunks(chunk, tf.size(places), 128, spec)
+    return tf.reshape(means, [-1, *values.shape[1:]])

@@ -1,0 +1,127 @@
+"""The VAE of the score: p(row | its slow mean, its last cycles, the time). And what it leaves out.
+
+It is not told the latest readings, so a fault that lasts stays strange for as long as it lasts.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import tensorflow as tf
+
+from kvae.likelihoods import StudentT
+from kvae.model import VAE
+from kvae.series import dynamics, training
+from kvae.series.dynamics import Sample
+from kvae.series.innovations import DF
+from kvae.series.seasonal import Deviations, SeasonalProfile
+from kvae.series.training import Examples, Training
+
+SLOW = (8, 64)  # the first and the last lag of the slow mean
+MEDIAN_LAGS = (12, 24, 48)  # no short fault covers two of them
+HALF_TRUST = 5000  # the rows at which its costs count half
+FLOOR = 0.3  # under the VAE's scales, in standard deviations
+WILD, LEAST_BOUND = 2.0, 6.0  # times the 99.5% quantile, and in standard deviations
+
+
+class Screen(NamedTuple):
+    """Takes wild readings out of the past, so that they mislead no later prediction.
+
+    Attributes:
+        drifting: [C]. Such a channel is measured from its recent level, and any other from zero.
+        spreads: [C], the standard deviation of that distance.
+        bounds: [C], beyond which the distance is wild.
+    """
+
+    drifting: np.ndarray
+    spreads: np.ndarray
+    bounds: np.ndarray
+
+    @classmethod
+    def of(cls, profile: SeasonalProfile, deviations: Deviations, drifting: np.ndarray) -> Self:
+        distances = abs(_distances(profile, deviations, drifting).numpy())
+        distances[0, np.isnan(distances).all(0)] = 1
+        high = np.nanquantile(distances, 0.995, 0)
+        spreads = np.maximum(np.sqrt(np.nanmean(np.minimum(distances, high) ** 2, 0)), 0.05)
+        bounds = np.maximum(WILD * high, LEAST_BOUND * spreads)
+        return cls(drifting, spreads, np.where(profile.scaling.labels < 0, bounds, np.inf))
+
+    def __call__(self, profile: SeasonalProfile, deviations: Deviations) -> Deviations:
+        is_wild = abs(_distances(profile, deviations, self.drifting)) > self.bounds
+        return deviations._replace(known=tf.where(is_wild, np.float64("nan"), deviations.known))
+
+
+def _distances(profile: SeasonalProfile, deviations: Deviations, drifting: np.ndarray) -> tf.Tensor:
+    if not drifting.any():
+        return deviations.known
+    rows = tf.range(tf.shape(deviations.ticks)[0])
+    window = profile._replace(lags=np.array([0, *MEDIAN_LAGS])).window(deviations, rows)
+    # With a gap among the three, the reading itself stands in for it.
+    a, b, c = tf.unstack(_or(window[:, 1:], deviations.known[:, None]), axis=1)
+    median = tf.maximum(tf.minimum(a, b), tf.minimum(tf.maximum(a, b), c))
+    return deviations.known - median * drifting
+
+
+class Detector(NamedTuple):
+    """Attributes:
+    weight: Of its costs. It grows with the log, since what a short one teaches does not last.
+    """
+
+    screen: Screen
+    vae: VAE
+    weight: np.ndarray
+
+    @classmethod
+    def of(
+        cls, profile: SeasonalProfile, sample: Sample, drifting: np.ndarray, how: Training
+    ) -> Self:
+        screen = Screen.of(profile, sample.deviations, drifting)
+        deviations = screen(profile, sample.deviations)
+
+        def chunk(rows: np.ndarray) -> Examples:
+            return _examples(profile, screen, deviations, rows, profile.window(deviations, rows))
+
+        data = dynamics.in_chunks(chunk, sample.rows, len(drifting))
+        bounds = (screen.bounds / screen.spreads)[: data.x.shape[1]].astype("float32")
+        data = data._replace(x=np.clip(data.x, -bounds, bounds))
+        parts = [(StudentT(DF, min_scale=FLOOR), data.x.shape[1])]
+        rows = len(sample.rows)
+        return cls(screen, how.fit(data, sample.held, parts), np.array(rows / (rows + HALF_TRUST)))
+
+    def costs(
+        self, profile: SeasonalProfile, deviations: Deviations, rows: tf.Tensor, window: tf.Tensor
+    ) -> tf.Tensor:
+        """[rows, numbers]: minus the log-likelihood of each, with z integrated out."""
+        x, condition = _examples(profile, self.screen, deviations, rows, window)
+        ((likelihood, _, heads),) = training.predictive(self.vae, condition)
+        return training.cost(likelihood.log_prob(heads, x))
+
+
+def _examples(
+    profile: SeasonalProfile,
+    screen: Screen,
+    deviations: Deviations,
+    rows: tf.Tensor,
+    window: tf.Tensor,
+) -> Examples:
+    lags, count = profile.lags, profile.scaling.number_count
+    is_slow = (lags >= min(SLOW[0], lags[-1])) & (lags <= SLOW[1])
+    slow = _mean(window, is_slow)
+    level = tf.where(screen.drifting, slow, np.float64(0))
+    distances = (window - level[:, None]) / screen.spreads
+    # A drifting channel has no usual level, but its distance from a cycle ago may repeat.
+    turns = [np.isin(lags, turn * np.arange(1, 4)) for turn in profile.turns]
+    past = [_mean(distances, each)[:, :count] for each in (is_slow, *turns) if each.any()]
+    parts = *past, window[:, 0, count:], tf.gather(deviations.phases, rows)
+    condition = tf.clip_by_value(_or(tf.concat(parts, 1), np.float64(0)), -4, 4)
+    return Examples(tf.cast(distances[:, 0, :count], tf.float32), tf.cast(condition, tf.float32))
+
+
+def _mean(window: tf.Tensor, lags: np.ndarray) -> tf.Tensor:
+    """Over the chosen `lags`, without their gaps. It is NaN if all are gaps."""
+    values = tf.gather(window, np.flatnonzero(lags), axis=1)
+    seen = tf.cast(~tf.math.is_nan(values), tf.float64)
+    return tf.reduce_sum(_or(values, np.float64(0)), 1) / tf.reduce_sum(seen, 1)
+
+
+def _or(values: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
+    return tf.where(tf.math.is_nan(values), other, values)

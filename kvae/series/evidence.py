@@ -1,0 +1,68 @@
+"""What each row of a log shows by itself: its costs, its errors and its repeats."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from kvae.base import spans
+from kvae.series import detector, dynamics, innovations, scaling
+from kvae.series.autoregression import FROM_PAST
+from kvae.series.detector import Detector
+from kvae.series.dynamics import Dynamics
+from kvae.series.innovations import DF
+from kvae.series.log import Log
+
+
+class Evidence(NamedTuple):
+    """A gap is NaN."""
+
+    ticks: tf.Tensor  # [rows]
+    costs: tf.Tensor  # [rows, columns], in nats
+    errors: tf.Tensor  # [rows, 2 x regressions, columns]: each one's error, and then its square
+    runs: tf.Tensor  # [rows, columns], the equal readings before each
+
+
+def of(model: Dynamics, slow: Detector | None, log: Log, rows: tf.Tensor) -> Evidence:
+    """There is no `slow` model for a log without numbers, nor in a file of format 1."""
+    profile, regressions = model.profile, model.regressions
+    deviations, count = profile.deviations(log), profile.scaling.number_count
+    deviations = slow.screen(profile, deviations) if slow else deviations
+    columns = deviations.cells.shape[1]
+
+    def chunk(rows: tf.Tensor) -> tf.Tensor:
+        window = profile.window(deviations, rows)
+        linear = {name: regression(window) for name, regression in regressions.items()}
+        errors = tf.stack([each.errors(window[:, 0])[:, :count] for each in linear.values()], 1)
+        costs, nats = tf.zeros_like(errors[:, 0]), errors[:, 0, :0]
+        if slow:
+            squares = tf.where(tf.math.is_nan(errors), np.float64(1), errors**2)
+            costs = tf.reduce_mean((DF + 1) / 2 * tf.math.log1p(squares / DF), 1)
+            costs += slow.weight * slow.costs(profile, deviations, rows, window)
+        if count < columns:
+            data = innovations.examples(profile, deviations, rows, window, linear[FROM_PAST])
+            nats = model.innovations.costs(data)[:, : columns - count]
+        # A category has only the first square, which is twice its cost.
+        doubled = nats[:, None] * 2 * np.eye(len(linear))[:, :1]
+        of_numbers = tf.concat([costs[:, None], errors, errors**2], 1)
+        return tf.concat([of_numbers, tf.concat([nats[:, None], 0 * doubled, doubled], 1)], 2)
+
+    spec = tf.TensorSpec((None, 1 + 2 * len(regressions), columns), tf.float64)
+    found = spans.over_rows(chunk, dynamics.chunk_rows(len(profile.scaling.owners)), spec, rows)
+    runs = tf.gather(_runs(log.ticks, log.cells), rows)
+    return Evidence(tf.gather(log.ticks, rows), found[:, 0], found[:, 1:], runs)
+
+
+def lookback(model: Dynamics, slow: Detector | None) -> int:
+    """The steps before a lag on which its value depends."""
+    totals = scaling.REACH * model.profile.scaling.is_total.any()
+    drifts = slow is not None and slow.screen.drifting.any()
+    return int(totals + drifts * (detector.MEDIAN_LAGS[-1] + 1))
+
+
+def _runs(ticks: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
+    """[N, columns]: how many readings before each were the very same. Gaps are passed over."""
+    before, steps = scaling.previous(ticks, cells)
+    seen, same = ~tf.math.is_nan(cells), cells == before
+    repeats = tf.cumsum(tf.cast(same & (steps > 0), tf.float64))
+    return tf.where(seen, repeats - scaling.from_rows(repeats, scaling.latest(seen & ~same)), 0)

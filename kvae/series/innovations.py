@@ -1,0 +1,112 @@
+"""The VAE of what the autoregression cannot predict: p(errors, categories, zeros | the past).
+
+A number enters as its error in standard deviations of the prediction. So z and the networks are
+left with what is not linear or not Gaussian: regimes, shared shocks, and noise that comes and goes.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import tensorflow as tf
+
+from kvae.base import noise
+from kvae.base.limits import LEAST_SUBJECTS
+from kvae.likelihoods import Categorical, Likelihood, StudentT
+from kvae.model import VAE
+from kvae.series import training
+from kvae.series.autoregression import Prediction
+from kvae.series.seasonal import Deviations, SeasonalProfile
+from kvae.series.training import Examples, Training
+from kvae.tables.network.likelihood import UNSEEN_COST
+
+DF = 8.0  # the degrees of freedom of Student's t
+
+
+def examples(
+    profile: SeasonalProfile,
+    deviations: Deviations,
+    rows: tf.Tensor,
+    window: tf.Tensor,
+    linear: Prediction,
+) -> Examples:
+    """x has the errors, then the codes of categories, then whether each amount is zero."""
+    scaling, count = profile.scaling, profile.scaling.number_count
+    cells, nan = tf.gather(deviations.cells, rows), np.float64("nan")
+    is_zero = (cells[:, :count] == 0) & (scaling.least > 0)
+    errors = tf.where(is_zero, nan, ((window[:, 0] - linear.mean) / linear.scale)[:, :count])
+    unknown = tf.math.is_nan(cells[:, :count]) | (tf.gather(deviations.shut, rows) & is_zero)
+    zeros = tf.where(unknown, nan, tf.cast(is_zero, tf.float64))
+    x = [errors, cells[:, count:], tf.gather(zeros, np.flatnonzero(scaling.least), axis=1)]
+    expected = linear.mean + tf.gather(deviations.seasonal, rows)
+    odds = tf.math.log(tf.clip_by_value(expected + scaling.centres[-1], 1e-3, 1))[:, count:]
+    recent = window[:, 1 : 1 + int(np.sum((profile.lags > 0) & (profile.lags <= 8))), :count]
+    moves = abs(recent[:, 1:] - recent[:, :-1]) / linear.scale[:, None, :count]
+    seen = tf.cast(~tf.math.is_nan(moves), tf.float64)
+    volatility = (tf.reduce_sum(tf.where(seen > 0, moves, 0), 1) + 1) / (tf.reduce_sum(seen, 1) + 1)
+    levels = (expected * (1.0 - linear.drifting))[:, :count]
+    parts = levels, tf.math.log(volatility), odds / 2, tf.gather(deviations.phases, rows)
+    # Clipped, so that a fault cannot talk the networks into expecting it.
+    condition = tf.clip_by_value(tf.concat(parts, 1), -3.5, 3.5)
+    return Examples(tf.cast(tf.concat(x, 1), tf.float32), tf.cast(condition, tf.float32))
+
+
+class Innovations(NamedTuple):
+    """Attributes:
+    limits: [2, numbers], between which errors are drawn: a little beyond those of training.
+    """
+
+    vae: VAE
+    limits: np.ndarray
+
+    @classmethod
+    def of(
+        cls, data: Examples, held: np.ndarray, count: int, classes: list[int], how: Training
+    ) -> Self:
+        """For `count` numbers, and categories with these numbers of `classes`."""
+        x = np.array(data.x)
+        limits = np.array([_limits(errors[~np.isnan(errors)]) for errors in x.T[:count]])
+        limits = limits.reshape(count, 2).T
+        x[:, :count] = np.clip(x[:, :count], *limits)
+        parts: list[tuple[Likelihood, int]] = [(StudentT(DF, min_scale=0.1), count)]
+        parts += [(Categorical(size), 1) for size in classes]
+        parts += [(Categorical(2), x.shape[1] - count - len(classes))]
+        parts = [(likelihood, size) for likelihood, size in parts if size]
+        return cls(how.fit(data._replace(x=x), held, parts), limits)
+
+    def costs(self, data: Examples) -> tf.Tensor:
+        """Minus the log-probability of each code and each zero, in the order of `data.x`."""
+        costs = [tf.zeros_like(data.x[:, :0], tf.float64)]
+        for part, span, heads in training.predictive(self.vae, data.condition):
+            if isinstance(part, Categorical):
+                codes = data.x[:, span]
+                fits = codes < part.classes
+                cost = training.cost(part.log_prob(heads, tf.where(fits, codes, 0)))
+                cost = tf.where(fits, cost, np.float64(UNSEEN_COST))
+                costs.append(tf.where(tf.math.is_nan(codes), np.float64("nan"), cost))
+        return tf.concat(costs, 1)
+
+    def moments(self, condition: tf.Tensor, zero_count: int) -> list[np.ndarray]:
+        """For each draw of z: the errors' means and deviations, and the chance of each zero."""
+        (numbers, _, heads), *others = training.predictive(self.vae, condition)
+        errors = numbers.features(heads)
+        chances = errors.mean()[..., :0]
+        if zero_count:
+            part, _, heads = others[-1]
+            chances = tf.exp(part.log_prob(heads, tf.ones((len(condition), zero_count))))
+        return [np.asarray(each, "float64") for each in (errors.mean(), errors.stddev(), chances)]
+
+    def draw(self, condition: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        """Laid out as `Examples.x` is."""
+        z = noise.normal([tf.shape(condition)[0], self.vae.latent_dim], noise.fold(seed, -1))
+        x = self.vae.likelihood.sample(self.vae.decoder.params_for(z, condition), seed)
+        x, count = tf.cast(x, tf.float64), self.limits.shape[1]
+        return tf.concat([tf.clip_by_value(x[:, :count], *self.limits), x[:, count:]], 1)
+
+
+def _limits(errors: np.ndarray) -> tuple[float, float]:
+    """Student's t has tails so heavy that, once a logarithm is undone, it would have no mean."""
+    if len(errors) < 2 * LEAST_SUBJECTS:
+        return -DF, DF
+    low, high = np.sort(errors)[[LEAST_SUBJECTS - 1, -LEAST_SUBJECTS]]
+    margin = 1.5 * np.clip(errors, low, high).std()
+    return low - margin, high + margin

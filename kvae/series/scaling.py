@@ -1,0 +1,186 @@
+"""From a log's cells to channels in standard units, and back."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from kvae.base.limits import LEAST_SUBJECTS
+from kvae.series.clock import TICKS
+from kvae.series.log import Layout, Log
+
+POWERS = (1.0, 0.5, 0.25, 0.0)
+LEAST_GAIN = 0.02  # in nats for each row, that a power must bring
+KNEE = 0.05  # of a machine's typical reading: below it, a power is nearly linear
+LEAST_RISES = 20  # that make a total of a number which never falls
+REACH = 40  # the steps over which a reading is compared with the one before it
+FAR = 1e6  # standard deviations, to which a value is clipped
+
+
+class Scaling(NamedTuple):
+    """A number is one channel, and a category has one for each label.
+
+    A total becomes its rise in each step. Then a number x becomes ((1 + x / knee)^power - 1) / power,
+    as in Box and Cox (1964), so that noise and seasons which grow with the level become even.
+
+    Attributes:
+        owners: [C], the column of each channel.
+        labels: [C], the code that a category's channel stands for, or -1 for a number.
+        is_total, powers: [numbers].
+        knees: [machines + 1, numbers]. The last row is for a machine that is new.
+        least: [numbers], about the least amount above zero, or 0 if none is zero or some are below.
+        centres, scales: [machines + 1, C].
+    """
+
+    owners: np.ndarray
+    labels: np.ndarray
+    is_total: np.ndarray
+    powers: np.ndarray
+    knees: np.ndarray
+    least: np.ndarray
+    centres: np.ndarray
+    scales: np.ndarray
+
+    @property
+    def number_count(self) -> int:
+        return len(self.powers)
+
+    @classmethod
+    def of(cls, layout: Layout, log: Log) -> Self:
+        owners, count = layout.channel_columns, len(layout.schema.numbers)
+        labels = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        labels[:count] = -1
+        numbers = pd.DataFrame(log.cells[:, :count]).groupby(log.streams)
+        moves = numbers.ffill().groupby(log.streams).diff()
+        is_total = (~(moves < 0).any() & ((moves > 0).sum() >= LEAST_RISES)).to_numpy(bool)
+        amounts = _amounts(is_total, log.ticks, log.cells[:, :count]).numpy()
+        is_amount = ~(amounts < 0).any(0)
+        positive = pd.DataFrame(np.where((amounts > 0) & is_amount, amounts, np.nan))
+        logs, machines = np.log(positive), range(layout.machine_count + 1)
+        typical = logs.groupby(log.machines).mean().reindex(machines).fillna(logs.mean())
+        knees = KNEE * np.exp(typical.fillna(0).to_numpy("float64"))
+        ratios = positive.to_numpy() / knees[log.machines]
+        powers = np.array([_power(column, log.machines) for column in ratios.T])
+        has_zeros = (amounts == 0).sum(0) >= LEAST_SUBJECTS
+        least = np.array([_least(column) for column in positive.to_numpy().T]) * has_zeros
+        units = np.zeros((len(machines), len(owners))), np.ones((len(machines), len(owners)))
+        knees = np.where(powers == 1, 1, knees)
+        scaling = cls(owners, labels, is_total, powers, knees, least, *units)
+        channels = scaling._channels(log.machines, amounts, log.cells).numpy()
+        centres, scales = _levels(channels, log.machines, layout.machine_count, labels >= 0)
+        return scaling._replace(centres=centres, scales=scales)
+
+    def amounts(self, log: Log) -> tf.Tensor:
+        """[N, numbers]: the readings, with each total as its rise in a step."""
+        return _amounts(self.is_total, log.ticks, log.cells[:, : self.number_count])
+
+    def standardise(self, machines: tf.Tensor, amounts: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
+        """[N, C]. A gap is NaN in all its channels."""
+        centres, scales = tf.gather(self.centres, machines), tf.gather(self.scales, machines)
+        standard = (self._channels(machines, amounts, cells) - centres) / scales
+        return tf.where(tf.math.is_nan(standard), standard, tf.clip_by_value(standard, -FAR, FAR))
+
+    def _channels(self, machines: tf.Tensor, amounts: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
+        if (self.powers != 1).any():
+            logs = tf.math.log1p(abs(amounts) / tf.gather(self.knees, machines))
+            powered = tf.math.expm1(self._exponents * logs) / self._exponents
+            amounts = tf.where(self.powers == 1, amounts, tf.sign(amounts) * powered)
+        codes = tf.gather(cells, self.owners[self.number_count :], axis=1)
+        flags = tf.cast(codes == self.labels[self.number_count :], tf.float64)
+        return tf.concat([amounts, tf.where(tf.math.is_nan(codes), codes, flags)], 1)
+
+    @property
+    def _exponents(self) -> np.ndarray:
+        """The logarithm is the limit as the power goes to zero."""
+        return np.maximum(self.powers, 1e-9)
+
+    def log_slopes(self, machines: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+        """The logarithm of the derivative of `standardise`, for the numbers."""
+        knees, scales = self.knees[machines], self.scales[machines, : self.number_count]
+        return (self.powers - 1) * np.log1p(abs(amounts) / knees) - np.log(knees * scales)
+
+    def to_amounts(self, standard: np.ndarray, machines: np.ndarray) -> np.ndarray:
+        """The inverse of `standardise` for the numbers [..., N, numbers]."""
+        count = self.number_count
+        powered = standard * self.scales[machines, :count] + self.centres[machines, :count]
+        logs = np.minimum(np.log1p(self._exponents * abs(powered)) / self._exponents, 100)
+        amounts = np.sign(powered) * self.knees[machines] * np.expm1(logs)
+        return np.where(self.powers == 1, powered, amounts)
+
+    def to_cells(self, standard: np.ndarray, machines: np.ndarray) -> np.ndarray:
+        """From [..., N, C]: the amounts, and for each category the label whose channel is highest."""
+        amounts = self.to_amounts(standard[..., : self.number_count], machines)
+        amounts[(amounts < self.least / 2) & ((self.least > 0) | self.is_total)] = 0
+        channels, categories = standard + self.centres[machines], self.owners[self.labels == 0]
+        codes = [channels[..., self.owners == c].argmax(-1, keepdims=True) for c in categories]
+        return np.concatenate([amounts, *codes], -1)
+
+
+def _amounts(is_total: np.ndarray, ticks: tf.Tensor, numbers: tf.Tensor) -> tf.Tensor:
+    if not is_total.any():
+        return tf.identity(numbers)
+    before, steps = previous(ticks, numbers)
+    return tf.where(is_total, (numbers - before) / tf.where(steps > 0, steps, np.nan), numbers)
+
+
+def previous(ticks: tf.Tensor, cells: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The reading before each cell, and the steps since then. They are NaN beyond `REACH`."""
+    rows = tf.pad(latest(~tf.math.is_nan(cells)), [[1, 0], [0, 0]], constant_values=-1)[:-1]
+    steps = tf.cast(ticks[:, None] - tf.gather(ticks, tf.maximum(rows, 0)), tf.float64) / TICKS
+    is_near, nan = (rows >= 0) & (steps < REACH), np.float64("nan")
+    return tf.where(is_near, from_rows(cells, rows), nan), tf.where(is_near, steps, nan)
+
+
+def latest(flags: tf.Tensor) -> tf.Tensor:
+    """For each cell of `flags` [N, C], the last row up to it that is true, or -1."""
+    counts = tf.transpose(tf.cumsum(tf.cast(flags, tf.int32)))
+    return tf.transpose(tf.where(counts > 0, tf.searchsorted(counts, counts), -1))
+
+
+def from_rows(values: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    """values[rows[i, c], c], taking -1 as 0."""
+    count = values.shape[1]
+    return tf.gather(tf.reshape(values, [-1]), tf.maximum(rows, 0) * count + tf.range(count))
+
+
+def _power(ratios: np.ndarray, machines: np.ndarray) -> float:
+    """The power under which the changes from one amount to the next are likeliest, as Gaussians."""
+    logs, machines = np.log1p(ratios[ratios > 0]), machines[ratios > 0]
+    pairs = np.flatnonzero(machines[1:] == machines[:-1])
+    if len(pairs) < LEAST_RISES or not np.ptp(logs):
+        return 1.0
+
+    def log_likelihood(power: float) -> float:
+        squares = np.diff(np.expm1(power * logs) / power if power else logs)[pairs] ** 2
+        rows = np.bincount(machines[pairs])
+        variances = np.bincount(machines[pairs], squares) / np.maximum(rows, 1)
+        gain = LEAST_GAIN + 2 / len(pairs) if power == 1 else 0
+        slope = (power - 1) * logs[pairs].mean()
+        return gain + slope - np.average(np.log(variances + 1e-300), weights=rows) / 2
+
+    return max(POWERS, key=log_likelihood)
+
+
+def _least(positive: np.ndarray) -> float:
+    """The fifth smallest, to one digit, so that the file holds nobody's reading."""
+    smallest = np.sort(positive[positive > 0])[:LEAST_SUBJECTS]
+    return float(f"{smallest[-1]:.0e}") if len(smallest) == LEAST_SUBJECTS else 0.0
+
+
+def _levels(
+    channels: np.ndarray, machines: np.ndarray, count: int, is_label: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each machine's means and deviations, which a few wild readings do not move."""
+    frame = pd.DataFrame(channels)
+    low, high = (frame.groupby(machines).quantile(q).loc[machines].to_numpy() for q in (0.01, 0.99))
+    reach = np.where(high > low, high - low, np.inf)
+    frame = pd.DataFrame(np.clip(channels, low - reach, high + reach))
+    groups = frame.groupby(machines)
+    centres = groups.mean().reindex(range(count + 1)).fillna(frame.mean())
+    scales = groups.std().reindex(centres.index)
+    scales = scales.where(scales > 1e-12 * centres.abs())
+    # A machine that is new, or never varied, takes the others' geometric mean.
+    scales = scales.fillna(np.exp(np.log(scales).mean())).fillna(centres.abs() / 100)
+    scales = scales.where(scales > 0, 1)
+    return np.where(is_label, frame.mean(), centres), np.where(is_label, 1, scales)

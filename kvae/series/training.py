@@ -1,0 +1,85 @@
+"""The small conditional VAEs of a series: how they are trained, and what they expect of a row."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+from scipy import special, stats
+
+from kvae.base import noise
+from kvae.evaluation.evaluator import evaluator_of
+from kvae.likelihoods import Columns, Likelihood
+from kvae.likelihoods.base import Params
+from kvae.model import VAE
+from kvae.networks import MLP
+from kvae.training.rounds import Rounds
+
+DRAWS = 8  # of z, over which p(x | condition) is averaged
+STEPS, BATCH_SIZE = 300, 256
+ROUNDS, PATIENCE = 4, 2
+
+
+class Examples(NamedTuple):
+    """Some rows, as a VAE takes them."""
+
+    x: tf.Tensor
+    condition: tf.Tensor
+
+
+class Training(NamedTuple):
+    seed: int
+    most_steps: int | None
+    verbose: bool
+
+    def fit(self, data: Examples, held: np.ndarray, parts: Sequence[tuple[Likelihood, int]]) -> VAE:
+        """Trains until the rows that are `held` out stop gaining."""
+        x, y = np.asarray(data.x), np.asarray(data.condition)
+        width = 32 if len(x) < 2000 else 64
+        vae = VAE(
+            int(np.clip(x.shape[1], 1, 8)),
+            likelihood=Columns(parts),
+            condition="vector",
+            encoder_body=MLP(width, 0),
+            decoder_body=MLP(width, 1),
+            seed=self.seed,
+            dtype="float32",
+        )
+        steps = self.most_steps or STEPS
+        rate = keras.optimizers.schedules.CosineDecay(1e-2, steps, alpha=0.05)
+        vae.compile(keras.optimizers.Adam(rate, weight_decay=0.1), jit_compile=False)
+        vae.adapt(x, y)
+        some = np.random.default_rng(self.seed).choice(np.flatnonzero(held), 2048)
+
+        def held_out_loss() -> float:
+            """Eagerly, since tracing would take longer."""
+            inference, key = evaluator_of(vae).inference, noise.make_seed(0)
+            joint = inference.infer(inference.observe(x[some], y[some], key))
+            terms = vae.objective(joint.q, joint.prior, joint.log_likelihood, key)
+            return -float(tf.reduce_mean(terms["elbo"]))
+
+        rounds = Rounds(steps, -(-steps // ROUNDS), PATIENCE, self.verbose)
+        rounds.train(vae, held_out_loss, x=x[~held], y=y[~held], batch_size=BATCH_SIZE)
+        return vae
+
+
+def held_out(count: int) -> np.ndarray:
+    """Which of `count` rows, in the order of time: five stretches, which make a fifth of them."""
+    return np.arange(count) * 25 // count % 5 == 3
+
+
+def predictive(vae: VAE, condition: tf.Tensor) -> list[tuple[Likelihood, slice, Params]]:
+    """Each likelihood with its features and its heads [DRAWS, rows, ...], under the prior.
+
+    The values of z are fixed, so that a row's result depends on nothing else.
+    """
+    grid = stats.qmc.LatinHypercube(vae.latent_dim, scramble=False, seed=0).random(DRAWS)
+    z = special.ndtri(grid).astype("float32")[:, None] + tf.zeros_like(condition[:, :1])
+    assert isinstance(vae.likelihood, Columns)
+    return list(vae.likelihood.split(vae.decoder.params_for(z, condition)))
+
+
+def cost(log_probs: tf.Tensor) -> tf.Tensor:
+    """Minus the logarithm of the mean probability over the draws of z, in float64."""
+    return tf.cast(np.log(DRAWS) - tf.reduce_logsumexp(log_probs, 0), tf.float64)
