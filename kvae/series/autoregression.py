@@ -3,6 +3,7 @@
 Each keeps the joint covariance and not only the weights, so it is exact for any pattern of gaps.
 """
 
+import copy
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,7 +13,8 @@ import tensorflow as tf
 from kvae.base.mixtures import complete
 from kvae.series.seasonal import SHORT_LAGS, SeasonalProfile
 
-MOST_INPUTS, OWN_LAGS = 20, (1, 2, 3, 4, 5)
+SEASON, RIDGE = 0.5, 1.5  # times the variance of a channel, and of its error
+MOST_INPUTS, OWN_LAGS = 12, (1, 2, 3, 4, 5)
 JITTER, CONSTANT = 1e-7, 1e-4  # variances, in standard units
 STEADY_SHARE = 0.15  # of a channel's variance that may lie between the quarters of its log
 FEW_VALUES, DRIFT = 40, 20
@@ -85,8 +87,8 @@ class Windows:
 
     def __init__(self, windows: np.ndarray, drifts: np.ndarray) -> None:
         rows, lags, channels = windows.shape
-        self._x, self._drifts = windows.reshape(rows, -1), drifts
-        self._channel = np.tile(np.arange(channels), lags)
+        self._x, self._channel = windows.reshape(rows, -1), np.tile(np.arange(channels), lags)
+        self._shared = [(self._channel, drifts[self._channel])]
         # For a rough covariance, an older value stands in for one that is missing.
         rough = windows.copy()
         for lag in range(lags - 2, -1, -1):
@@ -95,9 +97,15 @@ class Windows:
         self._rough = rough.T @ rough / rows
 
     def _with_levels(self, covariance: np.ndarray, places: np.ndarray) -> np.ndarray:
-        channel = self._channel[places]
         floor = np.where(np.diag(covariance) < JITTER, CONSTANT, JITTER)
-        return covariance + (channel == channel[:, None]) * self._drifts[channel] + np.diag(floor)
+        shared = ((key[places] == key[places, None]) * size[places] for key, size in self._shared)
+        return covariance + sum(shared) + np.diag(floor)
+
+    def sharing(self, keys: np.ndarray, shares: np.ndarray) -> "Windows":
+        """Places with one of the `keys` gain a common term, of that share of their variance."""
+        other = copy.copy(self)
+        other._shared = [*self._shared, (keys, shares * np.diag(self._rough)[self._channel])]
+        return other
 
     def choose(self, channel: int, allowed: np.ndarray, needed: np.ndarray) -> list[int]:
         """Forward selection of inputs, by a BIC with a heavier penalty on other channels."""
@@ -153,13 +161,38 @@ def fit(profile: SeasonalProfile, windows: Windows) -> dict[str, Autoregression]
     FROM_PAST takes the past and, for a number, the categories of the same row. FROM_ROW takes the
     whole of that row too.
     """
-    owners, labels = profile.scaling.owners, profile.scaling.labels
+    past, others, needed = _inputs(profile)
+    return {
+        FROM_PAST: Autoregression.of(windows, past, needed),
+        FROM_ROW: Autoregression.of(windows, past | others, needed),
+    }
+
+
+def for_forecasts(profile: SeasonalProfile, windows: Windows) -> Autoregression:
+    """FROM_PAST, for a log with a cycle. It gives up some of the next step for the later ones.
+
+    The season of a number may change, so lags a whole cycle apart share a variance. And a ridge
+    keeps it from leaning on the last readings' noise.
+    """
+    (past, _, needed), count = _inputs(profile), len(profile.scaling.owners)
+    is_number = np.tile(profile.scaling.labels < 0, len(profile.lags))
+    phases = np.repeat(profile.lags % profile.turns[-1], count)
+    seasons = windows.sharing(phases * count + np.arange(len(phases)) % count, SEASON * is_number)
+    sources, covariances = Autoregression.of(seasons, past, needed)
+    variances = 1 / np.linalg.inv(covariances)[:, 0, 0] * is_number[:count]  # of the errors
+    ridges = RIDGE * variances[:, None] * ((sources >= 0) & (sources % count == np.c_[:count]))
+    inputs = np.arange(1, covariances.shape[1])
+    covariances[:, inputs, inputs] += ridges
+    return Autoregression(sources, covariances)
+
+
+def _inputs(profile: SeasonalProfile) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each is [C, window]: a channel's past, the other columns of its row, and what it must take."""
+    owners, is_label = profile.scaling.owners, profile.scaling.labels >= 0
     count = len(owners)
     lag, channel = np.repeat(profile.lags, count), np.tile(np.arange(count), len(profile.lags))
-    itself, is_label = channel == np.arange(count)[:, None], labels >= 0
-    others = owners[channel] != owners[:, None]
-    past = (lag > 0) & (itself | (lag <= (max(SHORT_LAGS) if count <= 32 else 2)))
+    itself = channel == np.arange(count)[:, None]
+    past = (lag > 0) & (itself | (lag <= (max(SHORT_LAGS) if count <= 16 else 2)))
     states = (lag == 0) & is_label[channel] & ~is_label[:, None]
-    needed = itself & np.isin(lag, [*OWN_LAGS, *profile.turns])
-    inputs = {FROM_PAST: (past | states, needed), FROM_ROW: (past | ((lag == 0) & others), needed)}
-    return {name: Autoregression.of(windows, *masks) for name, masks in inputs.items()}
+    others = (lag == 0) & (owners[channel] != owners[:, None])
+    return past | states, others, itself & np.isin(lag, [*OWN_LAGS, *profile.turns])

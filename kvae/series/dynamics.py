@@ -38,11 +38,14 @@ class Sample(NamedTuple):
 
 class Dynamics(NamedTuple):
     """Attributes:
+    regressions: Those that score a row, and fill its gaps.
+    ahead: The one that forecasts, and whose errors the VAE models.
     shocks: [C, C], the correlation between the channels' errors in one row.
     """
 
     profile: SeasonalProfile
     regressions: dict[str, Autoregression]
+    ahead: Autoregression
     shocks: np.ndarray
     innovations: Innovations
 
@@ -54,21 +57,24 @@ class Dynamics(NamedTuple):
         windows = profile.window(deviations, few[: MOST_VALUES // (len(profile.lags) * count)])
         windows = np.where(abs(windows.numpy()) > WILD, np.nan, windows)
         drifts = autoregression.drifts(deviations.values.numpy(), deviations.machines.numpy())
-        regressions = autoregression.fit(profile, Windows(windows, drifts))
+        regressions = autoregression.fit(profile, source := Windows(windows, drifts))
+        near = ahead = regressions[FROM_PAST]
+        if len(profile.turns):
+            ahead = autoregression.for_forecasts(profile, source)
 
         def chunk(rows: np.ndarray) -> tuple[Examples, tf.Tensor]:
             window = profile.window(deviations, rows)
-            linear = regressions[FROM_PAST](window)
+            linear = near(window)
             errors = (window[:, 0] - linear.mean) / linear.scale
-            return innovations.examples(profile, deviations, rows, window, linear), errors
+            return innovations.examples(profile, deviations, rows, window, ahead(window)), errors
 
         data, errors = in_chunks(chunk, rows, count)
         errors = np.clip(np.nan_to_num(errors), -WILD / 3, WILD / 3)
         moments = errors.T @ errors + np.eye(count) * (10 + len(errors) / 100)
         shocks = moments / np.sqrt(np.outer(np.diag(moments), np.diag(moments)))
         classes = [len(column.labels) for column in layout.schema.categories]
-        model = Innovations.of(data, held, profile.scaling.number_count, classes, how)
-        return cls(profile, regressions, shocks, model)
+        model = Innovations.of(data, held, profile.scaling.least > 0, classes, how)
+        return cls(profile, regressions, ahead, shocks, model)
 
     def expected(self, log: Log) -> np.ndarray:
         """[N, 2, numbers]: each number's mean and deviation given its past."""
@@ -152,7 +158,7 @@ class Dynamics(NamedTuple):
     def _predict(
         self, deviations: Deviations, rows: tf.Tensor, window: tf.Tensor
     ) -> tuple[Prediction, Examples]:
-        linear = self.regressions[FROM_PAST](window)
+        linear = self.ahead(window)
         return linear, innovations.examples(self.profile, deviations, rows, window, linear)
 
 

@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from kvae.base import spans
 from kvae.series import detector, dynamics, innovations, scaling
-from kvae.series.autoregression import FROM_PAST
 from kvae.series.detector import Detector
 from kvae.series.dynamics import Dynamics
 from kvae.series.innovations import DF
@@ -40,7 +39,7 @@ def of(model: Dynamics, slow: Detector | None, log: Log, rows: tf.Tensor) -> Evi
             costs = tf.reduce_mean((DF + 1) / 2 * tf.math.log1p(squares / DF), 1)
             costs += slow.weight * slow.costs(profile, deviations, rows, window)
         if count < columns:
-            data = innovations.examples(profile, deviations, rows, window, linear[FROM_PAST])
+            data = innovations.examples(profile, deviations, rows, window, model.ahead(window))
             nats = model.innovations.costs(data)[:, : columns - count]
         # A category has only the first square, which is twice its cost.
         doubled = nats[:, None] * 2 * np.eye(len(linear))[:, :1]

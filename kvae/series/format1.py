@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from kvae.columns import Date
-from kvae.export.archive import Arrays, flattened
+from kvae.export.archive import Arrays, flattened, group
 from kvae.series import calendar
+from kvae.series.autoregression import FROM_PAST, Autoregression
 from kvae.series.clock import Clock
 from kvae.series.scaling import Scaling
 from kvae.series.seasonal import Cycle
@@ -22,6 +23,7 @@ def migrated(header: dict[str, Any], arrays: Arrays, clock: Clock) -> tuple[dict
     transform = ones == 0, ones, np.tile(ones, (len(old["centres"]), 1)), 0 * ones
     groups: dict[str, object] = {
         "scaling": Scaling(old["owners"], old["labels"], *transform, old["centres"], old["scales"]),
+        "ahead": group(arrays, FROM_PAST, Autoregression),
         "thresholds": _thresholds(old["norms.scores"], float(old["norms.rows"])),
     }
     for n, (period, bins) in enumerate(zip(old["periods"], old["bins"], strict=True)):

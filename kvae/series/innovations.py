@@ -19,6 +19,7 @@ from kvae.series.seasonal import Deviations, SeasonalProfile
 from kvae.series.training import Examples, Training
 from kvae.tables.network.likelihood import UNSEEN_COST
 
+PRIOR_ROWS = 2000
 DF = 8.0  # the degrees of freedom of Student's t
 
 
@@ -60,10 +61,10 @@ class Innovations(NamedTuple):
 
     @classmethod
     def of(
-        cls, data: Examples, held: np.ndarray, count: int, classes: list[int], how: Training
+        cls, data: Examples, held: np.ndarray, has_zeros: np.ndarray, classes: list[int], how: Training
     ) -> Self:
-        """For `count` numbers, and categories with these numbers of `classes`."""
-        x = np.array(data.x)
+        """For numbers of which some have zeros, and categories with these numbers of `classes`."""
+        x, count = np.array(data.x), len(has_zeros)
         limits = np.array([_limits(errors[~np.isnan(errors)]) for errors in x.T[:count]])
         limits = limits.reshape(count, 2).T
         x[:, :count] = np.clip(x[:, :count], *limits)
@@ -71,7 +72,8 @@ class Innovations(NamedTuple):
         parts += [(Categorical(size), 1) for size in classes]
         parts += [(Categorical(2), x.shape[1] - count - len(classes))]
         parts = [(likelihood, size) for likelihood, size in parts if size]
-        return cls(how.fit(data._replace(x=x), held, parts), limits)
+        data, held = _with_prior(data._replace(x=x), held, np.flatnonzero(~has_zeros), how.seed)
+        return cls(how.fit(data, held, parts), limits)
 
     def costs(self, data: Examples) -> tf.Tensor:
         """Minus the log-probability of each code and each zero, in the order of `data.x`."""
@@ -101,6 +103,24 @@ class Innovations(NamedTuple):
         x = self.vae.likelihood.sample(self.vae.decoder.params_for(z, condition), seed)
         x, count = tf.cast(x, tf.float64), self.limits.shape[1]
         return tf.concat([tf.clip_by_value(x[:, :count], *self.limits), x[:, count:]], 1)
+
+
+def _with_prior(
+    data: Examples, held: np.ndarray, columns: np.ndarray, seed: int
+) -> tuple[Examples, np.ndarray]:
+    """Keeps the networks from learning what a short log shows by chance, in these `columns`.
+
+    It adds rows whose errors are shuffled, and so independent of their conditions. And the mean
+    error, which is a trend, stays only as far as the later half of the log bears it out.
+    """
+    x, errors = data.x, np.ma.masked_invalid(data.x[:, columns])
+    whole, later = (each.mean(0).filled(0) for each in (errors, errors[len(x) // 2 :]))
+    x[:, columns] += np.median([0 * whole, whole, later], 0) - whole
+    rows, others = np.random.default_rng(seed).choice(np.flatnonzero(~held), (2, PRIOR_ROWS))
+    added = x[rows]
+    added[:, columns] = x[others][:, columns]
+    data = Examples(np.concatenate([x, added]), np.concatenate([data.condition, data.condition[rows]]))
+    return data, np.append(held, np.zeros(PRIOR_ROWS, bool))
 
 
 def _limits(errors: np.ndarray) -> tuple[float, float]:

@@ -28,7 +28,7 @@ class FittedSeries(NamedTuple):
 
 
 def save(fitted: FittedSeries, types: Mapping[Any, str], path: files.PathLike) -> None:
-    layout, (profile, regressions, shocks, innovations), scorer = fitted
+    layout, (profile, regressions, ahead, shocks, innovations), scorer = fitted
     detector = scorer.detector
     header = {"format_version": FORMAT_VERSION, "paths": list(regressions), **layout.to_json()}
     header["types"] = [[plain(name), kind] for name, kind in types.items()]
@@ -39,6 +39,7 @@ def save(fitted: FittedSeries, types: Mapping[Any, str], path: files.PathLike) -
         "thresholds": scorer.thresholds,
         "screen": detector and detector.screen,
         **{f"cycle{n}": cycle for n, cycle in enumerate(profile.cycles)},
+        "ahead": ahead,
         **regressions,
     }
     arrays = {"step": profile.step, "turns": profile.turns, "lags": profile.lags}
@@ -59,7 +60,8 @@ def load(path: files.PathLike) -> tuple[FittedSeries, dict[Any, str]]:
     profile = SeasonalProfile(scaling, cycles, arrays["step"], arrays["turns"], arrays["lags"])
     regressions = {name: archive.group(arrays, name, Autoregression) for name in header["paths"]}
     innovations = Innovations(vaes["vae"], arrays["limits"])
-    dynamics = Dynamics(profile, regressions, arrays["shocks"], innovations)
+    ahead = archive.group(arrays, "ahead", Autoregression)
+    dynamics = Dynamics(profile, regressions, ahead, arrays["shocks"], innovations)
     screen = archive.group(arrays, "screen", Screen)
     detector = screen and Detector(screen, vaes["detector"], arrays["weight"])
     calibration = archive.group(arrays, "norms", Calibration)

@@ -36,7 +36,7 @@ class Training(NamedTuple):
     def fit(self, data: Examples, held: np.ndarray, parts: Sequence[tuple[Likelihood, int]]) -> VAE:
         """Trains until the rows that are `held` out stop gaining."""
         x, y = np.asarray(data.x), np.asarray(data.condition)
-        width = 32 if len(x) < 2000 else 64
+        width = 32 if held.sum() < 400 else 64
         vae = VAE(
             int(np.clip(x.shape[1], 1, 8)),
             likelihood=Columns(parts),
