@@ -37,8 +37,10 @@ DRAWS = 200
 
 
 def gaussian(self: Innovations, condition: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-    """Standard normal errors, in place of the VAE's."""
-    return tf.cast(noise.normal([tf.shape(condition)[0], 1], seed), tf.float64)
+    """Normal errors with the mean and deviation of training, in place of the VAE's."""
+    numbers = self.vae.likelihood.parts[0]
+    x = numbers.location + numbers.unit * noise.normal([tf.shape(condition)[0], 1], seed)
+    return tf.cast(x, tf.float64)
 
 
 def errors(model: SeriesModel, series: pd.Series, ends: np.ndarray, horizon: int) -> list[float]:

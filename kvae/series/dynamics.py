@@ -9,6 +9,8 @@ import tensorflow as tf
 from kvae.base import noise
 from kvae.series import autoregression, innovations, scaling, training
 from kvae.series.autoregression import FROM_PAST, Autoregression, Prediction, Windows
+from kvae.series.clock import TICKS
+from kvae.series.errors import Errors
 from kvae.series.innovations import Innovations
 from kvae.series.log import Layout, Log
 from kvae.series.seasonal import Deviations, SeasonalProfile
@@ -48,6 +50,7 @@ class Dynamics(NamedTuple):
     ahead: Autoregression
     shocks: np.ndarray
     innovations: Innovations
+    errors: Errors
 
     @classmethod
     def of(cls, layout: Layout, profile: SeasonalProfile, sample: Sample, how: Training) -> Self:
@@ -73,8 +76,12 @@ class Dynamics(NamedTuple):
         moments = errors.T @ errors + np.eye(count) * (10 + len(errors) / 100)
         shocks = moments / np.sqrt(np.outer(np.diag(moments), np.diag(moments)))
         classes = [len(column.labels) for column in layout.schema.categories]
-        model = Innovations.of(data, held, profile.scaling.least > 0, classes, how)
-        return cls(profile, regressions, ahead, shocks, model)
+        has_zeros, steps = profile.scaling.least > 0, deviations.ticks.numpy()[rows] // TICKS
+        now, before = np.nan_to_num(windows[:, :2, : len(has_zeros)]).swapaxes(0, 1)
+        memory = (now * before).sum(0) / ((before**2).sum(0) + 1e-12) * ~has_zeros
+        drawn = Errors.of(data.x[:, : len(has_zeros)], steps, profile.turns, memory)
+        model = Innovations.of(data, held, drawn, has_zeros, classes, how)
+        return cls(profile, regressions, ahead, shocks, model, drawn)
 
     def expected(self, log: Log) -> np.ndarray:
         """[N, 2, numbers]: each number's mean and deviation given its past."""
@@ -124,7 +131,13 @@ class Dynamics(NamedTuple):
         return in_chunks(chunk, np.arange(len(log.rows)), len(units.owners))
 
     def advance(
-        self, deviations: Deviations, rows: tf.Tensor, window: tf.Tensor, key: tf.Tensor, step: int
+        self,
+        deviations: Deviations,
+        rows: tf.Tensor,
+        twins: tf.Tensor,
+        window: tf.Tensor,
+        key: tf.Tensor,
+        step: tf.Tensor,
     ) -> tf.Tensor:
         """Draws the values [rows, C] that begin `window`: categories first, then numbers."""
         units, seed = self.profile.scaling, noise.fold(key, step)
@@ -140,20 +153,18 @@ class Dynamics(NamedTuple):
         if is_number.any() and not is_number.all():
             linear, x = draw(tf.where(is_number, np.float64("nan"), states)[:, None])
         scale = tf.where(linear.scale > autoregression.UNKNOWN, np.float64(1), linear.scale)
-        values = linear.mean + scale * tf.gather(x, units.owners, axis=1)
+        count = units.number_count
+        values = linear.mean[:, :count] + scale[:, :count] * self.errors.shaped(x[:, :count], twins, key, step)
         if (has_zeros := units.least > 0).any():
-            count, machines = units.number_count, tf.gather(deviations.machines, rows)
+            machines = tf.gather(deviations.machines, rows)
             zero, least = (
                 (units.standardise(machines, amounts + 0 * x[:, :count], x) - seasonal)[:, :count]
                 for amounts in (0, units.least)
             )
             is_zero = tf.gather(x, units.owners[-1] + np.cumsum(has_zeros), axis=1) == 1
             is_zero |= tf.gather(deviations.shut, rows)
-            amounts = tf.where(is_zero, zero, tf.maximum(values[:, :count], least))
-            values = tf.concat(
-                [tf.where(has_zeros, amounts, values[:, :count]), states[:, count:]], 1
-            )
-        return tf.where(is_number, values, states)
+            values = tf.where(has_zeros, tf.where(is_zero, zero, tf.maximum(values, least)), values)
+        return tf.concat([values, states[:, count:]], 1)
 
     def _predict(
         self, deviations: Deviations, rows: tf.Tensor, window: tf.Tensor

@@ -80,6 +80,7 @@ def unroll(
     order = np.full(len(known), -1)
     order[by_stream] = np.arange(future.size)
     drawn = np.empty((draws, future.size, known.shape[1]))
+    twins = np.arange(draws * future.shape[1]) - -(-draws // 2) * future.shape[1]
     for step, rows in enumerate(future):
         if step % 256 == 0:
             ahead = future[step:][:256]
@@ -87,7 +88,7 @@ def unroll(
         past = places[step % 256]
         window = np.where((order[past] >= 0)[..., None], drawn[:, order[past]], known[past])
         window = window.reshape(-1, *window.shape[2:])
-        values = advance(deviations, np.tile(rows, draws), window, key, step)
+        values = advance(deviations, np.tile(rows, draws), twins, window, key, step)
         drawn[:, order[rows]] = np.clip(values, -bound, bound).reshape(draws, len(rows), -1)
     drawn += deviations.seasonal.numpy()[by_stream]
     cells = profile.scaling.to_cells(drawn, log.machines[by_stream])

@@ -9,6 +9,7 @@ from kvae.export.archive import Arrays, flattened, group
 from kvae.series import calendar
 from kvae.series.autoregression import FROM_PAST, Autoregression
 from kvae.series.clock import Clock
+from kvae.series.errors import Errors
 from kvae.series.scaling import Scaling
 from kvae.series.seasonal import Cycle
 from kvae.series.thresholds import RATES, Thresholds
@@ -24,6 +25,7 @@ def migrated(header: dict[str, Any], arrays: Arrays, clock: Clock) -> tuple[dict
     groups: dict[str, object] = {
         "scaling": Scaling(old["owners"], old["labels"], *transform, old["centres"], old["scales"]),
         "ahead": group(arrays, FROM_PAST, Autoregression),
+        "errors": Errors(-np.inf * ones, np.inf * ones, 0 * ones, np.array(1), 0 * ones, ones == 0),
         "thresholds": _thresholds(old["norms.scores"], float(old["norms.rows"])),
     }
     for n, (period, bins) in enumerate(zip(old["periods"], old["bins"], strict=True)):
@@ -31,7 +33,6 @@ def migrated(header: dict[str, Any], arrays: Arrays, clock: Clock) -> tuple[dict
         groups[f"cycle{n}"] = Cycle(period, np.array(0.0), old["profiles"][n, :bins], shut)
     settings = {"memory": MEMORY, "limit": np.inf, "slack": np.inf, "gain": 0.0}
     old |= {f"norms.{name}": np.array(value) for name, value in settings.items()}
-    old["limits"] = np.outer([-np.inf, np.inf], ones)
     old["norms.costs"] = np.zeros_like(old["norms.runs"])
     clock.offset = _offset(clock) if isinstance(clock.column, Date) else None
     return header | {"types": [], "cycles": len(old["periods"])}, old | flattened(groups)

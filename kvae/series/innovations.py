@@ -10,16 +10,16 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import noise
-from kvae.base.limits import LEAST_SUBJECTS
 from kvae.likelihoods import Categorical, Likelihood, StudentT
 from kvae.model import VAE
 from kvae.series import training
 from kvae.series.autoregression import Prediction
+from kvae.series.errors import Errors
 from kvae.series.seasonal import Deviations, SeasonalProfile
 from kvae.series.training import Examples, Training
 from kvae.tables.network.likelihood import UNSEEN_COST
 
-PRIOR_ROWS = 2000
+SHUFFLED_ROWS = 2000
 DF = 8.0  # the degrees of freedom of Student's t
 
 
@@ -52,28 +52,34 @@ def examples(
 
 
 class Innovations(NamedTuple):
-    """Attributes:
-    limits: [2, numbers], between which errors are drawn: a little beyond those of training.
-    """
-
     vae: VAE
-    limits: np.ndarray
 
     @classmethod
     def of(
-        cls, data: Examples, held: np.ndarray, has_zeros: np.ndarray, classes: list[int], how: Training
+        cls,
+        data: Examples,
+        held: np.ndarray,
+        errors: Errors,
+        has_zeros: np.ndarray,
+        classes: list[int],
+        how: Training,
     ) -> Self:
         """For numbers of which some have zeros, and categories with these numbers of `classes`."""
         x, count = np.array(data.x), len(has_zeros)
-        limits = np.array([_limits(errors[~np.isnan(errors)]) for errors in x.T[:count]])
-        limits = limits.reshape(count, 2).T
-        x[:, :count] = np.clip(x[:, :count], *limits)
+        x[:, :count] = np.clip(x[:, :count], errors.low, errors.high)
         parts: list[tuple[Likelihood, int]] = [(StudentT(DF, min_scale=0.1), count)]
         parts += [(Categorical(size), 1) for size in classes]
-        parts += [(Categorical(2), x.shape[1] - count - len(classes))]
-        parts = [(likelihood, size) for likelihood, size in parts if size]
-        data, held = _with_prior(data._replace(x=x), held, np.flatnonzero(~has_zeros), how.seed)
-        return cls(how.fit(data, held, parts), limits)
+        parts += [(Categorical(2), int(has_zeros.sum()))]
+        # Rows with shuffled errors keep the networks from what a short log shows by chance.
+        free = np.flatnonzero(~has_zeros)
+        x[:, free] += errors.trend[free] - np.ma.masked_invalid(x[:, free]).mean(0).filled(0)
+        random = np.random.default_rng(how.seed)
+        rows, others = random.choice(np.flatnonzero(~held), (2, SHUFFLED_ROWS))
+        shuffled = x[rows]
+        shuffled[:, free] = x[others][:, free]
+        data = Examples(np.vstack([x, shuffled]), np.vstack([data.condition, data.condition[rows]]))
+        held = np.append(held, np.zeros(SHUFFLED_ROWS, bool))
+        return cls(how.fit(data, held, [(part, size) for part, size in parts if size]))
 
     def costs(self, data: Examples) -> tf.Tensor:
         """Minus the log-probability of each code and each zero, in the order of `data.x`."""
@@ -101,32 +107,4 @@ class Innovations(NamedTuple):
         """Laid out as `Examples.x` is."""
         z = noise.normal([tf.shape(condition)[0], self.vae.latent_dim], noise.fold(seed, -1))
         x = self.vae.likelihood.sample(self.vae.decoder.params_for(z, condition), seed)
-        x, count = tf.cast(x, tf.float64), self.limits.shape[1]
-        return tf.concat([tf.clip_by_value(x[:, :count], *self.limits), x[:, count:]], 1)
-
-
-def _with_prior(
-    data: Examples, held: np.ndarray, columns: np.ndarray, seed: int
-) -> tuple[Examples, np.ndarray]:
-    """Keeps the networks from learning what a short log shows by chance, in these `columns`.
-
-    It adds rows whose errors are shuffled, and so independent of their conditions. And the mean
-    error, which is a trend, stays only as far as the later half of the log bears it out.
-    """
-    x, errors = data.x, np.ma.masked_invalid(data.x[:, columns])
-    whole, later = (each.mean(0).filled(0) for each in (errors, errors[len(x) // 2 :]))
-    x[:, columns] += np.median([0 * whole, whole, later], 0) - whole
-    rows, others = np.random.default_rng(seed).choice(np.flatnonzero(~held), (2, PRIOR_ROWS))
-    added = x[rows]
-    added[:, columns] = x[others][:, columns]
-    data = Examples(np.concatenate([x, added]), np.concatenate([data.condition, data.condition[rows]]))
-    return data, np.append(held, np.zeros(PRIOR_ROWS, bool))
-
-
-def _limits(errors: np.ndarray) -> tuple[float, float]:
-    """Student's t has tails so heavy that, once a logarithm is undone, it would have no mean."""
-    if len(errors) < 2 * LEAST_SUBJECTS:
-        return -DF, DF
-    low, high = np.sort(errors)[[LEAST_SUBJECTS - 1, -LEAST_SUBJECTS]]
-    margin = 1.5 * np.clip(errors, low, high).std()
-    return low - margin, high + margin
+        return tf.cast(x, tf.float64)

@@ -11,6 +11,7 @@ from kvae.series.autoregression import Autoregression
 from kvae.series.calibration import Calibration
 from kvae.series.detector import Detector, Screen
 from kvae.series.dynamics import Dynamics
+from kvae.series.errors import Errors
 from kvae.series.innovations import Innovations
 from kvae.series.log import Layout
 from kvae.series.scaling import Scaling
@@ -28,7 +29,7 @@ class FittedSeries(NamedTuple):
 
 
 def save(fitted: FittedSeries, types: Mapping[Any, str], path: files.PathLike) -> None:
-    layout, (profile, regressions, ahead, shocks, innovations), scorer = fitted
+    layout, (profile, regressions, ahead, shocks, innovations, errors), scorer = fitted
     detector = scorer.detector
     header = {"format_version": FORMAT_VERSION, "paths": list(regressions), **layout.to_json()}
     header["types"] = [[plain(name), kind] for name, kind in types.items()]
@@ -40,10 +41,11 @@ def save(fitted: FittedSeries, types: Mapping[Any, str], path: files.PathLike) -
         "screen": detector and detector.screen,
         **{f"cycle{n}": cycle for n, cycle in enumerate(profile.cycles)},
         "ahead": ahead,
+        "errors": errors,
         **regressions,
     }
     arrays = {"step": profile.step, "turns": profile.turns, "lags": profile.lags}
-    arrays |= {"shocks": shocks, "limits": innovations.limits}
+    arrays |= {"shocks": shocks}
     arrays |= {"weight": detector.weight} if detector else {}
     vaes = {"vae": innovations.vae} | ({"detector": detector.vae} if detector else {})
     archive.write(path, files.SERIES_HEADER, header, vaes, arrays | archive.flattened(groups))
@@ -59,9 +61,9 @@ def load(path: files.PathLike) -> tuple[FittedSeries, dict[Any, str]]:
     cycles = tuple(archive.group(arrays, f"cycle{n}", Cycle) for n in range(header["cycles"]))
     profile = SeasonalProfile(scaling, cycles, arrays["step"], arrays["turns"], arrays["lags"])
     regressions = {name: archive.group(arrays, name, Autoregression) for name in header["paths"]}
-    innovations = Innovations(vaes["vae"], arrays["limits"])
+    innovations, errors = Innovations(vaes["vae"]), archive.group(arrays, "errors", Errors)
     ahead = archive.group(arrays, "ahead", Autoregression)
-    dynamics = Dynamics(profile, regressions, ahead, arrays["shocks"], innovations)
+    dynamics = Dynamics(profile, regressions, ahead, arrays["shocks"], innovations, errors)
     screen = archive.group(arrays, "screen", Screen)
     detector = screen and Detector(screen, vaes["detector"], arrays["weight"])
     calibration = archive.group(arrays, "norms", Calibration)
