@@ -10,7 +10,7 @@ from kvae.base import noise
 from kvae.series import autoregression, innovations, scaling, training
 from kvae.series.autoregression import FROM_PAST, Autoregression, Prediction, Windows
 from kvae.series.clock import TICKS
-from kvae.series.errors import Errors
+from kvae.series.errors import Errors, Paths
 from kvae.series.innovations import Innovations
 from kvae.series.log import Layout, Log
 from kvae.series.seasonal import Deviations, SeasonalProfile
@@ -130,17 +130,17 @@ class Dynamics(NamedTuple):
 
         return in_chunks(chunk, np.arange(len(log.rows)), len(units.owners))
 
+    def latest_errors(self, deviations: Deviations, rows: np.ndarray) -> np.ndarray:
+        """[rows, numbers], without the numbers that have zeros."""
+        x = self._predict(deviations, rows, self.profile.window(deviations, rows))[1].x
+        least = self.profile.scaling.least
+        return np.where(least > 0, np.nan, x[:, : len(least)])
+
     def advance(
-        self,
-        deviations: Deviations,
-        rows: tf.Tensor,
-        twins: tf.Tensor,
-        window: tf.Tensor,
-        key: tf.Tensor,
-        step: tf.Tensor,
+        self, deviations: Deviations, rows: tf.Tensor, window: tf.Tensor, paths: Paths, step: tf.Tensor
     ) -> tf.Tensor:
         """Draws the values [rows, C] that begin `window`: categories first, then numbers."""
-        units, seed = self.profile.scaling, noise.fold(key, step)
+        units, seed = self.profile.scaling, noise.fold(paths.key, step)
         seasonal, is_number = tf.gather(deviations.seasonal, rows), units.labels < 0
 
         def draw(values: tf.Tensor) -> tuple[Prediction, tf.Tensor]:
@@ -154,7 +154,7 @@ class Dynamics(NamedTuple):
             linear, x = draw(tf.where(is_number, np.float64("nan"), states)[:, None])
         scale = tf.where(linear.scale > autoregression.UNKNOWN, np.float64(1), linear.scale)
         count = units.number_count
-        values = linear.mean[:, :count] + scale[:, :count] * self.errors.shaped(x[:, :count], twins, key, step)
+        values = linear.mean[:, :count] + scale[:, :count] * self.errors.shaped(x[:, :count], paths, step)
         if (has_zeros := units.least > 0).any():
             machines = tf.gather(deviations.machines, rows)
             zero, least = (

@@ -10,7 +10,16 @@ from kvae.base import noise
 from kvae.base.limits import LEAST_SUBJECTS
 
 PERSISTENT = 0.9  # the autocorrelation from which a bias in the errors adds up tenfold
+LATEST = 24  # the fewest steps by which a forecast judges how noisy the log now is
 LEAST_SPELLS, SPELL = 10, 32  # in a log, and the steps in one if it has no cycle
+
+
+class Paths(NamedTuple):
+    """The futures that are drawn together."""
+
+    key: tf.Tensor
+    twins: tf.Tensor  # [rows], the earlier row that each mirrors, or a negative number
+    widths: tf.Tensor  # [rows, numbers], by which their errors are scaled
 
 
 class Errors(NamedTuple):
@@ -20,6 +29,7 @@ class Errors(NamedTuple):
         low, high: Between which they are drawn: a little beyond those of training. Student's t
             has tails so heavy that, once a logarithm is undone, it would have no mean.
         trend: Their mean, as far as the later half of the log bears it out.
+        size: Their mean distance from it, or NaN if a forecast is not to go by the latest ones.
         spell, bias: Errors share a bias, with this deviation, for that many steps.
         mirrored: Whether a forecast's draws come in pairs, on either side of the linear path.
     """
@@ -27,6 +37,7 @@ class Errors(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     trend: np.ndarray
+    size: np.ndarray
     spell: np.ndarray
     bias: np.ndarray
     mirrored: np.ndarray
@@ -45,13 +56,27 @@ class Errors(NamedTuple):
         spells, squares = centred.groupby(steps // spell), (centred**2).sum()
         pairs = (spells.count() * (spells.count() - 1)).sum().clip(lower=1)
         bias = np.sqrt((((spells.sum() ** 2).sum() - squares) / pairs).clip(lower=0).to_numpy())
-        return cls(low, high, np.median([*means], 0), np.array(spell), bias, memory > PERSISTENT)
+        size = abs(frame - (trend := np.median([*means], 0))).mean().to_numpy()
+        return cls(low, high, trend, size, np.array(spell), bias, memory > PERSISTENT)
 
-    def shaped(self, x: tf.Tensor, twins: tf.Tensor, key: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-        """The drawn errors [rows, numbers], where each row may have an earlier one of `twins`."""
+    @property
+    def latest_steps(self) -> int:
+        """Whole spells, so that every part of a cycle counts the same."""
+        return int(self.spell) * -(-LATEST // int(self.spell))
+
+    def widths(self, latest: np.ndarray) -> np.ndarray:
+        """[numbers]: halfway, in logarithms, from the size in training to that of the `latest`."""
+        distances = pd.DataFrame(abs(np.clip(latest, self.low, self.high) - self.trend))
+        ratios = (distances.sum() / (self.size + 1e-9) + 4) / (distances.count() + 4)
+        return np.sqrt(ratios.fillna(1).to_numpy("float64"))
+
+    def shaped(self, x: tf.Tensor, paths: Paths, step: tf.Tensor) -> tf.Tensor:
+        """The drawn errors [rows, numbers] of one `step`."""
+        key, twins, widths = paths
         x = tf.clip_by_value(x, self.low, self.high)
         spell = noise.fold(noise.fold(key, -1), step // int(self.spell))
         x += self.bias * tf.cast(noise.normal(tf.shape(x), spell), tf.float64)
+        x += (x - self.trend) * (widths - 1)
         is_mirror = (twins >= 0)[:, None] & self.mirrored
         return tf.where(is_mirror, 2 * self.trend - tf.gather(x, tf.maximum(twins, 0)), x)
 

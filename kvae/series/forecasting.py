@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from kvae.base.arguments import whole_number
 from kvae.evaluation.chunks import Compiled
 from kvae.series.clock import TICKS, Times
 from kvae.series.log import Layout, Log
-from kvae.series.seasonal import SeasonalProfile
+from kvae.series.dynamics import Dynamics, in_chunks
+from kvae.series.errors import Paths
+from kvae.series.seasonal import Deviations
 
 MOST_VALUES = 2**27
 REACH = 30.0  # standard deviations: a draw stays this near to its profile or the latest readings
@@ -62,7 +65,7 @@ def recent(log: Log, steps: int) -> Log:
 
 def unroll(
     advance: Compiled,
-    profile: SeasonalProfile,
+    dynamics: Dynamics,
     log: Log,
     future: np.ndarray,
     draws: int,
@@ -74,13 +77,14 @@ def unroll(
     Args:
         starts: [numbers], from which a total rises if the log has no reading of it.
     """
-    deviations, key, by_stream = profile.deviations(log), noise.make_seed(seed), future.T.ravel()
+    profile, by_stream = dynamics.profile, future.T.ravel()
+    deviations = profile.deviations(log)
     known = np.pad(deviations.known.numpy(), [(0, 1), (0, 0)], constant_values=np.nan)  # -1: a gap
     bound = REACH + np.abs(np.nan_to_num(known)).max(0)
     order = np.full(len(known), -1)
     order[by_stream] = np.arange(future.size)
     drawn = np.empty((draws, future.size, known.shape[1]))
-    twins = np.arange(draws * future.shape[1]) - -(-draws // 2) * future.shape[1]
+    paths = _paths(dynamics, deviations, future[0], draws, seed)
     for step, rows in enumerate(future):
         if step % 256 == 0:
             ahead = future[step:][:256]
@@ -88,7 +92,7 @@ def unroll(
         past = places[step % 256]
         window = np.where((order[past] >= 0)[..., None], drawn[:, order[past]], known[past])
         window = window.reshape(-1, *window.shape[2:])
-        values = advance(deviations, np.tile(rows, draws), twins, window, key, step)
+        values = advance(deviations, np.tile(rows, draws), window, paths, step)
         drawn[:, order[rows]] = np.clip(values, -bound, bound).reshape(draws, len(rows), -1)
     drawn += deviations.seasonal.numpy()[by_stream]
     cells = profile.scaling.to_cells(drawn, log.machines[by_stream])
@@ -101,6 +105,19 @@ def unroll(
         np.where(np.isnan(last := readings[future.T]), starts[totals], last) + rises
     )
     return cells
+
+
+def _paths(
+    dynamics: Dynamics, deviations: Deviations, firsts: np.ndarray, draws: int, seed: int | None
+) -> Paths:
+    """For `draws` futures of each stream, which begin in the rows `firsts`."""
+    errors, ticks = dynamics.errors, deviations.ticks.numpy()
+    starts = np.searchsorted(ticks, ticks[firsts] - errors.latest_steps * TICKS)
+    rows = np.concatenate([np.arange(*span) for span in zip(starts, firsts + 1, strict=True)])
+    latest = in_chunks(partial(dynamics.latest_errors, deviations), rows, deviations.known.shape[1])
+    widths = [errors.widths(own) for own in np.split(latest, np.cumsum(firsts + 1 - starts)[:-1])]
+    twins = np.arange(draws * len(firsts)) - -(-draws // 2) * len(firsts)
+    return Paths(noise.make_seed(seed), twins, np.tile(widths, (draws, 1)))
 
 
 def first_rows(layout: Layout, steps: int) -> tuple[Log, np.ndarray]:

@@ -25,7 +25,7 @@ def migrated(header: dict[str, Any], arrays: Arrays, clock: Clock) -> tuple[dict
     groups: dict[str, object] = {
         "scaling": Scaling(old["owners"], old["labels"], *transform, old["centres"], old["scales"]),
         "ahead": group(arrays, FROM_PAST, Autoregression),
-        "errors": Errors(-np.inf * ones, np.inf * ones, 0 * ones, np.array(1), 0 * ones, ones == 0),
+        "errors": Errors(-np.inf * ones, np.inf * ones, 0 * ones, np.nan * ones, np.array(1), 0 * ones, ones == 0),
         "thresholds": _thresholds(old["norms.scores"], float(old["norms.rows"])),
     }
     for n, (period, bins) in enumerate(zip(old["periods"], old["bins"], strict=True)):

@@ -172,7 +172,8 @@ class SeriesModel:
         log = self.layout.read(table)
         if not len(table):
             raise ValueError("A forecast goes on from the last row of `table`, which has none.")
-        log, count = forecasting.recent(log, self.context), whole_number("num_draws", num_draws)
+        log = forecasting.recent(log, self.context + self._state.dynamics.errors.latest_steps)
+        count = whole_number("num_draws", num_draws)
         names = frames.machines(self.layout, table, log.rows[log.ends])
         steps = forecasting.checked_steps(self.layout, steps, count * len(log.ends))
         draws = self._unroll(*forecasting.with_future(self.layout, log, steps), count, seed, names)
@@ -211,5 +212,5 @@ class SeriesModel:
         layout, dynamics, _ = self._state
         self._advance = self._advance or Compiled(dynamics.advance, False)
         lows = np.array([column.levels.values[0] for column in layout.schema.numbers], "float64")
-        cells = forecasting.unroll(self._advance, dynamics.profile, log, future, draws, seed, lows)
+        cells = forecasting.unroll(self._advance, dynamics, log, future, draws, seed, lows)
         return frames.futures(layout, cells, log.instants[future.T.ravel()], names)
