@@ -17,7 +17,7 @@ SEASON, RIDGE = 0.5, 1.5  # times the variance of a channel, and of its error
 MOST_INPUTS, OWN_LAGS = 12, (1, 2, 3, 4, 5)
 JITTER, CONSTANT = 1e-7, 1e-4  # variances, in standard units
 STEADY_SHARE = 0.15  # of a channel's variance that may lie between the quarters of its log
-FEW_VALUES, DRIFT = 40, 20
+FEW_VALUES, DRIFT = 40, 100
 UNKNOWN = 2.0  # a predicted scale above this, in standard units, means an unknown level
 EM_ROUNDS, EM_ROWS = 6, 4000
 FROM_PAST, FROM_ROW = "near", "rest"  # their names in saved files
@@ -152,7 +152,7 @@ def drifts(values: np.ndarray, streams: np.ndarray) -> np.ndarray:
     moves = frame.groupby(streams).diff().var() / variance  # 2 - 2r, for an autocorrelation r
     independent = frame.count() * moves / (4 - moves.clip(upper=2))
     doubts = (between - STEADY_SHARE, 1 - independent / FEW_VALUES)
-    return DRIFT * (sum(d.fillna(0).clip(0, 1) ** 2 for d in doubts) * variance).to_numpy()
+    return DRIFT * (sum(d.fillna(0).clip(0, 1) ** 2 for d in doubts) ** 2 * variance).to_numpy()
 
 
 def fit(profile: SeasonalProfile, windows: Windows) -> dict[str, Autoregression]:

@@ -12,6 +12,7 @@ from kvae.series.evidence import Evidence
 
 RECENT, LATEST = 4, 8  # the steps over which costs are averaged, and a lasting error is confirmed
 MEMORY, LIMIT, SLACK = 24, 1.5, 0.5
+FAR = 4  # times the limit
 COST_UNIT = 0.65  # in nats, times the square root of the number of columns
 STUCK, MOST_STUCK = 6.0, 4.0  # the score per longest normal run of repeats, and the most runs
 LONGEST_RUN = 30  # of repeats in training, for a sensor that can be called stuck
@@ -63,7 +64,7 @@ class Calibration(NamedTuple):
         shortfall = tf.nn.relu(signs * (lasting - latest) - self.slack * _powers(errors))
         excess = tf.reduce_max((signs * lasting - 2 * shortfall) / self.spreads, 1)
         stuck = STUCK * tf.clip_by_value(evidence.runs / self.runs - 1, 0, MOST_STUCK)
-        cost = _mean(ticks, tf.reduce_sum(_or_zero(evidence.costs - self.costs), 1), RECENT)
+        cost = _mean(ticks, tf.reduce_sum(_or_zero(evidence.costs - self.costs), 1), RECENT, RECENT / 2)
         sudden = _positive(self.gain * cost) * np.sign(self.gain)
         return tf.norm(tf.concat([sudden[:, None], _positive(excess) + stuck], 1), axis=1)
 
@@ -96,8 +97,10 @@ def _powers(errors: tf.Tensor) -> np.ndarray:
 
 
 def _clipped(errors: tf.Tensor, limit: float) -> tf.Tensor:
-    limits = limit ** _powers(errors)
-    return tf.where(abs(errors) > limits, tf.sign(errors) * limits, errors)
+    """An error far beyond the `limit` counts as none: its cost tells of it, and ends with it."""
+    limits, far = limit ** _powers(errors), (FAR * limit) ** _powers(errors)
+    clipped = tf.where(abs(errors) > limits, tf.sign(errors) * limits, errors)
+    return tf.where(abs(errors) > far, np.float64("nan"), clipped)
 
 
 def _signs(excess: tf.Tensor) -> tf.Tensor:

@@ -110,7 +110,8 @@ def _examples(
     distances = (window - level[:, None]) / screen.spreads
     # A drifting channel has no usual level, but its distance from a cycle ago may repeat.
     turns = [np.isin(lags, turn * np.arange(1, 4)) for turn in profile.turns]
-    past = [_mean(distances, each)[:, :count] for each in (is_slow, *turns) if each.any()]
+    past = [(slow - level) / screen.spreads, *(_mean(distances, t) for t in turns if t.any())]
+    past = [each[:, :count] for each in past]
     parts = *past, window[:, 0, count:], tf.gather(deviations.phases, rows)
     condition = tf.clip_by_value(_or(tf.concat(parts, 1), np.float64(0)), -4, 4)
     return Examples(tf.cast(distances[:, 0, :count], tf.float32), tf.cast(condition, tf.float32))

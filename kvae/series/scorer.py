@@ -46,7 +46,7 @@ class Scorer:
         found = traced(log, rows)
         calibration = Calibration.of(found, count)
         score = Compiled(calibration.score, False)
-        scorer = cls(dynamics, detector, calibration, Thresholds.of(score(found).numpy(), held))
+        scorer = cls(dynamics, detector, calibration, Thresholds.of(score, found, held, how.seed))
         scorer._evidence, scorer._score = traced, score
         return scorer
 

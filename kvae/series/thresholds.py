@@ -1,11 +1,19 @@
 """The score that a given share of normal rows exceed."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
+import tensorflow as tf
+
+from kvae.series.calibration import RECENT
+from kvae.series.clock import TICKS
+from kvae.series.evidence import Evidence
 
 RATES = np.union1d(np.geomspace(1e-12, 0.5, 1000), np.linspace(0, 0.5, 1001)[1:])
-TAIL_ROWS = 20  # the fewest scores beyond a quantile, for it to be trusted
+TAIL_ROWS = 40  # the fewest scores beyond a quantile, for it to be trusted
+REPLICATES, REPLICATE_ROWS = 60, 100
+SHORT = 5000  # the rows from which a log has enough independent scores of its own
 
 
 class Thresholds(NamedTuple):
@@ -16,18 +24,41 @@ class Thresholds(NamedTuple):
     scores: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray, held: np.ndarray) -> Self:
-        """From the training rows' `scores`, of which some were `held` out.
-
-        Those that were fitted score too low, so they are raised to the level of the others.
-        """
-        optimism = max(np.median(scores[held]) - np.median(scores[~held]), 0)
-        scores = np.where(held, scores, scores + optimism)
-        least = min(TAIL_ROWS / len(scores), 0.1)
-        quantiles = np.quantile(scores, 1 - np.maximum(RATES, least), method="weibull")
-        # Beyond it the tail is exponential, with the slope that leads up to it.
-        slope = (quantiles[0] - np.quantile(scores, 1 - 4 * least)) / np.log(4)
-        return cls(quantiles + slope * np.log(np.maximum(least / RATES, 1)))
+    def of(
+        cls, score: Callable[[Evidence], tf.Tensor], evidence: Evidence, held: np.ndarray, seed: int
+    ) -> Self:
+        """From the training rows, of which some were `held` out."""
+        ticks, costs, errors, runs = map(np.asarray, evidence)
+        # The rows that were fitted cost too little, so they are raised to the level of the others.
+        means = [np.ma.masked_invalid(costs[rows]).mean(0) for rows in (held, ~held)]
+        optimism = max((means[0] - means[1]).filled(0).mean(), 0)
+        logs = [Evidence(ticks, costs + optimism * ~held[:, None], errors, runs)]
+        if len(ticks) < SHORT:
+            logs.append(_bootstrap(logs[0], np.random.default_rng(seed)))
+        return cls(np.max([_quantiles(np.asarray(score(log))) for log in logs], 0))
 
     def __call__(self, rate: float) -> float:
         return float(np.interp(np.log(rate), np.log(RATES), self.scores))
+
+
+def _quantiles(scores: np.ndarray) -> np.ndarray:
+    """Where too few scores are left, the tail is exponential, with the slope that leads to it."""
+    least = min(TAIL_ROWS / len(scores), 0.1)
+    quantiles = np.quantile(scores, 1 - np.maximum(RATES, least), method="weibull")
+    slope = (quantiles[0] - np.quantile(scores, 1 - 4 * least)) / np.log(4)
+    return quantiles + slope * np.log(np.maximum(least / RATES, 1))
+
+
+def _bootstrap(evidence: Evidence, random: np.random.Generator) -> Evidence:
+    """A longer log, from blocks of rows drawn at random (Kunsch 1989).
+
+    A model of n rows misjudges the mean and the size of lasting errors, each by an order of
+    1 / sqrt(n). So the errors gain a bias and grow, by amounts that keep the rate on noise.
+    """
+    count, size = len(evidence.ticks), REPLICATES * REPLICATE_ROWS
+    rows = (random.integers(count, size=(size // RECENT, 1)) + np.arange(RECENT)).ravel() % count
+    errors, squares = np.split(evidence.errors[rows], 2, 1)
+    bias = random.normal(size=(REPLICATES, 1, errors.shape[2])).repeat(REPLICATE_ROWS, 0)
+    drawn = errors + (3.5 * errors + np.sqrt(2) * bias * (errors != 0)) / np.sqrt(count)
+    both = np.concatenate([drawn, squares + drawn**2 - errors**2], 1)
+    return Evidence(np.arange(size) * TICKS, evidence.costs[rows], both, evidence.runs[rows])

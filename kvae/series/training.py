@@ -9,6 +9,7 @@ import tensorflow as tf
 from scipy import special, stats
 
 from kvae.base import noise
+from kvae.conditions import Vector
 from kvae.evaluation.evaluator import evaluator_of
 from kvae.likelihoods import Columns, Likelihood
 from kvae.likelihoods.base import Params
@@ -50,6 +51,9 @@ class Training(NamedTuple):
         rate = keras.optimizers.schedules.CosineDecay(1e-2, steps, alpha=0.05)
         vae.compile(keras.optimizers.Adam(rate, weight_decay=0.1), jit_compile=False)
         vae.adapt(x, y)
+        # The condition is in standard units. A part that seldom varies must not be magnified.
+        assert isinstance(vae.condition, Vector)
+        vae.condition.unit.assign(np.maximum(vae.condition.unit.numpy(), 0.5))
         some = np.random.default_rng(self.seed).choice(np.flatnonzero(held), 2048)
 
         def held_out_loss() -> float:
