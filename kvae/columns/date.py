@@ -13,8 +13,6 @@ from kvae.columns import integers
 from kvae.columns.base import Column
 from kvae.columns.number import Number
 
-EPOCH = pd.Timestamp("1970-01-01")
-
 
 @dataclasses.dataclass
 class Date(Number):
@@ -111,8 +109,7 @@ def _in_zone(times: pd.Series, zone: str) -> pd.Series:
 
 
 def _seconds(times: pd.Series) -> np.ndarray:
-    since = times.dt.as_unit("us") - EPOCH.as_unit("us")
-    return since.dt.total_seconds().to_numpy("float64", na_value=np.nan)
+    return (times.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
 
 
 def _zone(times: pd.Series) -> str | None:

@@ -30,14 +30,16 @@ class Compiled:
     def __call__(self, *args: Any, small: bool = False) -> Any:
         args = map_arrays(tf.convert_to_tensor, args)
         # Without XLA, one trace serves any number of rows.
-        specs = map_arrays(_any_rows if self._jit is False else tf.TensorSpec.from_tensor, args)
-        key = repr(map_arrays(lambda spec: (tuple(spec.shape), spec.dtype), specs))
+        any_rows = self._jit is False
+        key = repr(map_arrays(lambda t: (t.shape.rank, tuple(t.shape)[any_rows:], t.dtype.name), args))
         with _TRACING:
             if key not in self._traces:
+                specs = map_arrays(_any_rows if any_rows else tf.TensorSpec.from_tensor, args)
                 self._traces[key] = _trace(self._function, specs, False)
             if (key, small) not in self._runs:
                 trace = run = self._traces[key]
                 if self._jit is None and not small and xla.pays_off(trace):
+                    specs = map_arrays(tf.TensorSpec.from_tensor, args)
                     run = xla.Fallback(_trace(trace, specs, True), trace)
                 self._runs[key, small] = run
         return self._runs[key, small](*args)

@@ -15,7 +15,7 @@ MEMORY, LIMIT, SLACK = 24, 1.5, 0.5
 FAR = 4  # times the limit
 COST_UNIT = 0.65  # in nats, times the square root of the number of columns
 STUCK, MOST_STUCK = 6.0, 4.0  # the score per longest normal run of repeats, and the most runs
-LONGEST_RUN = 30  # of repeats in training, for a sensor that can be called stuck
+LONGEST_RUN = 15  # of repeats in training, for a sensor that can be called stuck
 
 
 class Calibration(NamedTuple):
@@ -123,5 +123,5 @@ def _mean(ticks: tf.Tensor, values: tf.Tensor, window: int, memory: float = math
         return weights / total @ flat[past]
 
     spec = tf.TensorSpec((None, flat.shape[1]), tf.float64)
-    means = spans.in_chunks(chunk, tf.size(places), 128, spec)
+    means = spans.in_chunks(chunk, tf.size(places), 256, spec)
     return tf.reshape(means, [-1, *values.shape[1:]])

@@ -84,7 +84,7 @@ class Detector(NamedTuple):
         bounds = (screen.bounds / screen.spreads)[: data.x.shape[1]].astype("float32")
         data = data._replace(x=np.clip(data.x, -bounds, bounds))
         parts = [(StudentT(DF, min_scale=FLOOR), data.x.shape[1])]
-        rows = len(sample.rows)
+        rows = len(sample.deviations.ticks)
         return cls(screen, how.fit(data, sample.held, parts), np.array(rows / (rows + HALF_TRUST)))
 
     def costs(

@@ -17,8 +17,8 @@ from kvae.series.seasonal import Deviations, SeasonalProfile
 from kvae.series.training import Examples, Training
 from kvae.tables.network.likelihood import UNSEEN_COST
 
-MOST_ROWS, MOST_VALUES = 12_000, 2**23  # the rows that training takes, and their windows' values
-CHUNK_CELLS = 2**15
+MOST_ROWS, MOST_VALUES = 8000, 2**23  # the rows that training takes, and their windows' values
+CHUNK_CELLS = 2**16
 WILD = 24.0  # standard deviations, beyond which least squares would heed nothing else
 
 T = TypeVar("T")

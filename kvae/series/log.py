@@ -132,7 +132,8 @@ class Layout:
             table = pd.concat([piece for piece in (history, table) if len(piece)] or [history])
         spelled = self.schema.names_in(table)
         machines, streams = self._machines(table)
-        cells = self._cells(table[[spelled[column.name] for column in self.columns]])
+        places = {name: place for place, name in enumerate(table.columns.tolist())}
+        cells = self._cells(table.take([places[spelled[c.name]] for c in self.columns], axis=1))
         return self.log(machines, streams, self.clock.read(table, streams), cells)
 
     def _cells(self, table: pd.DataFrame) -> np.ndarray:

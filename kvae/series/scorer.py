@@ -14,6 +14,7 @@ from kvae.series.calibration import Calibration
 from kvae.series.clock import TICKS
 from kvae.series.detector import Detector
 from kvae.series.dynamics import Dynamics, Sample
+from kvae.series.evidence import Evidence
 from kvae.series.log import Log
 from kvae.series.thresholds import Thresholds
 from kvae.series.training import Training
@@ -33,6 +34,7 @@ class Scorer:
             functools.partial(evidence.of, self.dynamics, self.detector), False
         )
         self._score = Compiled(self.calibration.score, False)
+        self._lookback = evidence.lookback(self.dynamics, self.detector)
         self._blame = Compiled(self.graph_of_blame, False)
 
     @classmethod
@@ -53,26 +55,32 @@ class Scorer:
     @property
     def context(self) -> int:
         """The steps before a row on which its score depends."""
-        lags = self.dynamics.profile.lags
-        return max(int(lags[-1]) + self._margin, self.calibration.lookback)
-
-    @property
-    def _margin(self) -> int:
-        return self.calibration.window + 1 + evidence.lookback(self.dynamics, self.detector)
+        reach = int(self.dynamics.profile.lags[-1]) + self._lookback + self.calibration.window + 1
+        return max(reach, self.calibration.lookback)
 
     def scores(self, log: Log, rows: np.ndarray) -> np.ndarray:
         """Of the `rows` of `log`, which are in order. The work grows with their number alone."""
         if not len(rows):
             return np.empty(0)
-        log, recent, wanted = self._needed(log, rows)
-        return self._score(self._evidence(log, recent)).numpy()[wanted]
+        recent = self.leading_to(log, rows)
+        return self.score(self.evidence(log, recent))[np.searchsorted(recent, rows)]
 
     def blame(self, log: Log, rows: np.ndarray) -> np.ndarray:
         """[rows, columns]: how far the score falls when a column is hidden, past and present."""
         if not len(rows):
             return np.empty((0, log.cells.shape[1]))
-        log, recent, wanted = self._needed(log, rows)
-        return self._blame(log, recent).numpy()[wanted]
+        recent = self.leading_to(log, rows)
+        return self._blame(*self._needed(log, recent)).numpy()[np.searchsorted(recent, rows)]
+
+    def leading_to(self, log: Log, rows: np.ndarray) -> np.ndarray:
+        """The rows whose evidence the scores of `rows` take."""
+        return _within(log.ticks, rows, np.array([self.calibration.window * TICKS]), np.zeros(1, int))
+
+    def evidence(self, log: Log, rows: np.ndarray) -> Evidence:
+        return Evidence(*(part.numpy() for part in self._evidence(*self._needed(log, rows))))
+
+    def score(self, found: Evidence) -> np.ndarray:
+        return self._score(found).numpy()
 
     def graph_of_score(self, log: Log, rows: tf.Tensor) -> tf.Tensor:
         return self.calibration.score(evidence.of(self.dynamics, self.detector, log, rows))
@@ -88,23 +96,21 @@ class Scorer:
         scores = tf.map_fn(without, columns, fn_output_signature=tf.float64, parallel_iterations=1)
         return tf.transpose(scores[-1] - scores[:-1])
 
-    def _needed(self, log: Log, rows: np.ndarray) -> tuple[Log, np.ndarray, np.ndarray]:
-        """The part of `log` that `rows` depend on, its rows that give evidence, and `rows` in those."""
-        ticks, lags = log.ticks[rows], self.dynamics.profile.lags
-        window = self.calibration.window * TICKS
-        # Rows that lie close together share one stretch.
-        breaks = np.flatnonzero(np.diff(ticks) > window)
-        first, last = ticks[np.append(0, breaks + 1)], ticks[np.append(breaks, -1)]
-        slack = TICKS + np.ptp(log.shifts) * 2
-        back = np.append((lags + self._margin) * TICKS + slack, self.calibration.lookback * TICKS)
-        ahead = np.append(np.maximum(lags * TICKS - slack, 0), 0)
-        log = log.take(taken := _between(log.ticks, first[:, None] - back, last[:, None] - ahead))
-        recent = _between(log.ticks, first - window, last)
-        return log, recent.astype("int32"), np.searchsorted(taken[recent], rows)
+    def _needed(self, log: Log, rows: np.ndarray) -> tuple[Log, np.ndarray]:
+        """The part of `log` on which the evidence of `rows` depends, and their places in it."""
+        lags, slack = self.dynamics.profile.lags * TICKS, TICKS + 2 * np.ptp(log.shifts)
+        furthest = np.append(lags + self._lookback * TICKS + slack, self.calibration.lookback * TICKS)
+        taken = _within(log.ticks, rows, furthest, np.append(np.maximum(lags - slack, 0), 0))
+        return log.take(taken), np.searchsorted(taken, rows).astype("int32")
 
 
-def _between(ticks: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
-    """The places of the sorted `ticks` that lie in any of the intervals."""
-    starts, stops = np.searchsorted(ticks, lows.ravel()), np.searchsorted(ticks, highs.ravel() + 1)
-    count = functools.partial(np.bincount, minlength=len(ticks) + 1)
-    return np.flatnonzero(np.cumsum(count(starts) - count(stops)))
+def _within(
+    ticks: np.ndarray, rows: np.ndarray, furthest: np.ndarray, nearest: np.ndarray
+) -> np.ndarray:
+    """The places that lie between `furthest[i]` and `nearest[i]` ticks before any of the `rows`."""
+    own = ticks[rows]
+    breaks = np.flatnonzero(np.diff(own) > 8 * TICKS)  # rows that lie close are taken as one
+    starts = np.searchsorted(ticks, own[np.append(0, breaks + 1), None] - furthest)
+    stops = np.searchsorted(ticks, own[np.append(breaks, -1), None] - nearest, "right")
+    opened, closed = (np.bincount(each.ravel(), minlength=len(ticks) + 1) for each in (starts, stops))
+    return np.flatnonzero(np.cumsum(opened - closed))

@@ -18,8 +18,8 @@ from kvae.networks import MLP
 from kvae.training.rounds import Rounds
 
 DRAWS = 8  # of z, over which p(x | condition) is averaged
-STEPS, BATCH_SIZE = 300, 256
-ROUNDS, PATIENCE = 4, 2
+STEPS, BATCH_SIZE = 150, 256
+ROUNDS, PATIENCE = 3, 2
 
 
 class Examples(NamedTuple):
@@ -48,13 +48,13 @@ class Training(NamedTuple):
             dtype="float32",
         )
         steps = self.most_steps or STEPS
-        rate = keras.optimizers.schedules.CosineDecay(1e-2, steps, alpha=0.05)
+        rate = keras.optimizers.schedules.CosineDecay(1.5e-2, steps, alpha=0.05)
         vae.compile(keras.optimizers.Adam(rate, weight_decay=0.1), jit_compile=False)
         vae.adapt(x, y)
         # The condition is in standard units. A part that seldom varies must not be magnified.
         assert isinstance(vae.condition, Vector)
         vae.condition.unit.assign(np.maximum(vae.condition.unit.numpy(), 0.5))
-        some = np.random.default_rng(self.seed).choice(np.flatnonzero(held), 2048)
+        some = np.random.default_rng(self.seed).choice(np.flatnonzero(held), 1024)
 
         def held_out_loss() -> float:
             """Eagerly, since tracing would take longer."""
