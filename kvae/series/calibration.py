@@ -12,8 +12,8 @@ from kvae.series.evidence import Evidence
 
 RECENT, LATEST = 4, 8  # the steps over which costs are averaged, and a lasting error is confirmed
 MEMORY, LIMIT, SLACK = 24, 1.5, 0.5
-FAR = 4  # times the limit
-COST_UNIT = 0.65  # in nats, times the square root of the number of columns
+FAR = 8  # times the limit
+COST_UNIT = 0.7  # in nats, times the square root of the number of columns
 STUCK, MOST_STUCK = 6.0, 4.0  # the score per longest normal run of repeats, and the most runs
 LONGEST_RUN = 15  # of repeats in training, for a sensor that can be called stuck
 
@@ -42,7 +42,8 @@ class Calibration(NamedTuple):
     runs: np.ndarray
 
     @classmethod
-    def of(cls, evidence: Evidence, number_count: int) -> Self:
+    def of(cls, evidence: Evidence, number_count: int, weight: float) -> Self:
+        """`weight` is that of the VAE. With it, costs count for more beside lasting errors."""
         errors, runs = _clipped(evidence.errors, LIMIT), np.max(evidence.runs, 0)
         costs, means = (np.ma.masked_invalid(x).mean(0).filled(0) for x in (evidence.costs, errors))
         lasting = _mean(evidence.ticks, errors - means, _window(MEMORY), MEMORY).numpy()
@@ -53,7 +54,8 @@ class Calibration(NamedTuple):
         spreads = np.maximum(high / 1.5, MEMORY**-0.5) * _powers(errors)
         can_stick = np.arange(len(runs)) < number_count
         can_stick &= runs < min(LONGEST_RUN, len(lasting) / 4)
-        settings = map(np.array, (MEMORY, LIMIT, SLACK, 1 / (COST_UNIT * math.sqrt(len(runs)))))
+        gain = (1 + weight) / (COST_UNIT * math.sqrt(len(runs)))
+        settings = map(np.array, (MEMORY, LIMIT, SLACK, gain))
         runs = np.where(can_stick, 1.5 * runs + 3, np.inf)
         return cls._make([*settings, costs, means, medians, spreads, runs])
 

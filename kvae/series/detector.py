@@ -90,10 +90,16 @@ class Detector(NamedTuple):
     def costs(
         self, profile: SeasonalProfile, deviations: Deviations, rows: tf.Tensor, window: tf.Tensor
     ) -> tf.Tensor:
-        """[rows, numbers]: minus the log-likelihood of each, with z integrated out."""
+        """[rows, numbers]: the mean of two costs, each minus a log-likelihood.
+
+        One has z integrated out, and sees numbers that move together. The other has the z of the
+        row itself, and sees a number that parts from the rest.
+        """
         x, condition = _examples(profile, self.screen, deviations, rows, window)
         ((likelihood, _, heads),) = training.predictive(self.vae, condition)
-        return training.cost(likelihood.log_prob(heads, x))
+        z = self.vae.encoder.means(tf.where(abs(x) > LEAST_BOUND, np.nan, x), condition)
+        given_z = self.vae.likelihood.log_prob(self.vae.decoder.params_for(z, condition), x)
+        return (training.cost(likelihood.log_prob(heads, x)) - tf.cast(given_z, tf.float64)) / 2
 
 
 def _examples(

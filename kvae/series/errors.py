@@ -85,5 +85,5 @@ def _limits(errors: np.ndarray) -> tuple[float, float]:
     if len(errors) < 2 * LEAST_SUBJECTS:
         return -np.inf, np.inf
     low, high = np.sort(errors)[[LEAST_SUBJECTS - 1, -LEAST_SUBJECTS]]
-    margin = 1.5 * np.clip(errors, low, high).std()
+    margin = np.clip(errors, low, high).std()
     return low - margin, high + margin

@@ -184,12 +184,12 @@ def _unnamed_group(table: pd.DataFrame, times: Times, streams: np.ndarray) -> Ha
     keys = pd.DataFrame({"time": times.instants, "stream": streams})
     if (rows := keys.groupby(["time", "stream"]).time.transform("size")).median() == 1:
         return None
+    sizes = {}
     for name, cells in (index_levels(table) | dict(table.items())).items():
         codes, labels = pd.factorize(ordinary(cells).astype(str))
-        is_key = keys.assign(code=codes).duplicated().mean() < 0.05
-        if is_key and len(labels) <= 4 * rows.max() and keys.time.nunique() > 1:
-            return name
-    return None
+        if keys.assign(code=codes).duplicated().mean() < 0.05 and len(labels) <= 4 * rows.max():
+            sizes[name] = len(labels)
+    return min(sizes, key=sizes.__getitem__) if sizes and keys.time.nunique() > 1 else None
 
 
 def _without_rare(names: Category, cells: pd.Series) -> Category:

@@ -46,7 +46,7 @@ class Scorer:
         rows = np.flatnonzero(~np.isnan(sample.deviations.values).all(1)).astype("int32")
         held, rows = training.held_out(len(rows))[-MOST_ROWS:], rows[-MOST_ROWS:]
         found = traced(log, rows)
-        calibration = Calibration.of(found, count)
+        calibration = Calibration.of(found, count, float(detector.weight) if detector else 0)
         score = Compiled(calibration.score, False)
         scorer = cls(dynamics, detector, calibration, Thresholds.of(score, found, held, how.seed))
         scorer._evidence, scorer._score = traced, score

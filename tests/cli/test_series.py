@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from kvae.cli import run
-from tests.series.helpers import plant
+from tests.series.helpers import noise, plant
 
 
 def test_each_command(tmp_path, monkeypatch, capsys):
@@ -26,7 +26,7 @@ def test_each_command(tmp_path, monkeypatch, capsys):
     scored = result("score m.kvae new.csv --false-alarm-rate 0.01 --explain")
     assert scored.time.tolist() == log.time.tolist()
     assert scored.loc[450, ["is_anomaly", "strangest_column"]].tolist() == [True, "follower"]
-    worst = result("alarms m.kvae new.csv").nlargest(1, "score")
+    worst = result("alarms m.kvae new.csv --false-alarm-rate 0.001").nlargest(1, "score")
     assert worst[["start", "column"]].to_numpy().tolist() == [["2024-03-19 18:00:00", "follower"]]
     assert result("impute m.kvae new.csv").leader.notna().all()
     assert list(result("forecast m.kvae new.csv --steps 3"))[:2] == ["time", "leader_q0.05"]
@@ -45,3 +45,19 @@ def test_digits_as_the_time_are_dates(options, tmp_path, monkeypatch):
     assert run(f"fit log.csv --time day --max-steps 1 -o m.kvae {options}".split()) == 0
     assert run(["forecast", "m.kvae", "log.csv", "--steps", "2", "-o", "next.csv"]) == 0
     assert pd.read_csv("next.csv").day.tolist() == ["2024-03-31", "2024-04-01"]
+
+
+def test_offsets_that_change_in_autumn_raise_no_alarms(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    at = pd.date_range("2023-09-10", "2023-11-19 23:00", freq="h", tz="Europe/Berlin")
+    load = 20 + 30 * ((at.hour >= 8) & (at.hour < 18)) + noise(len(at))[:, 0]
+    log = pd.DataFrame({"at": at, "kw": load.round(2)})
+    log[at < "2023-10-20"].to_csv("train.csv", index=False)
+    log.assign(kw=log.kw.mask(log.index == 1500)).to_csv("all.csv", index=False)
+    assert run("fit train.csv --time at -o m.kvae".split()) == 0
+    assert run("score m.kvae all.csv --false-alarm-rate 0.01 -o s.csv".split()) == 0
+    assert pd.read_csv("s.csv").is_anomaly[at >= "2023-10-29"].mean() < 0.04
+    assert run("impute m.kvae all.csv -o filled.csv".split()) == 0
+    filled = pd.read_csv("filled.csv")
+    assert filled["at"].tolist() == at.astype(str).tolist()
+    assert filled.kw[1500] == pytest.approx(log.kw[1500], abs=4)

@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 from scipy import signal
 
+from kvae.series import SeriesModel
+
 
 def plant(rows=3000, seed=0):
     """Hourly, through a change of the clocks. `follower` trails `leader`, and `walk` drifts."""
@@ -18,3 +20,13 @@ def plant(rows=3000, seed=0):
         "flow rate": (10 * (valve == "open") + random.normal(size=rows)).round(2),
     }
     return pd.DataFrame(columns)
+
+
+def fitted(log, time=None, **options):
+    return SeriesModel(seed=0).fit(log, time, verbose=False, **options)
+
+
+def noise(rows, columns=1, memory=0.0, seed=0):
+    """Gaussian, with that autocorrelation."""
+    shocks = np.random.default_rng(seed).normal(size=(rows, columns))
+    return signal.lfilter([1], [1, -memory], shocks, axis=0)

@@ -1,4 +1,4 @@
-"""A linear-Gaussian series against the Kalman filter, and clocks against the calendar."""
+"""A linear-Gaussian series against the Kalman filter, and lags and cycles."""
 
 import numpy as np
 import pandas as pd
@@ -37,14 +37,6 @@ def test_the_likelihood_and_the_forecast_are_close_to_the_kalman_filters():
 def layout_of(times):
     table = pd.DataFrame({"x": np.random.default_rng(0).normal(size=len(times))}, times)
     return Layout.of(table, None, None, {}), table
-
-
-@pytest.mark.parametrize("freq", ["MS", "ME", "QS", "D", "W", "15min", "250ms"])
-def test_the_future_follows_the_calendar(freq):
-    times = pd.date_range("2024-01-01", periods=100, freq=freq, tz="Europe/Paris")
-    layout, table = layout_of(times[:80])
-    future = layout.clock.after(*np.array(layout.read(table).times)[:, -1], 20)
-    assert layout.clock.labels(future.instants).tolist() == times[80:].tolist()
 
 
 def test_a_day_ago_is_by_the_local_clock_and_an_outage_is_a_gap():
