@@ -17,16 +17,17 @@ from sklearn.neighbors import NearestNeighbors
 
 from kvae.series import SeriesModel, detector
 from kvae.series.innovations import DF
+from kvae.series.seasonal import SeasonalProfile
 
 
-def fixed_t(self, profile, deviations, rows, window):
+def fixed_t(self: detector.Detector, profile: SeasonalProfile, *rows: tf.Tensor) -> tf.Tensor:
     """In place of the VAE, one Student's t for each number's distance from its usual level."""
-    x = detector._examples(profile, self.screen, deviations, rows, window).x
+    x = detector._examples(profile, self.screen, *rows).x
     return tf.cast((DF + 1) / 2 * tf.math.log1p(x**2 / DF), tf.float64)
 
 
-def nothing(*arguments):
-    return 0 * fixed_t(*arguments)
+def nothing(self: detector.Detector, profile: SeasonalProfile, *rows: tf.Tensor) -> tf.Tensor:
+    return 0 * fixed_t(self, profile, *rows)
 
 
 def neighbours(train: np.ndarray, test: np.ndarray) -> np.ndarray:
@@ -89,4 +90,6 @@ if __name__ == "__main__":
         methods = table.loc[[path.stem for path in some]].groupby("method", sort=False)
         summary = methods.median().assign(AUROC=methods.AUROC.mean(), AP=methods.AP.mean())
         summary["fewest faulty"] = methods["faulty rows"].min()
-        print(f"\n{name}: means of AUROC and AP, medians of the rest\n{summary.round(3).to_string()}")
+        print(
+            f"\n{name}: means of AUROC and AP, medians of the rest\n{summary.round(3).to_string()}"
+        )

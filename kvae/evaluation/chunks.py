@@ -31,7 +31,9 @@ class Compiled:
         args = map_arrays(tf.convert_to_tensor, args)
         # Without XLA, one trace serves any number of rows.
         any_rows = self._jit is False
-        key = repr(map_arrays(lambda t: (t.shape.rank, tuple(t.shape)[any_rows:], t.dtype.name), args))
+        key = repr(
+            map_arrays(lambda t: (t.shape.rank, tuple(t.shape)[any_rows:], t.dtype.name), args)
+        )
         with _TRACING:
             if key not in self._traces:
                 specs = map_arrays(_any_rows if any_rows else tf.TensorSpec.from_tensor, args)

@@ -38,7 +38,7 @@ class Chunk:
         return self.values.loc[:, [not name.startswith(arrow.UNNAMED) for name in self.values]]
 
     def with_offsets(self, table: pd.DataFrame, name: Hashable) -> pd.DataFrame:
-        """`table`, which holds `values`, with the times of `name` at the offsets that the file has."""
+        """`table`, which holds `values`, with the times of `name` at the file's own offsets."""
         name = matches([name], self.values).get(name)
         if name is None or not isinstance(self.values[name].dtype, pd.DatetimeTZDtype):
             return table

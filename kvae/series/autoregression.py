@@ -64,6 +64,10 @@ class Autoregression(NamedTuple):
     def drifting(self) -> np.ndarray:
         return self.covariances[:, 0, 0] > UNKNOWN**2
 
+    @property
+    def takes_own_row(self) -> np.ndarray:
+        return ((self.sources >= 0) & (self.sources < len(self.sources))).sum(1) > 0
+
     @classmethod
     def of(cls, windows: "Windows", allowed: np.ndarray, needed: np.ndarray) -> Self:
         """Each channel takes its `needed` inputs [C, window], and those `allowed` that help."""
@@ -168,18 +172,23 @@ def fit(profile: SeasonalProfile, windows: Windows) -> dict[str, Autoregression]
     }
 
 
-def for_forecasts(profile: SeasonalProfile, windows: Windows) -> Autoregression:
-    """FROM_PAST, for a log with a cycle. It gives up some of the next step for the later ones.
+def for_forecasts(
+    profile: SeasonalProfile, windows: Windows, near: Autoregression
+) -> Autoregression:
+    """Like `near`, for a log with a cycle. It gives up some of the next step for the later ones.
 
-    The season of a number may change, so lags a whole cycle apart share a variance. And a ridge
-    keeps it from leaning on the last readings' noise.
+    A number's season may change, so lags a whole cycle apart share a variance. And a ridge keeps
+    it from leaning on the noise of the last readings. A number that follows a category has neither.
     """
     (past, _, needed), count = _inputs(profile), len(profile.scaling.owners)
-    is_number = np.tile(profile.scaling.labels < 0, len(profile.lags))
+    has_season = sum(abs(c.profile).sum(0) for c in profile.cycles) > 0 if profile.cycles else True
+    changes = has_season & (profile.scaling.labels < 0) & ~near.takes_own_row
     phases = np.repeat(profile.lags % profile.turns[-1], count)
-    seasons = windows.sharing(phases * count + np.arange(len(phases)) % count, SEASON * is_number)
+    seasons = windows.sharing(
+        phases * count + np.arange(len(phases)) % count, np.resize(SEASON * changes, len(phases))
+    )
     sources, covariances = Autoregression.of(seasons, past, needed)
-    variances = 1 / np.linalg.inv(covariances)[:, 0, 0] * is_number[:count]  # of the errors
+    variances = 1 / np.linalg.inv(covariances)[:, 0, 0] * changes  # of the errors
     ridges = RIDGE * variances[:, None] * ((sources >= 0) & (sources % count == np.c_[:count]))
     inputs = np.arange(1, covariances.shape[1])
     covariances[:, inputs, inputs] += ridges
@@ -187,7 +196,7 @@ def for_forecasts(profile: SeasonalProfile, windows: Windows) -> Autoregression:
 
 
 def _inputs(profile: SeasonalProfile) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each is [C, window]: a channel's past, the other columns of its row, and what it must take."""
+    """Each is [C, window]: a channel's past, the rest of its row, and what it must take."""
     owners, is_label = profile.scaling.owners, profile.scaling.labels >= 0
     count = len(owners)
     lag, channel = np.repeat(profile.lags, count), np.tile(np.arange(count), len(profile.lags))

@@ -1,6 +1,7 @@
 """The times at which a log has rows: one of pandas's offsets, and the hours at which it is open."""
 
 import dataclasses
+import itertools
 import math
 from typing import Any, Self
 
@@ -73,7 +74,7 @@ def offset_of(instants: np.ndarray, wall: np.ndarray, step: float) -> Offset | N
 
     def matches(offset: Offset) -> int:
         shift = OFFSETS[offset[0]](**offset[1])
-        return sum(time + shift == then for time, then in zip(times, times[1:], strict=False))
+        return sum(time + shift == then for time, then in itertools.pairwise(times))
 
     return max(candidates[::-1], key=matches) if step % WEEK == 0 else max(candidates, key=matches)
 

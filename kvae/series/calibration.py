@@ -66,7 +66,9 @@ class Calibration(NamedTuple):
         shortfall = tf.nn.relu(signs * (lasting - latest) - self.slack * _powers(errors))
         excess = tf.reduce_max((signs * lasting - 2 * shortfall) / self.spreads, 1)
         stuck = STUCK * tf.clip_by_value(evidence.runs / self.runs - 1, 0, MOST_STUCK)
-        cost = _mean(ticks, tf.reduce_sum(_or_zero(evidence.costs - self.costs), 1), RECENT, RECENT / 2)
+        cost = _mean(
+            ticks, tf.reduce_sum(_or_zero(evidence.costs - self.costs), 1), RECENT, RECENT / 2
+        )
         sudden = _positive(self.gain * cost) * np.sign(self.gain)
         return tf.norm(tf.concat([sudden[:, None], _positive(excess) + stuck], 1), axis=1)
 

@@ -63,7 +63,7 @@ class Dynamics(NamedTuple):
         regressions = autoregression.fit(profile, source := Windows(windows, drifts))
         near = ahead = regressions[FROM_PAST]
         if len(profile.turns):
-            ahead = autoregression.for_forecasts(profile, source)
+            ahead = autoregression.for_forecasts(profile, source, near)
 
         def chunk(rows: np.ndarray) -> tuple[Examples, tf.Tensor]:
             window = profile.window(deviations, rows)
@@ -80,6 +80,10 @@ class Dynamics(NamedTuple):
         now, before = np.nan_to_num(windows[:, :2, : len(has_zeros)]).swapaxes(0, 1)
         memory = (now * before).sum(0) / ((before**2).sum(0) + 1e-12) * ~has_zeros
         drawn = Errors.of(data.x[:, : len(has_zeros)], steps, profile.turns, memory)
+        # The level and volatility of a number that follows a category would give that away.
+        data.condition[:, : 2 * len(has_zeros)] *= np.tile(
+            ~ahead.takes_own_row[: len(has_zeros)], 2
+        )
         model = Innovations.of(data, held, drawn, has_zeros, classes, how)
         return cls(profile, regressions, ahead, shocks, model, drawn)
 
@@ -137,7 +141,12 @@ class Dynamics(NamedTuple):
         return np.where(least > 0, np.nan, x[:, : len(least)])
 
     def advance(
-        self, deviations: Deviations, rows: tf.Tensor, window: tf.Tensor, paths: Paths, step: tf.Tensor
+        self,
+        deviations: Deviations,
+        rows: tf.Tensor,
+        window: tf.Tensor,
+        paths: Paths,
+        step: tf.Tensor,
     ) -> tf.Tensor:
         """Draws the values [rows, C] that begin `window`: categories first, then numbers."""
         units, seed = self.profile.scaling, noise.fold(paths.key, step)
@@ -154,7 +163,9 @@ class Dynamics(NamedTuple):
             linear, x = draw(tf.where(is_number, np.float64("nan"), states)[:, None])
         scale = tf.where(linear.scale > autoregression.UNKNOWN, np.float64(1), linear.scale)
         count = units.number_count
-        values = linear.mean[:, :count] + scale[:, :count] * self.errors.shaped(x[:, :count], paths, step)
+        values = linear.mean[:, :count] + scale[:, :count] * self.errors.shaped(
+            x[:, :count], paths, step
+        )
         if (has_zeros := units.least > 0).any():
             machines = tf.gather(deviations.machines, rows)
             zero, least = (

@@ -11,9 +11,9 @@ from kvae.base import noise
 from kvae.base.arguments import whole_number
 from kvae.evaluation.chunks import Compiled
 from kvae.series.clock import TICKS, Times
-from kvae.series.log import Layout, Log
 from kvae.series.dynamics import Dynamics, in_chunks
 from kvae.series.errors import Paths
+from kvae.series.log import Layout, Log
 from kvae.series.seasonal import Deviations
 
 MOST_VALUES = 2**27

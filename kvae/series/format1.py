@@ -20,12 +20,14 @@ MEMORY = 12
 def migrated(header: dict[str, Any], arrays: Arrays, clock: Clock) -> tuple[dict[str, Any], Arrays]:
     """It has no powers, totals, zeros or detector. The `clock` gains its offset."""
     old = {name.removeprefix("course."): array for name, array in arrays.items()}
-    ones = np.ones(np.sum(old["labels"] < 0))
+    ones = np.ones(np.count_nonzero(old["labels"] < 0))
     transform = ones == 0, ones, np.tile(ones, (len(old["centres"]), 1)), 0 * ones
     groups: dict[str, object] = {
         "scaling": Scaling(old["owners"], old["labels"], *transform, old["centres"], old["scales"]),
         "ahead": group(arrays, FROM_PAST, Autoregression),
-        "errors": Errors(-np.inf * ones, np.inf * ones, 0 * ones, np.nan * ones, np.array(1), 0 * ones, ones == 0),
+        "errors": Errors(
+            -np.inf * ones, np.inf * ones, 0 * ones, np.nan * ones, np.array(1), 0 * ones, ones == 0
+        ),
         "thresholds": _thresholds(old["norms.scores"], float(old["norms.rows"])),
     }
     for n, (period, bins) in enumerate(zip(old["periods"], old["bins"], strict=True)):

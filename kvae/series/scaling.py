@@ -21,8 +21,8 @@ FAR = 1e6  # standard deviations, to which a value is clipped
 class Scaling(NamedTuple):
     """A number is one channel, and a category has one for each label.
 
-    A total becomes its rise in each step. Then a number x becomes ((1 + x / knee)^power - 1) / power,
-    as in Box and Cox (1964), so that noise and seasons which grow with the level become even.
+    A total becomes its rise in each step. Then x becomes ((1 + x / knee)^power - 1) / power, as in
+    Box and Cox (1964), so that noise and seasons which grow with the level become even.
 
     Attributes:
         owners: [C], the column of each channel.
@@ -109,7 +109,7 @@ class Scaling(NamedTuple):
         return np.where(self.powers == 1, powered, amounts)
 
     def to_cells(self, standard: np.ndarray, machines: np.ndarray) -> np.ndarray:
-        """From [..., N, C]: the amounts, and for each category the label whose channel is highest."""
+        """From [..., N, C]: the amounts, and each category's label with the highest channel."""
         amounts = self.to_amounts(standard[..., : self.number_count], machines)
         amounts[(amounts < self.least / 2) & ((self.least > 0) | self.is_total)] = 0
         channels, categories = standard + self.centres[machines], self.owners[self.labels == 0]

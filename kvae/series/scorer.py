@@ -74,7 +74,9 @@ class Scorer:
 
     def leading_to(self, log: Log, rows: np.ndarray) -> np.ndarray:
         """The rows whose evidence the scores of `rows` take."""
-        return _within(log.ticks, rows, np.array([self.calibration.window * TICKS]), np.zeros(1, int))
+        return _within(
+            log.ticks, rows, np.array([self.calibration.window * TICKS]), np.zeros(1, int)
+        )
 
     def evidence(self, log: Log, rows: np.ndarray) -> Evidence:
         return Evidence(*(part.numpy() for part in self._evidence(*self._needed(log, rows))))
@@ -99,7 +101,9 @@ class Scorer:
     def _needed(self, log: Log, rows: np.ndarray) -> tuple[Log, np.ndarray]:
         """The part of `log` on which the evidence of `rows` depends, and their places in it."""
         lags, slack = self.dynamics.profile.lags * TICKS, TICKS + 2 * np.ptp(log.shifts)
-        furthest = np.append(lags + self._lookback * TICKS + slack, self.calibration.lookback * TICKS)
+        furthest = np.append(
+            lags + self._lookback * TICKS + slack, self.calibration.lookback * TICKS
+        )
         taken = _within(log.ticks, rows, furthest, np.append(np.maximum(lags - slack, 0), 0))
         return log.take(taken), np.searchsorted(taken, rows).astype("int32")
 
@@ -112,5 +116,7 @@ def _within(
     breaks = np.flatnonzero(np.diff(own) > 8 * TICKS)  # rows that lie close are taken as one
     starts = np.searchsorted(ticks, own[np.append(0, breaks + 1), None] - furthest)
     stops = np.searchsorted(ticks, own[np.append(breaks, -1), None] - nearest, "right")
-    opened, closed = (np.bincount(each.ravel(), minlength=len(ticks) + 1) for each in (starts, stops))
+    opened, closed = (
+        np.bincount(each.ravel(), minlength=len(ticks) + 1) for each in (starts, stops)
+    )
     return np.flatnonzero(np.cumsum(opened - closed))

@@ -51,9 +51,10 @@ class Training(NamedTuple):
         rate = keras.optimizers.schedules.CosineDecay(1.5e-2, steps, alpha=0.05)
         vae.compile(keras.optimizers.Adam(rate, weight_decay=0.1), jit_compile=False)
         vae.adapt(x, y)
-        # The condition is in standard units. A part that seldom varies must not be magnified.
+        # The condition is in standard units. A part that seldom varies must not be magnified, and
+        # one that never does teaches nothing, and is shut out.
         assert isinstance(vae.condition, Vector)
-        vae.condition.unit.assign(np.maximum(vae.condition.unit.numpy(), 0.5))
+        vae.condition.unit.assign(np.where(np.ptp(y, 0) > 0, np.maximum(y.std(0), 0.5), 1e30))
         some = np.random.default_rng(self.seed).choice(np.flatnonzero(held), 1024)
 
         def held_out_loss() -> float:

@@ -54,10 +54,10 @@ def test_offsets_that_change_in_autumn_raise_no_alarms(tmp_path, monkeypatch):
     log = pd.DataFrame({"at": at, "kw": load.round(2)})
     log[at < "2023-10-20"].to_csv("train.csv", index=False)
     log.assign(kw=log.kw.mask(log.index == 1500)).to_csv("all.csv", index=False)
-    assert run("fit train.csv --time at -o m.kvae".split()) == 0
-    assert run("score m.kvae all.csv --false-alarm-rate 0.01 -o s.csv".split()) == 0
+    assert run(["fit", "train.csv", "--time", "at", "-o", "m.kvae"]) == 0
+    assert run(["score", "m.kvae", "all.csv", "--false-alarm-rate", "0.01", "-o", "s.csv"]) == 0
     assert pd.read_csv("s.csv").is_anomaly[at >= "2023-10-29"].mean() < 0.04
-    assert run("impute m.kvae all.csv -o filled.csv".split()) == 0
+    assert run(["impute", "m.kvae", "all.csv", "-o", "filled.csv"]) == 0
     filled = pd.read_csv("filled.csv")
     assert filled["at"].tolist() == at.astype(str).tolist()
     assert filled.kw[1500] == pytest.approx(log.kw[1500], abs=4)

@@ -10,7 +10,11 @@ from tests.series.helpers import fitted, noise
 
 HOURS = pd.date_range("2023-03-01", periods=24 * 90, freq="h")
 ROOM = pd.DataFrame(
-    {"celsius": (22 + 3 * np.sin(np.pi * HOURS.hour / 12) + 0.2 * noise(len(HOURS))[:, 0]).round(2)},
+    {
+        "celsius": (22 + 3 * np.sin(np.pi * HOURS.hour / 12) + 0.2 * noise(len(HOURS))[:, 0]).round(
+            2
+        )
+    },
     HOURS,
 )
 
@@ -81,7 +85,9 @@ def test_each_shop_is_modelled_on_its_own_scale():
     week = np.array([1, 1, 1, 1, 1.2, 1.4, 0.7])[days.day_of_week]
     sizes = {"depot": 20_000, "kiosk": 2, "store": 200}
     sales = week[:, None] * (1 + 0.05 * noise(420, 3)) * [*sizes.values()]
-    log = pd.DataFrame(sales, days.rename("day"), pd.Index(sizes, name="shop")).stack().to_frame("y")
+    log = (
+        pd.DataFrame(sales, days.rename("day"), pd.Index(sizes, name="shop")).stack().to_frame("y")
+    )
     train, test = log[: 3 * 364], log[3 * 364 :].copy()
     model = fitted(train)  # whose index has the day and the shop
     middle = model.forecast(train, 14).quantiles()["y", 0.5].swaplevel()

@@ -24,7 +24,24 @@ HOURS, DAYS = every("h", "2024-03-04", periods=700), every("D", periods=300)
 CALENDARS = {
     **{
         freq: every(freq)
-        for freq in "MS ME QS-MAR YS BME BMS SMS SME WOM-2TUE D B W 28D 30D 15min 250ms".split()
+        for freq in [
+            "MS",
+            "ME",
+            "QS-MAR",
+            "YS",
+            "BME",
+            "BMS",
+            "SMS",
+            "SME",
+            "WOM-2TUE",
+            "D",
+            "B",
+            "W",
+            "28D",
+            "30D",
+            "15min",
+            "250ms",
+        ]
     },
     "10 Hz": every("100ms", "2024-05-01 09:00:00.3"),
     "the 28th": on_the(28),
@@ -128,5 +145,5 @@ def test_an_index_of_times_gives_the_times(name):
 
 def test_several_rows_for_each_day_need_their_group():
     log = pd.DataFrame({"day": DAYS.repeat(3), "count": np.arange(900) % 7, "kind": [*"abc"] * 300})
-    with pytest.raises(ValueError, match="once for each 'kind'. Pass group='kind', or --group"):
+    with pytest.raises(ValueError, match=r"once for each 'kind'\. Pass group='kind', or --group"):
         fitted(log, "day")

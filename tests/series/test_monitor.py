@@ -1,5 +1,7 @@
 """A monitor gives what `anomaly_score` gives on the whole log."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,7 +25,7 @@ def test_rows_one_by_one_or_in_batches_score_as_the_whole_log_does(model):
     log.loc[730:735, ["walk", "hours"]] = np.nan
     log = pd.concat([log, log.loc[[710]]]).sort_index(kind="stable")
     monitor, ends = model.monitor(log[:600]), [*range(600, 780), 800, 800, len(log)]
-    scores = pd.concat(monitor.score(log[a:b]) for a, b in zip(ends, ends[1:], strict=False))
+    scores = pd.concat(monitor.score(log[a:b]) for a, b in itertools.pairwise(ends))
     pd.testing.assert_series_equal(scores, model.anomaly_score(log)[600:], rtol=1e-5)
 
 

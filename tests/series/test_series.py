@@ -78,6 +78,7 @@ def test_a_forecast_and_a_sample_keep_the_cycle_and_the_valve(model):
     assert_allclose(middle[24:], 5 * np.sin(2 * np.pi * middle.index[24:].hour / 24), atol=1.2)
     made = model.sample(600, seed=0)
     assert list(made) == list(LOG)
+    assert (made.valve != made.valve.shift()).mean() == pytest.approx(0.05, abs=0.025)
     assert_allclose(made.groupby("valve")["flow rate"].mean(), [10, 0], atol=0.5)
 
 

@@ -13,7 +13,9 @@ DAYS = pd.date_range("2020-01-01", periods=1400)
 
 def test_a_part_that_seldom_sells_keeps_its_zeros_mean_and_tail():
     random = np.random.default_rng(0)
-    log = pd.DataFrame({"units": (random.random(1400) < 0.15) * (1 + random.poisson(6, 1400))}, DAYS)
+    log = pd.DataFrame(
+        {"units": (random.random(1400) < 0.15) * (1 + random.poisson(6, 1400))}, DAYS
+    )
     model, units = fitted(log[:700]), log.units[:700]
     draws = model.forecast(log[:700], 60, 300).draws.units
     assert draws.dtype == "int64"
