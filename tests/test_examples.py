@@ -19,7 +19,8 @@ def checkout(tmp_path):
     few = {name: array[: len(array) // 100] for name, array in mnist.items()}
     np.savez(tmp_path / "examples/data/mnist.npz", **few)
     (tmp_path / "saved_models").mkdir()
-    for path in (*ROOT.glob("saved_models/mnist_pretrained*"), *ROOT.glob("examples/data/*.csv")):
+    kept = "saved_models/mnist_pretrained*", "examples/data/*.csv", "examples/data/server.npz"
+    for path in (path for pattern in kept for path in ROOT.glob(pattern)):
         (tmp_path / path.relative_to(ROOT)).symlink_to(path)
     return tmp_path
 

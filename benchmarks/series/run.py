@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import signal
 from sklearn.metrics import roc_auc_score
 
 from kvae.series import SeriesModel
@@ -75,6 +76,20 @@ def skab(folder: Path) -> None:
     print("SKAB, gaps, MSE:", pd.concat(gaps).mean().round(3).to_dict())
 
 
+def noise() -> None:
+    """The share of later rows over `threshold(0.05)`, for Gaussian noise with memory."""
+    for rows, columns in itertools.product((300, 2000), (1, 3)):
+        rates = []
+        for seed in range(100, 108):
+            shocks = np.random.default_rng(seed).normal(size=(rows + 5000, columns))
+            log = pd.DataFrame(signal.lfilter([1], [1, -0.8], shocks, axis=0))
+            model = SeriesModel(seed=0).fit(log[:rows], verbose=False)
+            scores = model.anomaly_score(log[rows:], log[:rows])
+            rates.append((scores > model.threshold(0.05)).mean())
+        spread = f"{np.mean(rates):.1%}, from {min(rates):.1%} to {max(rates):.1%}"
+        print(f"Noise, {rows} rows of {columns}: {spread}", flush=True)
+
+
 def crps(draws: np.ndarray, truth: np.ndarray) -> float:
     """For draws [K, steps]."""
     ranks = 2 * np.arange(1, len(draws) + 1) - len(draws) - 1
@@ -129,5 +144,6 @@ if __name__ == "__main__":
     parser.add_argument("--adult", type=Path, help="a CSV file, to time TableModel on")
     args = parser.parse_args()
     taxi(args.adult)
+    noise()
     if args.skab:
         skab(args.skab)
