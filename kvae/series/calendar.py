@@ -99,7 +99,9 @@ class OpeningHours:
     @classmethod
     def of(cls, wall: np.ndarray, step: float) -> Self | None:
         """None if the log is always open, or if chance could have left its empty slots empty."""
-        step, span = min(step, DAY), np.ptp(wall)
+        gaps, counts = np.unique(np.diff(np.unique(wall)).round(), return_counts=True)
+        common = math.gcd(int(DAY), *gaps[counts > RARE * counts.sum()].astype(int))
+        step, span = min(step, common if common >= MINUTE else DAY), np.ptp(wall)
         width, period = max(step, MINUTE), WEEK if span > 11 * DAY else DAY
         if period % width or span < 1.5 * period:
             return None
@@ -136,6 +138,8 @@ class OpeningHours:
         """The next `count` times at which it is open."""
         is_open = np.array(self.is_open)
         turns = math.ceil(count * self.step / self.width / is_open.sum()) + 1
+        first = self.start + self.step / 2
+        wall = first + round((wall - first) / self.step) * self.step  # if the last row was late
         times = wall + self.step * np.arange(1, turns * len(is_open) * self.width // self.step + 1)
         return times[is_open[((times - self.start) // self.width).astype(int) % len(is_open)]][
             :count

@@ -121,7 +121,7 @@ class Clock:
         return None if self.column is None else self.column.name
 
     def read(self, table: pd.DataFrame, streams: np.ndarray) -> Times:
-        if self.column is None:
+        if self.column is None or not len(table):
             places = pd.Series(streams).groupby(streams).cumcount().to_numpy("float64")
             return Times(places, places)
         cells = _cells(table, self.name, self.indexed)
@@ -129,7 +129,7 @@ class Clock:
             numbers = self.column.floats(cells)
             return Times(numbers, numbers)
         instants, wall = self.column.instants(cells)
-        if self.utc_offset is not None and len(cells):
+        if self.utc_offset is not None:
             # Within an hour, the clocks have changed. Beyond it, the time is told in another zone.
             offsets = dates.offsets(cells).to_numpy()
             is_local = abs(offsets - self.utc_offset) <= calendar.HOUR
@@ -163,18 +163,20 @@ class Clock:
         """The `count` times that the log would have after this one."""
         ahead = None if self.utc_offset is None else wall - instant
         if self.hours:
-            walls = self.hours.after(wall, count)
+            walls = self.hours.after(wall, count + int(calendar.HOUR // self.step) + 1)
         elif self.offset:
             shift = calendar.OFFSETS[self.offset[0]](**self.offset[1])
-            times = pd.date_range(_as_dates(np.array([wall]))[0] + shift, None, count + 1, shift)
+            times = pd.date_range(_as_dates(np.array([wall]))[0] + shift, None, count + 2, shift)
             walls = times.as_unit("us").asi8 / 1e6
-            walls = walls[walls > wall + self.step / 2][:count]  # a holiday may move a row
+            walls = walls[walls > wall + self.step / 2]  # a holiday may move a row
         else:
             return self._at(instant + self.step * np.arange(1, count + 1), ahead)
         if ahead is not None:
-            return Times(walls - ahead, walls)
+            return Times(walls[:count] - ahead, walls[:count])
         assert isinstance(self.column, Date)
-        return Times(*self.column.instants(pd.Series(_as_dates(walls))))
+        times = np.array(self.column.instants(pd.Series(_as_dates(walls))))
+        # An hour that the clocks skip gives the instants of the next one.
+        return Times(*times[:, np.unique(times[0], return_index=True)[1][:count]])
 
     def _at(self, instants: np.ndarray, ahead: float | None) -> Times:
         if ahead is None and isinstance(self.column, Date):

@@ -55,7 +55,7 @@ class Dynamics(NamedTuple):
     @classmethod
     def of(cls, layout: Layout, profile: SeasonalProfile, sample: Sample, how: Training) -> Self:
         deviations, rows, held = sample
-        count = len(profile.scaling.owners)
+        count, numbers = len(profile.scaling.owners), profile.scaling.number_count
         few = np.random.default_rng(how.seed).permutation(rows[~held])
         windows = profile.window(deviations, few[: MOST_VALUES // (len(profile.lags) * count)])
         windows = np.where(abs(windows.numpy()) > WILD, np.nan, windows)
@@ -77,13 +77,11 @@ class Dynamics(NamedTuple):
         shocks = moments / np.sqrt(np.outer(np.diag(moments), np.diag(moments)))
         classes = [len(column.labels) for column in layout.schema.categories]
         has_zeros, steps = profile.scaling.least > 0, deviations.ticks.numpy()[rows] // TICKS
-        now, before = np.nan_to_num(windows[:, :2, : len(has_zeros)]).swapaxes(0, 1)
+        now, before = np.nan_to_num(windows[:, :2, :numbers]).swapaxes(0, 1)
         memory = (now * before).sum(0) / ((before**2).sum(0) + 1e-12) * ~has_zeros
-        drawn = Errors.of(data.x[:, : len(has_zeros)], steps, profile.turns, memory)
+        drawn = Errors.of(data.x[:, :numbers], steps, profile.turns, memory)
         # The level and volatility of a number that follows a category would give that away.
-        data.condition[:, : 2 * len(has_zeros)] *= np.tile(
-            ~ahead.takes_own_row[: len(has_zeros)], 2
-        )
+        data.condition[:, : 2 * numbers] *= np.tile(~ahead.takes_own_row[:numbers], 2)
         model = Innovations.of(data, held, drawn, has_zeros, classes, how)
         return cls(profile, regressions, ahead, shocks, model, drawn)
 
@@ -97,10 +95,8 @@ class Dynamics(NamedTuple):
             errors, spreads, chances = self.innovations.moments(data.condition, has_zeros.sum())
             mean = (linear.mean + tf.gather(deviations.seasonal, rows)).numpy()[:, :count]
             # Two points for each z have the first two moments of its errors.
-            ends = errors + np.multiply.outer([-1, 1], spreads)
-            ends = units.to_amounts(
-                mean + linear.scale.numpy()[:, :count] * ends, log.machines[rows]
-            )
+            ends = linear.scale.numpy()[:, :count] * (errors + np.multiply.outer([-1, 1], spreads))
+            ends = units.to_amounts(mean + ends, log.machines[rows])
             weights = 1.0 - deviations.shut.numpy()[rows] + 0 * errors
             weights[..., has_zeros] *= 1 - chances
             mean = (weights * ends).mean((0, 1))
@@ -163,9 +159,8 @@ class Dynamics(NamedTuple):
             linear, x = draw(tf.where(is_number, np.float64("nan"), states)[:, None])
         scale = tf.where(linear.scale > autoregression.UNKNOWN, np.float64(1), linear.scale)
         count = units.number_count
-        values = linear.mean[:, :count] + scale[:, :count] * self.errors.shaped(
-            x[:, :count], paths, step
-        )
+        errors = self.errors.shaped(x[:, :count], paths, step)
+        values = linear.mean[:, :count] + scale[:, :count] * errors
         if (has_zeros := units.least > 0).any():
             machines = tf.gather(deviations.machines, rows)
             zero, least = (

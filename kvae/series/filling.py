@@ -28,6 +28,10 @@ def fill(dynamics: Dynamics, log: Log) -> np.ndarray:
             low, high = np.searchsorted(log.ticks, ends)
             solved = _block(dynamics, log.take(slice(low, high)))[start - low :][: len(block)]
             block[gaps] = solved[gaps]
+    for rows in np.split(np.arange(len(cells)), log.ends[:-1] + 1) if len(cells) else ():
+        for column in np.flatnonzero(dynamics.profile.scaling.is_total):
+            own = log.cells[rows, column]
+            cells[rows, column] = _total(own, cells[rows, column], log.ticks[rows])
     return cells
 
 
@@ -53,22 +57,28 @@ def _block(dynamics: Dynamics, log: Log) -> np.ndarray:
         wanted = -mixed(errors @ values.ravel(), white.T)
         values[gaps] += units * lsmr(system, wanted, 0, 1e-8, 1e-8, 1e12, MOST_ITERATIONS)[0]
     scaling = dynamics.profile.scaling
-    cells = scaling.to_cells(values + deviations.seasonal.numpy(), log.machines)
+    standard = values + deviations.seasonal.numpy()
+    cells, totals = scaling.to_cells(standard, log.machines), np.flatnonzero(scaling.is_total)
+    # Rises add up, so each needs its mean. Undoing a power gives the median.
+    spread = np.ma.masked_invalid(deviations.values).std(0).filled(0)
+    sides = (scaling.to_cells(standard + side * spread, log.machines) for side in (-1, 1))
+    cells[:, totals] = np.mean([side[:, totals] for side in sides], 0)
     cells[:, : scaling.number_count] *= ~deviations.shut.numpy()
-    for column in np.flatnonzero(scaling.is_total):
-        for rows in np.split(np.arange(len(cells)), log.ends[:-1] + 1):
-            cells[rows, column] = _total(
-                log.cells[rows, column], cells[rows, column], log.ticks[rows]
-            )
     return cells
 
 
 def _total(readings: np.ndarray, rises: np.ndarray, ticks: np.ndarray) -> np.ndarray:
-    """The `rises` summed, and stretched to meet the `readings` on both sides of each gap."""
-    summed = np.cumsum((rises + 1e-9) * np.diff(ticks, prepend=ticks[0] - TICKS) / TICKS)
-    if not (seen := ~np.isnan(readings)).any():
-        return summed
-    return summed + np.interp(summed, summed[seen], (readings - summed)[seen])
+    """The `rises` in each gap summed, and stretched to meet the `readings` on both sides."""
+    if (seen := ~np.isnan(readings)).all():
+        return readings
+    rises = np.where(seen, rises[~seen].mean(), rises) + 1e-9
+    summed = np.cumsum(rises * np.diff(ticks, prepend=ticks[0] - TICKS) / TICKS)
+    filled = (
+        summed + np.interp(summed, summed[seen], (readings - summed)[seen])
+        if seen.any()
+        else summed
+    )
+    return np.where(seen, readings, filled)
 
 
 def _errors(dynamics: Dynamics, log: Log) -> sparse.csc_array:

@@ -10,6 +10,7 @@ import pandas as pd
 from kvae.base import noise
 from kvae.base.arguments import whole_number
 from kvae.evaluation.chunks import Compiled
+from kvae.series import filling
 from kvae.series.clock import TICKS, Times
 from kvae.series.dynamics import Dynamics, in_chunks
 from kvae.series.errors import Paths
@@ -57,8 +58,12 @@ def with_future(layout: Layout, log: Log, steps: int) -> tuple[Log, np.ndarray]:
     return longer, np.flatnonzero(longer.rows >= len(log.rows)).astype("int32").reshape(-1, steps).T
 
 
-def recent(log: Log, steps: int) -> Log:
-    """The last `steps` of each machine."""
+def recent(dynamics: Dynamics, log: Log, steps: int) -> Log:
+    """The last `steps` of each machine. A total that lacks its last reading gets an estimate."""
+    totals = np.ix_(log.ends, np.flatnonzero(dynamics.profile.scaling.is_total))
+    if np.isnan(log.cells[totals]).any():
+        log.cells[totals] = filling.fill(dynamics, log)[totals]
+    steps += dynamics.errors.latest_steps
     ends = pd.Series(log.ticks).groupby(log.streams).transform("max").to_numpy()
     return log.take(log.ticks >= ends - steps * TICKS)
 

@@ -129,12 +129,8 @@ class SeriesModel:
     ) -> pd.DataFrame:
         """The events in which the score is over the threshold: start, end, score and column."""
         threshold, log = self.threshold(false_alarm_rate), self.layout.read(table, history)
-        scorer, rows, places = (
-            self._state.scorer,
-            log.rows - len(log.rows) + len(table),
-            log.latest(len(table)),
-        )
-        scores = np.full(len(rows), -np.inf)
+        scorer, places = self._state.scorer, log.latest(len(table))
+        rows, scores = log.rows - len(log.rows) + len(table), np.full(len(log.rows), -np.inf)
         scores[places] = scorer.scores(log, places)
         first, last, peak = alarms.events(log.ticks, scores, threshold).T
         blamed = scorer.blame(log, peak).argmax(1)
@@ -172,7 +168,7 @@ class SeriesModel:
         log = self.layout.read(table)
         if not len(table):
             raise ValueError("A forecast goes on from the last row of `table`, which has none.")
-        log = forecasting.recent(log, self.context + self._state.dynamics.errors.latest_steps)
+        log = forecasting.recent(self._state.dynamics, log, self.context)
         count = whole_number("num_draws", num_draws)
         names = frames.machines(self.layout, table, log.rows[log.ends])
         steps = forecasting.checked_steps(self.layout, steps, count * len(log.ends))

@@ -49,6 +49,8 @@ CALENDARS = {
     "Monday, Wednesday and Friday": DAYS[DAYS.day_of_week.isin([0, 2, 4])],
     "opening hours": HOURS[(HOURS.day_of_week < 6) & HOURS.hour.isin([9, 10, 11, 14, 15, 16])],
     "every six hours by the clock": HOURS[HOURS.hour % 6 == 0][12:],
+    "at 8, 13 and 18": HOURS[HOURS.hour.isin([8, 13, 18])],
+    "nights, as the clocks go forward": HOURS[HOURS.hour < 6][:175],
     "both two o'clocks": every("h", "2023-10-25 10:00"),
 }
 
@@ -62,6 +64,14 @@ def test_futures_and_samples_land_on_the_logs_own_times(name):
     assert layout.clock.labels(log.instants[future[:, 0]]).tolist() == times[-20:].tolist()
     drawn = forecasting.first_rows(layout, len(times))[0]
     assert layout.clock.labels(drawn.instants).tolist() == times.tolist()
+
+
+def test_a_late_last_row_does_not_move_the_opening_hours():
+    times = CALENDARS["opening hours"]
+    table = pd.DataFrame(noise(61), times[:60].insert(60, times[59] + pd.Timedelta("20min")))
+    layout = Layout.of(table, None, None, {})
+    log, future = forecasting.with_future(layout, layout.read(table), 5)
+    assert layout.clock.labels(log.instants[future[:, 0]]).tolist() == times[60:65].tolist()
 
 
 def test_rows_that_are_missing_by_chance_close_no_hour():
@@ -140,6 +150,7 @@ def test_an_index_of_times_gives_the_times(name):
     table = pd.DataFrame(noise(300), INDEXES[name])
     layout = Layout.of(table[::-1], None, None, {})
     assert (layout.clock.step, layout.machine_count) == (86_400, table.index.nlevels)
+    assert not len(layout.read(table[:0]).rows)
     assert_allclose(np.sort(layout.read(table[::-1]).cells[:150, 0]), np.sort(table[0][:150]))
 
 

@@ -64,8 +64,17 @@ def test_a_meter_never_falls():
     assert model.log_prob(log[1000:], log[:1000]).mean() == pytest.approx(exact, abs=0.08)
     expected = model.expected(log)["kwh"][1:]
     assert (log.kwh[1:] - expected["mean"]).mean() == pytest.approx(0, abs=0.5)
+    stale = log.mask((np.arange(1400) >= 1000)[:, None])
+    assert model.forecast(stale, 1).draws.kwh.mean() == pytest.approx(log.kwh.iloc[-1], abs=250)
     log.iloc[1200:] -= 100
     assert model.anomaly_score(log).idxmax() == DAYS[1200]
+
+
+def test_a_counter_that_was_once_reset_is_still_a_total():
+    counts = np.random.default_rng(0).poisson(5, (2, 700)).cumsum(1).ravel()
+    log = pd.DataFrame({"requests": counts}, DAYS)
+    steps = np.diff(fitted(log).forecast(log, 50).draws.requests.to_numpy().reshape(100, 50))
+    assert (steps.min() >= 0, steps.mean()) == (True, pytest.approx(5, rel=0.1))
 
 
 def test_a_season_grows_with_its_level():
