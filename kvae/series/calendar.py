@@ -86,24 +86,31 @@ class OpeningHours:
     Attributes:
         start: When a first slot begins, in seconds on the local clock.
         step: The seconds between two rows while it is open.
+        on_grid: Whether the rows come on time, so that a late one does not move the next.
     """
 
     start: float
     step: float
     is_open: list[bool]
+    on_grid: bool
 
     @property
     def width(self) -> float:
         return max(self.step, MINUTE)
 
     @classmethod
-    def of(cls, wall: np.ndarray, step: float) -> Self | None:
-        """None if the log is always open, or if chance could have left its empty slots empty."""
-        gaps, counts = np.unique(np.diff(np.unique(wall)).round(), return_counts=True)
+    def of(cls, wall: np.ndarray, gaps: np.ndarray, step: float) -> Self | None:
+        """None if the log is always open, or if chance could have left its empty slots empty.
+
+        Args:
+            gaps: The seconds from each row to the next of its machine.
+        """
+        gaps, counts = np.unique(gaps.round(), return_counts=True)
         common = math.gcd(int(DAY), *gaps[counts > RARE * counts.sum()].astype(int))
         step, span = min(step, common if common >= MINUTE else DAY), np.ptp(wall)
-        width, period = max(step, MINUTE), WEEK if span > 11 * DAY else DAY
-        if period % width or span < 1.5 * period:
+        # An outage would look like closed hours, unless each slot has come twice.
+        width, period = max(step, MINUTE), WEEK if span >= 2 * WEEK else DAY
+        if period % width or span < 2 * period:
             return None
         start = wall.min() - wall.min() % MINUTE * (step < MINUTE) - step / 2
         slots, count = np.unique((wall - start) // width).astype("int64"), round(period / width)
@@ -113,7 +120,8 @@ class OpeningHours:
         if is_open.all() or not is_open.any():
             return None
         by_chance = np.sum((1 - filled[is_open].mean()) ** np.ceil((1 - RARE) * turns[is_open]))
-        return cls(float(start), step, is_open.tolist()) if by_chance < 0.1 else None
+        on_grid = bool(np.mean(abs((wall - start) / step % 1 - 0.5) > 0.01) < RARE)
+        return cls(float(start), step, is_open.tolist(), on_grid) if by_chance < 0.1 else None
 
     def steps(self, wall: tf.Tensor) -> tf.Tensor:
         """The steps of open time from `start` to each time. So Monday may follow Friday."""
@@ -139,8 +147,7 @@ class OpeningHours:
         is_open = np.array(self.is_open)
         turns = math.ceil(count * self.step / self.width / is_open.sum()) + 1
         first = self.start + self.step / 2
-        wall = first + round((wall - first) / self.step) * self.step  # if the last row was late
+        wall = first + round((wall - first) / self.step) * self.step if self.on_grid else wall
         times = wall + self.step * np.arange(1, turns * len(is_open) * self.width // self.step + 1)
-        return times[is_open[((times - self.start) // self.width).astype(int) % len(is_open)]][
-            :count
-        ]
+        slots = ((times - self.start) // self.width).astype(int) % len(is_open)
+        return times[is_open[slots]][:count]

@@ -108,7 +108,7 @@ class Clock:
         self.origin = float(times.instants.min())
         if is_date:
             if self.step < calendar.WEEK:
-                self.hours = OpeningHours.of(times.wall, self.step)
+                self.hours = OpeningHours.of(times.wall, gaps, self.step)
             if self.hours:
                 self.step = self.hours.step
             else:

@@ -73,12 +73,9 @@ def _total(readings: np.ndarray, rises: np.ndarray, ticks: np.ndarray) -> np.nda
         return readings
     rises = np.where(seen, rises[~seen].mean(), rises) + 1e-9
     summed = np.cumsum(rises * np.diff(ticks, prepend=ticks[0] - TICKS) / TICKS)
-    filled = (
-        summed + np.interp(summed, summed[seen], (readings - summed)[seen])
-        if seen.any()
-        else summed
-    )
-    return np.where(seen, readings, filled)
+    if seen.any():
+        summed = summed + np.interp(summed, summed[seen], (readings - summed)[seen])
+    return np.where(seen, readings, summed)
 
 
 def _errors(dynamics: Dynamics, log: Log) -> sparse.csc_array:

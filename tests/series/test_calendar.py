@@ -74,6 +74,22 @@ def test_a_late_last_row_does_not_move_the_opening_hours():
     assert layout.clock.labels(log.instants[future[:, 0]]).tolist() == times[60:65].tolist()
 
 
+@pytest.mark.parametrize("hours", [range(24), range(9, 17)])
+def test_machines_that_report_at_different_minutes_keep_their_own(hours):
+    times = HOURS[HOURS.hour.isin(hours)]
+    both = times[:-9].append(times[:-9] + pd.Timedelta("20min"))
+    table = pd.DataFrame(noise(len(both)), both).assign(pump=both.minute.astype(str))
+    layout = Layout.of(table, None, "pump", {})
+    log, future = forecasting.with_future(layout, layout.read(table), 9)
+    late = layout.clock.labels(log.instants[future[:, 1]])
+    assert late.tolist() == (times[-9:] + pd.Timedelta("20min")).tolist()
+
+
+def test_one_outage_closes_no_hour():
+    times = HOURS[:300].delete(range(140, 150))
+    assert Layout.of(pd.DataFrame(noise(len(times)), times), None, None, {}).clock.hours is None
+
+
 def test_rows_that_are_missing_by_chance_close_no_hour():
     times = HOURS[np.random.default_rng(0).random(700) < 0.6]
     assert Layout.of(pd.DataFrame(noise(len(times)), times), None, None, {}).clock.hours is None
