@@ -55,9 +55,9 @@ class Calibration(NamedTuple):
         can_stick = np.arange(len(runs)) < number_count
         can_stick &= runs < min(LONGEST_RUN, len(lasting) / 4)
         gain = (1 + weight) / (COST_UNIT * math.sqrt(len(runs)))
-        settings = map(np.array, (MEMORY, LIMIT, SLACK, gain))
+        memory, limit, slack = map(np.array, (MEMORY, LIMIT, SLACK))
         runs = np.where(can_stick, 1.5 * runs + 3, np.inf)
-        return cls._make([*settings, costs, means, medians, spreads, runs])
+        return cls(memory, limit, slack, np.array(gain), costs, means, medians, spreads, runs)
 
     def score(self, evidence: Evidence) -> tf.Tensor:
         ticks, errors = evidence.ticks, _clipped(evidence.errors, float(self.limit)) - self.means
