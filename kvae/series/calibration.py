@@ -9,6 +9,7 @@ import tensorflow as tf
 from kvae.base import spans
 from kvae.series.clock import TICKS
 from kvae.series.evidence import Evidence
+from kvae.series.scaling import fill_gaps
 
 RECENT, LATEST = 4, 8  # the steps over which costs are averaged, and a lasting error is confirmed
 MEMORY, LIMIT, SLACK = 24, 1.5, 0.5
@@ -67,7 +68,7 @@ class Calibration(NamedTuple):
         excess = tf.reduce_max((signs * lasting - 2 * shortfall) / self.spreads, 1)
         stuck = STUCK * tf.clip_by_value(evidence.runs / self.runs - 1, 0, MOST_STUCK)
         cost = _mean(
-            ticks, tf.reduce_sum(_or_zero(evidence.costs - self.costs), 1), RECENT, RECENT / 2
+            ticks, tf.reduce_sum(fill_gaps(evidence.costs - self.costs), 1), RECENT, RECENT / 2
         )
         sudden = _positive(self.gain * cost) * np.sign(self.gain)
         return tf.norm(tf.concat([sudden[:, None], _positive(excess) + stuck], 1), axis=1)
@@ -91,10 +92,6 @@ def _positive(values: tf.Tensor) -> tf.Tensor:
     return tf.math.softplus(2 * values) / 2
 
 
-def _or_zero(values: tf.Tensor) -> tf.Tensor:
-    return tf.where(tf.math.is_nan(values), np.float64(0), values)
-
-
 def _powers(errors: tf.Tensor) -> np.ndarray:
     """[2 x regressions, 1]: 1 for an error, and 2 for a square."""
     return np.repeat([1.0, 2.0], errors.shape[1] // 2)[:, None]
@@ -114,7 +111,7 @@ def _signs(excess: tf.Tensor) -> tf.Tensor:
 
 def _mean(ticks: tf.Tensor, values: tf.Tensor, window: int, memory: float = math.inf) -> tf.Tensor:
     """Of `values` [N, ...] over the last `window` steps, fading with `memory`. A gap is 0."""
-    flat = tf.reshape(_or_zero(values), [-1, math.prod(values.shape[1:])])
+    flat = tf.reshape(fill_gaps(values), [-1, math.prod(values.shape[1:])])
     places = tf.range(tf.shape(ticks)[0])
 
     def chunk(_: tf.Tensor, rows: slice) -> tf.Tensor:

@@ -13,6 +13,7 @@ from kvae.model import VAE
 from kvae.series import dynamics, training
 from kvae.series.dynamics import Sample
 from kvae.series.innovations import DF
+from kvae.series.scaling import fill_gaps
 from kvae.series.seasonal import Deviations, SeasonalProfile
 from kvae.series.training import Examples, Training
 
@@ -56,7 +57,7 @@ def _distances(profile: SeasonalProfile, deviations: Deviations, drifting: np.nd
     rows = tf.range(tf.shape(deviations.ticks)[0])
     window = profile._replace(lags=np.array([0, *MEDIAN_LAGS])).window(deviations, rows)
     # With a gap among the three, the reading itself stands in for it.
-    a, b, c = tf.unstack(_or(window[:, 1:], deviations.known[:, None]), axis=1)
+    a, b, c = tf.unstack(fill_gaps(window[:, 1:], deviations.known[:, None]), axis=1)
     median = tf.maximum(tf.minimum(a, b), tf.minimum(tf.maximum(a, b), c))
     return deviations.known - median * drifting
 
@@ -119,7 +120,7 @@ def _examples(
     past = [(slow - level) / screen.spreads, *(_mean(distances, t) for t in turns if t.any())]
     past = [each[:, :count] for each in past]
     parts = *past, window[:, 0, count:], tf.gather(deviations.phases, rows)
-    condition = tf.clip_by_value(_or(tf.concat(parts, 1), np.float64(0)), -4, 4)
+    condition = tf.clip_by_value(fill_gaps(tf.concat(parts, 1)), -4, 4)
     return Examples(tf.cast(distances[:, 0, :count], tf.float32), tf.cast(condition, tf.float32))
 
 
@@ -127,8 +128,4 @@ def _mean(window: tf.Tensor, lags: np.ndarray) -> tf.Tensor:
     """Over the chosen `lags`, without their gaps. It is NaN if all are gaps."""
     values = tf.gather(window, np.flatnonzero(lags), axis=1)
     seen = tf.cast(~tf.math.is_nan(values), tf.float64)
-    return tf.reduce_sum(_or(values, np.float64(0)), 1) / tf.reduce_sum(seen, 1)
-
-
-def _or(values: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
-    return tf.where(tf.math.is_nan(values), other, values)
+    return tf.reduce_sum(fill_gaps(values), 1) / tf.reduce_sum(seen, 1)

@@ -35,7 +35,7 @@ def of(model: Dynamics, slow: Detector | None, log: Log, rows: tf.Tensor) -> Evi
         errors = tf.stack([each.errors(window[:, 0])[:, :count] for each in linear.values()], 1)
         costs, nats = tf.zeros_like(errors[:, 0]), errors[:, 0, :0]
         if slow:
-            squares = tf.where(tf.math.is_nan(errors), np.float64(1), errors**2)
+            squares = scaling.fill_gaps(errors**2, 1.0)
             costs = tf.reduce_mean((DF + 1) / 2 * tf.math.log1p(squares / DF), 1)
             costs += slow.weight * slow.costs(profile, deviations, rows, window)
         if count < columns:

@@ -141,6 +141,10 @@ def latest(flags: tf.Tensor) -> tf.Tensor:
     return tf.transpose(tf.where(counts > 0, tf.searchsorted(counts, counts), -1))
 
 
+def fill_gaps(values: tf.Tensor, other: tf.Tensor | float = 0.0) -> tf.Tensor:
+    return tf.where(tf.math.is_nan(values), tf.cast(other, values.dtype), values)
+
+
 def from_rows(values: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     """values[rows[i, c], c], taking -1 as 0."""
     count = values.shape[1]
