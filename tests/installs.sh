@@ -13,7 +13,7 @@ for python in "$@"; do
     for source in "$scratch"/*.whl "git+file://$root"; do
         cd "$(mktemp -d "$scratch/use.XXXX")"
         "$UV" venv --quiet --python "$python" env
-        "$UV" pip install --quiet --python env "kvae[litert] @ $source"
+        "$UV" pip install --quiet --python env "kvae[litert,photos] @ $source"
         env/bin/python - <<'PYTHON'
 import numpy as np
 import kvae
@@ -26,6 +26,7 @@ photos = np.random.default_rng(0).integers(256, size=(8, 8, 8, 3))
 ladder = kvae.VAE(latents="ladder", likelihood="pixels")
 ladder.fit(photos, verbose=0)
 assert ladder.explain(photos).shape == photos.shape
+np.save("photos.npy", photos.astype("uint8"))
 PYTHON
         env/bin/python -c "
 import tensorflow as tf
@@ -35,6 +36,9 @@ assert tf.saved_model.load('exported').sample(16).shape == (16, 3, 4)"
         [ "$(wc -l <birds.csv)" -eq 6 ]
         env/bin/kvae fit "$root/examples/data/nyc_taxi.csv" --time timestamp -o taxis.kvae --max-steps 50 >/dev/null
         env/bin/kvae alarms taxis.kvae "$root/examples/data/nyc_taxi.csv" -o alarms.csv
+        env/bin/kvae fit photos.npy --defects --size 56 -o parts.kvae 2>/dev/null
+        env/bin/kvae score parts.kvae photos.npy -o parts.csv --maps maps
+        [ -s maps/7.png ]
         echo "Works: ${source##*/} on $(env/bin/python --version)"
     done
 done

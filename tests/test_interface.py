@@ -26,6 +26,7 @@ MODULES = [
     "kvae.likelihoods",
     "kvae.networks",
     "kvae.objectives",
+    "kvae.photos",
     "kvae.plots",
     "kvae.posteriors",
     "kvae.priors",

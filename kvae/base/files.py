@@ -14,13 +14,14 @@ from pathlib import Path
 
 PathLike = str | os.PathLike[str]
 
-TABLE_HEADER, SERIES_HEADER = "table.json", "series.json"
+TABLE_HEADER, SERIES_HEADER, PHOTOS_HEADER = "table.json", "series.json", "photos.json"
 
 # An entry that marks each kind of archive, with the kind's name, its opener, and a word in it.
 _ARCHIVES = {
     "config.json": ("model", "kvae.load", b"class_name"),
     TABLE_HEADER: ("table model", "kvae.tables.TableModel.load", b"format_version"),
     SERIES_HEADER: ("series model", "kvae.series.SeriesModel.load", b"format_version"),
+    PHOTOS_HEADER: ("photo model", "kvae.photos.PhotoModel.load", b"format_version"),
     "header.npy": ("checkpoint", "fit(checkpoint=its folder)", b""),
 }
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError)

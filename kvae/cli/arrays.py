@@ -25,7 +25,7 @@ from kvae.io.images import Target
 from kvae.latents import Ladder
 from kvae.model import VAE
 from kvae.model import load as load
-from kvae.plots.maps import overlays
+from kvae.plots.maps import on_one_scale, save_overlay
 from kvae.training.checkpoints import OtherRunError
 
 EPOCHS = 20
@@ -116,9 +116,9 @@ def score(model: VAE, data: Data, out: Path, maps: Path | None) -> None:
         def scored(rows: pd.DataFrame, x: np.ndarray) -> pd.DataFrame:
             if folder is not None:
                 names = rows.astype(str).agg(".".join, axis=1)  # the file and its page, or the row
-                for name, picture in zip(names, overlays(x, model.explain(x)), strict=True):
-                    (path := folder / f"{name}.png").parent.mkdir(parents=True, exist_ok=True)
-                    picture.save(path)
+                photos, heats, scale = on_one_scale(x, model.explain(x))
+                for name, photo, heat in zip(names, photos, heats, strict=True):
+                    save_overlay(folder / f"{name}.png", photo, heat, scale)
             return rows.assign(anomaly_score=model.anomaly_score(x, verbose=False))
 
         writers.write_table((scored(*piece) for piece in pieces), out, count)

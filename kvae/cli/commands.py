@@ -23,16 +23,21 @@ from kvae.cli.paths import LocalPath, check_new_folder, check_output
 LIKELIHOODS = ("gaussian", "bernoulli", "logistic", "pixels", "categorical", "counts", "student_t")
 SHARE = FloatRange(0, MOST_CONTAMINATION)
 _PAIRS: dict[str, Any] = {"multiple": True, "callback": options.pairs, "metavar": "COLUMN=VALUE"}
-_KINDS_BY_MARKER = {files.TABLE_HEADER: "tables", files.SERIES_HEADER: "series"}
+_KINDS_BY_MARKER = {
+    files.TABLE_HEADER: "tables",
+    files.SERIES_HEADER: "series",
+    files.PHOTOS_HEADER: "photos",
+}
 _REMEDIES = {  # by the kinds of model that a command takes
-    "tables arrays": "Fit one without --time.",
+    "tables series arrays": "Fit one without --defects.",
+    "tables arrays": "Fit one without --time or --defects.",
     "arrays": "Fit one with --labels or --clusters.",
     "series": "Fit a series model with --time COLUMN.",
 }
 
 
 def _kind_of(model: Path, among: str = "") -> str:
-    """The model's kind. A command that does not take all three names those that it does."""
+    """The model's kind. A command that does not take all kinds names those that it does."""
     kind = _KINDS_BY_MARKER.get(files.marker_of(model), "arrays")
     if among and kind not in among.split():
         command = click.get_current_context().command.name
@@ -81,6 +86,13 @@ def kvae() -> None:
 @option("series", "--time", metavar="COLUMN", help="Fit one, with its times in this column.")
 @option("series", "--group", metavar="COLUMN", help="It names each row's machine.")
 @option("tables series", "--max-steps", type=IntRange(1), help="[default: by size]")
+@option("photos", "--defects", is_flag=True, help="Learn to find them from good photographs.")
+@option(
+    "photos",
+    "--backbone",
+    type=LocalPath(exists=True),
+    help="DINOv2's weights. [default: download]",
+)
 @option("arrays", "--epochs", type=IntRange(1), help="[default: 20 or more]")
 @option("arrays", "--latent-dim", type=IntRange(1), default=16, show_default=True)
 @option("arrays", "--likelihood", type=Choice(LIKELIHOODS))
@@ -91,15 +103,20 @@ def kvae() -> None:
 def fit(**given: Any) -> None:
     """Fit a model to DATA: CSV, TSV, .xlsx, Parquet, .npy, .npz or a folder of images.
 
-    If it is stopped, the same command goes on from where it was.
+    A fit of a table or an array goes on from where it was stopped, if it is run again.
     """
     data = given["data"]
     if given["labels"] and (given["clusters"] or not (data.is_images and data.path.is_dir())):
         raise UsageError("--labels is only for a folder of images, without --clusters.")
     if given["latents"] == "ladder" and given["body"]:
         raise UsageError("--body is only for --latents single.")
-    kind = "arrays" if not data.is_table else "tables" if given["time"] is None else "series"
-    _run(kind, given, () if data.is_table else (".keras",))
+    if data.is_table:
+        if given["defects"]:
+            raise UsageError("--defects takes a folder of photographs, or a .npy or .npz file.")
+        kind = "tables" if given["time"] is None else "series"
+    else:
+        kind = "photos" if given["defects"] else "arrays"
+    _run(kind, given, (".keras",) if kind == "arrays" else ())
 
 
 @kvae.command()
@@ -113,16 +130,18 @@ def fit(**given: Any) -> None:
 @option("arrays", "--temperature", type=FloatRange(0), default=1.0, show_default=True)
 def sample(**given: Any) -> None:
     """Write new rows as CSV, TSV or Parquet; or new arrays as .npy, or their means as .png."""
-    kind = _kind_of(given["model"])
+    kind = _kind_of(given["model"], "tables series arrays")
     _run(kind, given, (".npy", ".png") if kind == "arrays" else TABLE_SUFFIXES)
 
 
 @kvae.command()
 @options.model_data_out
-@option("tables series", "--false-alarm-rate", "rate", type=float, help="Add is_anomaly.")
+@option("tables series photos", "--false-alarm-rate", "rate", type=float, help="Add is_anomaly.")
 @option("tables series", "--explain", is_flag=True, help="Name the strangest cells.")
 @option("tables", "--ignore", multiple=True, metavar="COLUMN", help="Leave it out.")
-@option("arrays", "--maps", type=LocalPath(), help="A new folder, to show where each is odd.")
+@option(
+    "arrays photos", "--maps", type=LocalPath(), help="A new folder, to show where each is odd."
+)
 def score(**given: Any) -> None:
     """Write each row of DATA with its anomaly_score. Higher is stranger."""
     if given["ignore"] and given["rate"] is not None:
@@ -138,7 +157,7 @@ def score(**given: Any) -> None:
 @option("tables", "--fill-all", is_flag=True, help="Also the gaps that a rule explains.")
 def impute(**given: Any) -> None:
     """Write DATA with its gaps filled. In an array, a gap is NaN."""
-    kind = _kind_of(given["model"])
+    kind = _kind_of(given["model"], "tables series arrays")
     _run(kind, given, (".npy",) if kind == "arrays" else TABLE_SUFFIXES)
 
 
@@ -193,7 +212,7 @@ def forecast(**given: Any) -> None:
 def export(model: Path, folder: Path, format: str) -> None:
     """Write the model for use without kvae: as a folder or, for LiteRT, one .tflite file."""
     if (kind := _kind_of(model)) != "arrays" and format == "litert":
-        raise UsageError("A table or series model is exported as a saved_model alone.")
+        raise UsageError("A table, series or photo model is exported as a saved_model alone.")
     check_output(folder, (), model, folder=format != "litert")
     litert = {"format": format} if format == "litert" else {}
     _adapter(kind).load(model).export(folder, **litert)

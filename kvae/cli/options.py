@@ -13,7 +13,12 @@ from kvae.base.limits import MOST_INT32
 from kvae.cli.paths import LocalPath
 
 MOST_SIDE = 1024
-KINDS = {"tables": "tables", "series": "series", "arrays": "arrays and images"}  # by adapter
+KINDS = {  # by adapter
+    "tables": "tables",
+    "series": "series",
+    "arrays": "arrays and images",
+    "photos": "defects",
+}
 
 
 class KindOption(click.Option):
@@ -74,7 +79,7 @@ def data(command: Callable[..., None]) -> Callable[..., None]:
 
         options = {field.name: given.pop(field.name) for field in dataclasses.fields(Options)}
         source = Data(path, Options(**options))
-        if options["size"] and not source.is_images:
+        if options["size"] and not (source.is_images or given.get("defects")):
             raise click.UsageError("--size is only for images.")
         command(data=source, **given)
 

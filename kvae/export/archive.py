@@ -1,4 +1,4 @@
-"""One file for a model of a DataFrame: a zip of a JSON header, `arrays.npz` and `.keras` files."""
+"""One file for a model built on a VAE: a zip of a JSON header, `arrays.npz` and `.keras` files."""
 
 import json
 import tempfile
@@ -13,7 +13,7 @@ import numpy as np
 from kvae.base import files
 
 Arrays = Mapping[str, np.ndarray]
-_VAES = "vae.keras", "detector.keras"
+_MODELS = "vae.keras", "detector.keras", "backbone.keras"
 
 
 def flattened(groups: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -34,7 +34,7 @@ def write(
     path: files.PathLike,
     name: str,
     header: object,
-    vaes: Mapping[str, keras.Model],
+    models: Mapping[str, keras.Model],
     arrays: Mapping[str, Any],
 ) -> None:
     files.require_model_path(path)
@@ -44,26 +44,26 @@ def write(
         zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive,
     ):
         archive.writestr(name, json.dumps(header))
-        for stem, vae in vaes.items():
-            vae.save(Path(scratch, f"{stem}.keras"))
+        for stem, model in models.items():
+            model.save(Path(scratch, f"{stem}.keras"))
         np.savez(Path(scratch, "arrays.npz"), allow_pickle=False, **arrays)
-        for member in (*(f"{stem}.keras" for stem in vaes), "arrays.npz"):
+        for member in (*(f"{stem}.keras" for stem in models), "arrays.npz"):
             archive.write(Path(scratch, member), member)
 
 
 def read(
     path: files.PathLike, name: str, newest: int
 ) -> tuple[dict[str, Any], dict[str, Any], Arrays]:
-    """The header, the VAEs by name, and the arrays."""
+    """The header, the Keras models by name, and the arrays."""
     with files.reading_archive(path, name) as archive, tempfile.TemporaryDirectory() as scratch:
         header = json.loads(archive.read(name))
         files.check_version(header["format_version"], newest)
-        members = [member for member in _VAES if member in archive.namelist()]
-        vaes = {
+        members = [member for member in _MODELS if member in archive.namelist()]
+        models = {
             Path(member).stem: keras.saving.load_model(
                 archive.extract(member, scratch), compile=False
             )
             for member in members
         }
         with np.load(archive.extract("arrays.npz", scratch), allow_pickle=False) as arrays:
-            return header, vaes, dict(arrays)
+            return header, models, dict(arrays)

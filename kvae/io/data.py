@@ -142,5 +142,16 @@ class Data:
         return len(x), ((pd.DataFrame({"row": range(len(x))[span]}), x[span]) for span in spans)
 
     def pictures(self, target: images.Target) -> images.Images:
-        root = self.path if self.path.is_dir() else self.path.parent
-        return images.Images(root, self.files, target, self.options.background)
+        return images.Images(self._root, self.files, target, self.options.background)
+
+    def photographs(self) -> images.Pages | np.ndarray:
+        """Each at its own size."""
+        if not self.path.exists():
+            raise FileNotFoundError(f"{self.path} does not exist.")
+        if self.is_images:
+            return images.Pages(self._root, self.files, images.Target(), self.options.background)
+        return self.array(images.Target())
+
+    @property
+    def _root(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent

@@ -25,6 +25,7 @@ _WITH_SIGNATURE = [name for name in _FORMATS if Image.OPEN[name][1]]
 _RAW = (".heic", ".heif", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
 SUFFIXES = (*(suffix for suffix, name in _NAMED.items() if name in _FORMATS), ".mpo", *_RAW)
 _MODES = {(): "L", (1,): "L", (2,): "LA", (3,): "RGB", (4,): "RGBA"}  # by the axis of channels
+_GREY = {"1", "L", "LA"}
 _DEEP = re.compile(r";16[BLN]|'ppm.*', \d{4,}\)")  # the decoders that cut 16-bit colour to 8 bits
 _TURNS = dict(enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), 2))  # by EXIF's orientation
 
@@ -59,32 +60,36 @@ def _is_image(path: Path) -> bool:
     return False
 
 
-class Images:
+class Pages:
     """The pages of `files`, which lie in `root`. A damaged file is left out, with a warning.
 
     Attributes:
         background: The colour behind what is transparent. By default white.
-        index: The file of each example, and its page if any file has several.
+        index: The file of each page, and its number if any file has several.
     """
 
     def __init__(
         self, root: Path, files: Sequence[Path], target: Target, background: str | None
     ) -> None:
-        self.target, self.background, shape = target, background, target.shape
-        if shape and (len(shape) < 2 or shape[2:] not in _MODES):
-            raise ValueError(f"This model takes examples of shape {shape}, which are no images.")
-        if shape and target.size and target.size != shape[:2]:
-            raise ValueError(f"This model takes images of {shape[1]}x{shape[0]}. Change --size.")
-        modes = self._survey(files)
-        counts = {str(path.relative_to(root)): len(pages) for path, pages in modes.items()}
-        rows = [(name, page + 1) for name, count in counts.items() for page in range(count)]
-        self.files, index = list(modes), pd.DataFrame(rows, columns=["file", "page"])
+        self.target, self.background = target, background
+        self.modes = self._survey(files)
+        self._pages = [(path, n) for path, modes in self.modes.items() for n in range(len(modes))]
+        rows = [(str(path.relative_to(root)), n + 1) for path, n in self._pages]
+        self.files, index = list(self.modes), pd.DataFrame(rows, columns=["file", "page"])
         self.index = index if len(index) > len(self.files) else index[["file"]]
-        if shape is None:
-            height, width = target.size or next(_decoded(self.files[0], None)).size[::-1]
-            is_grey = set(itertools.chain(*modes.values())) <= {"1", "L", "LA"}
-            shape = (height, width) if is_grey else (height, width, 3)
-        self.shape = shape
+
+    def __len__(self) -> int:
+        return len(self._pages)
+
+    def __getitem__(self, number: int) -> np.ndarray:
+        """A page at its own size: [H, W] if it is grey, or else [H, W, 3]."""
+        path, place = self._pages[number]
+        page = self._flattened(path, next(_decoded(path, None, place)))
+        return np.asarray(page.convert("L" if page.mode in _GREY else "RGB"))
+
+    def names(self) -> list[str]:
+        """Each page's file and, after a full stop, any number."""
+        return self.index.astype(str).agg(".".join, axis=1).tolist()
 
     def _survey(self, files: Sequence[Path]) -> dict[Path, list[str]]:
         """The mode of each page of each sound file. Only decoding shows that one is damaged."""
@@ -99,7 +104,7 @@ class Images:
                 errors.append(error)
                 continue
             if is_deep:
-                raise ValueError(f"{path} has over 8 bits a channel. Put such images in a .npy.")
+                raise ValueError(f"{path} has over 8 bits a channel. Save it with 8, or as .npy.")
             if values > self.target.most_values:
                 limit = f"a model of more than {self.target.most_values:,} would not fit in memory"
                 remedy = "Pass --size, such as 64."
@@ -109,6 +114,35 @@ class Images:
         for reason in errors:
             warnings.warn(f"{reason} It is left out.", stacklevel=2)
         return modes
+
+    def _flattened(self, path: Path, page: Image.Image) -> Image.Image:
+        if not page.has_transparency_data:
+            return page
+        page = page.convert("RGBA")
+        flat = Image.alpha_composite(Image.new("RGBA", page.size, self.background or "white"), page)
+        drawn = np.ptp(np.asarray(page.getchannel("A")))
+        if drawn and not self.background and np.asarray(flat).min() == 255:
+            remedy = "Pass --background black, or --background white to take it as blank."
+            raise ValueError(f"{path} is white on a transparent ground. {remedy}")
+        return flat
+
+
+class Images(Pages):
+    """Pages as the examples of a model, which all have one `shape`."""
+
+    def __init__(
+        self, root: Path, files: Sequence[Path], target: Target, background: str | None
+    ) -> None:
+        if (shape := target.shape) and (len(shape) < 2 or shape[2:] not in _MODES):
+            raise ValueError(f"This model takes examples of shape {shape}, which are no images.")
+        if shape and target.size and target.size != shape[:2]:
+            raise ValueError(f"This model takes images of {shape[1]}x{shape[0]}. Change --size.")
+        super().__init__(root, files, target, background)
+        if shape is None:
+            height, width = target.size or next(_decoded(self.files[0], None)).size[::-1]
+            is_grey = set(itertools.chain(*self.modes.values())) <= _GREY
+            shape = (height, width) if is_grey else (height, width, 3)
+        self.shape = shape
 
     def classes(self) -> list[str | None]:
         """The name of the subfolder that holds each example, if one does."""
@@ -135,21 +169,12 @@ class Images:
             if page.size != size and not self.target.size:
                 remedy = f"Resize it, or pass --size {size[0]}x{size[1]}."
                 raise ValueError(f"{path} has size {page.size}, and not {size}. {remedy}")
-            if page.has_transparency_data and "A" not in mode:
-                page = self._flattened(path, page.convert("RGBA"))
+            page = page if "A" in mode else self._flattened(path, page)
             if "L" in mode and page.mode != "L" and np.ptp(np.array(page.convert("RGB")), 2).any():
                 raise ValueError(f"{path} is in colour, and the model takes grey images.")
             page = page.convert(mode)
             page = ImageOps.fit(page, size) if self.target.crop else page.resize(size)
             yield np.asarray(page).reshape(self.shape)
-
-    def _flattened(self, path: Path, page: Image.Image) -> Image.Image:
-        flat = Image.alpha_composite(Image.new("RGBA", page.size, self.background or "white"), page)
-        drawn = np.ptp(np.asarray(page.getchannel("A")))
-        if drawn and not self.background and np.asarray(flat).min() == 255:
-            remedy = "Pass --background black, or --background white to take it as blank."
-            raise ValueError(f"{path} is white on a transparent ground. {remedy}")
-        return flat
 
 
 @contextlib.contextmanager
@@ -165,12 +190,13 @@ def _opened(path: Path, formats: list[str] = _FORMATS) -> Iterator[Image.Image]:
         raise ValueError(f"{path} cannot be read as an image: {str(error).strip('.')}.") from error
 
 
-def _decoded(path: Path, side: int | None) -> Iterator[Image.Image]:
+def _decoded(path: Path, side: int | None, first: int = 0) -> Iterator[Image.Image]:
     """Each page, upright. A JPEG is decoded much faster if it need only be `side` pixels across."""
     with _opened(path) as image:
         image.draft(None, (side, side) if side else None)
         # The further pictures in a camera's JPEG are previews.
-        for page in [image] if image.format == "MPO" else ImageSequence.Iterator(image):
+        pages = [image] if image.format == "MPO" else ImageSequence.Iterator(image)
+        for page in itertools.islice(pages, first, None):
             upright = page.copy()
             turn = _TURNS.get(page.getexif().get(0x0112, 1))
             yield upright if turn is None else upright.transpose(turn)

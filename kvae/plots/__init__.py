@@ -13,13 +13,14 @@ from kvae.plots.images import (
     styles,
     traversals,
 )
-from kvae.plots.maps import anomalies
+from kvae.plots.maps import anomalies, defects
 from kvae.plots.series import timeline
 from kvae.plots.tables import columns
 
 __all__ = [
     "anomalies",
     "columns",
+    "defects",
     "diagnosis",
     "image_grid",
     "interpolation",

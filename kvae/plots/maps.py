@@ -1,6 +1,7 @@
 """What `explain` finds, laid over the images."""
 
-from collections.abc import Iterator
+import heapq
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,19 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from kvae.base.arguments import whole_number
+from kvae.base.text import printable
 from kvae.data.rows import Rows
 from kvae.evaluation.evaluator import evaluator_of
 from kvae.model import VAE
+from kvae.photos import PhotoModel
 from kvae.plots.images import as_images, image_grid
 
 MARKED = 0.85, 0.99  # the quantiles at which a mark begins and is full, over all the pictures
-MARK = np.array([1.0, 0.0, 0.2])
+MARK = 255, 0, 51
 LEAST_SIDE = 256
 MOST_SHOWN = 24
+
+Scale = tuple[float, float]  # the values of a map at which a mark begins and is full
 
 
 def anomalies(model: VAE, x: Any, n: int = 8, *, condition: Any = None) -> Figure:
@@ -34,8 +39,9 @@ def anomalies(model: VAE, x: Any, n: int = 8, *, condition: Any = None) -> Figur
         worst, kept = scores[order], [Rows.join([*kept, rows]).take(order)]
         seen += len(rows.x)
     images, y = kept[0].x, kept[0].y
-    both = np.concatenate(_plain_and_marked(images, model.explain(images, condition=y)))
-    figure = image_grid(both, len(images), row_labels=["data", "strange"], value_range=(0, 1))
+    photos, heats, scale = on_one_scale(images, model.explain(images, condition=y))
+    both = np.stack([*photos, *(_marked(*pair, scale) for pair in zip(photos, heats, strict=True))])
+    figure = image_grid(both, len(images), row_labels=["data", "strange"], value_range=(0, 255))
     width = both.shape[2]
     labels = [f"#{place}\n{score:.3g}" for place, score in zip(places, worst, strict=True)]
     figure.axes[0].set_xticks(np.arange(len(images)) * (width + 1) + width / 2, labels)
@@ -43,19 +49,49 @@ def anomalies(model: VAE, x: Any, n: int = 8, *, condition: Any = None) -> Figur
     return figure
 
 
-def overlays(images: np.ndarray, maps: np.ndarray) -> Iterator[Image.Image]:
-    """Each image beside its marked copy, large enough to look at."""
-    for pair in np.concatenate(_plain_and_marked(images, maps), 2):
-        times = -(-LEAST_SIDE // len(pair))
-        pixels = (255 * pair).round().astype("uint8")
-        yield Image.fromarray(pixels.repeat(times, 0).repeat(times, 1))
+def defects(model: PhotoModel, photos: Any, n: int = 6) -> Figure:
+    """Draws the `n` strangest photographs and, under each, its defects in red."""
+    n = whole_number("n", n, most=MOST_SHOWN)
+    worst = heapq.nlargest(n, model.findings(photos), key=lambda finding: finding.anomaly_score)
+    if not worst:
+        raise ValueError("There are no photographs to draw.")
+    tallest = np.clip(max(len(heat) / heat.shape[1] for *_, heat in worst), 0.3, 3)
+    figure = Figure((1.8 * len(worst), 3.6 * tallest + 0.6), layout="compressed")
+    for column, finding in zip(figure.subplots(2, len(worst), squeeze=False).T, worst, strict=True):
+        pictures = _in_colour(finding.photo), _marked(finding.photo, finding.map, model.map_range)
+        for axes, picture in zip(column, pictures, strict=True):
+            axes.imshow(picture)
+            axes.set_axis_off()
+        label = f"{printable(finding.name)[-24:]}\n{finding.anomaly_score:.4g}"
+        column[0].set_title(label, fontsize="small", parse_math=False)
+    return figure
 
 
-def _plain_and_marked(images: np.ndarray, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Both [N, H, W, 3], from 0 to 1. The marks go on a grey copy, where no red is the image's."""
-    images, heat = as_images(images)[..., :3], as_images(maps).mean(-1, keepdims=True)
+def on_one_scale(images: np.ndarray, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray, Scale]:
+    """Images in any units as uint8 [N, H, W, 3], their maps as [N, H, W], and a scale for those."""
+    images, heats = as_images(images)[..., :3], as_images(maps).mean(-1)
     low, high = min(np.nanmin(images), 0), np.nanmax(images)
     plain = np.nan_to_num((images - low) / (high - low or 1), nan=0.5) * np.ones(3)
-    faint, full = np.quantile(heat, MARKED)
+    faint, full = np.quantile(heats, MARKED)
+    return (255 * plain).round().astype("uint8"), heats, (faint, full)
+
+
+def save_overlay(path: Path, photo: np.ndarray, heat: np.ndarray, scale: Scale) -> None:
+    """Writes a photograph beside its marked copy, large enough to look at."""
+    pair = np.concatenate([_in_colour(photo), _marked(photo, heat, scale)], 1)
+    times = -(-LEAST_SIDE // len(pair))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pair.repeat(times, 0).repeat(times, 1)).save(path, compress_level=1)
+
+
+def _in_colour(photo: np.ndarray) -> np.ndarray:
+    return np.broadcast_to(np.atleast_3d(photo), (*photo.shape[:2], 3))
+
+
+def _marked(photo: np.ndarray, heat: np.ndarray, scale: Scale) -> np.ndarray:
+    """The marks go on a grey copy, where no red is the photograph's own."""
+    faint, full = scale
     cover = 0.8 * np.clip((heat - faint) / (full - faint or 1), 0, 1)
-    return plain, (1 - cover) * plain.mean(-1, keepdims=True) + cover * MARK
+    marked = Image.fromarray(_in_colour(photo)).convert("L").convert("RGB")
+    marked.paste(MARK, mask=Image.fromarray((255 * cover).astype("uint8")))
+    return np.asarray(marked)

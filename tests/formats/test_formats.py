@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import kvae
 from kvae.export import keras_file
+from kvae.photos import PhotoModel
 from kvae.series import SeriesModel
 from kvae.tables import TableModel, storage
 from kvae.training import checkpoints
@@ -132,6 +133,12 @@ def test_a_series_model_and_a_ladders_score(folder):
     assert_matches(uses.of_series(model), expected)
     model, expected = kvae.load(folder / "ladder.keras"), np.load(folder / "ladder.npz")
     assert_allclose(model.anomaly_score(expected["x"]), expected["anomaly_score"], rtol=0.01)
+
+
+@pytest.mark.parametrize("folder", VERSIONS[2:], ids=lambda folder: folder.name)
+def test_a_photo_model(folder):
+    model, expected = PhotoModel.load(folder / "photos.kvae"), np.load(folder / "photos.npz")
+    assert_matches(uses.of_photos(model, expected["x"]), expected)
 
 
 @pytest.mark.parametrize("name", logs.LOGS)

@@ -35,6 +35,14 @@ def of_series(model):
     }
 
 
+def of_photos(model, x):
+    return {
+        "scores": model.anomaly_score(x),
+        "maps": model.explain(x),
+        "limits": [model.threshold(), *model.map_range],
+    }
+
+
 def of_model(model, given):
     x, y = given["x"], given.get("y")
     model.run_eagerly = True

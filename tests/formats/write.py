@@ -14,6 +14,7 @@ import tensorflow as tf
 from kvae.series import SeriesModel
 from tests.formats import own, uses
 from tests.helpers import COMBINATIONS, photographs, small_ladder, small_vae
+from tests.photos.helpers import belts, fitted_on
 
 
 def write_models(folder, only=None):
@@ -102,6 +103,12 @@ def write_series(folder):
     np.savez(folder / "series.npz", **uses.of_series(model))
 
 
+def write_photos(folder):
+    model, x = fitted_on(belts(40)), belts(2, seed=1, shape=(20, 30))
+    model.save(folder / "photos.kvae")
+    np.savez(folder / "photos.npz", x=x, **uses.of_photos(model, x))
+
+
 if __name__ == "__main__":
     target = Path(sys.argv[1])
     target.mkdir()
@@ -114,5 +121,6 @@ if __name__ == "__main__":
         write_few_labels,
         write_fitted_prior,
         write_series,
+        write_photos,
     ):
         write(target)

@@ -1,0 +1,167 @@
+"""`PhotoModel`. docs/photos.md explains the method."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tqdm.auto import tqdm
+
+from kvae.base.arguments import seed_or_random, whole_number
+from kvae.base.files import PathLike
+from kvae.evaluation.chunks import PROGRESS_AFTER
+from kvae.evaluation.evaluator import evaluator_of
+from kvae.export import saved_model
+from kvae.model import VAE
+from kvae.photos import dinov2, patches, serving, storage
+from kvae.photos.calibration import Calibration, held_out
+from kvae.photos.features import Extractor, each
+from kvae.photos.sources import Photographs, as_photographs, names
+from kvae.photos.storage import FittedPhotos
+
+SIZE, MOST_SIZE = 336, 1024
+
+Costs = Callable[[np.ndarray], tf.Tensor]  # from a photograph to minus its patches' ELBOs
+
+
+class Finding(NamedTuple):
+    """One photograph with its score and its map. Its `name` is its file, or its place."""
+
+    name: str | int
+    photo: np.ndarray
+    anomaly_score: float
+    map: np.ndarray
+
+
+class PhotoModel:
+    """Finds defects: a VAE learns a pretrained network's features of good photographs' patches.
+
+    `photos` are a folder, a uint8 array [N, H, W] or [N, H, W, 3], or a list of arrays of any
+    sizes. A folder is read in the order of its files' names.
+
+    Args:
+        seed: Decides the training.
+        backbone: By default DINOv2-small, which `fit` downloads. Or a folder that holds its
+            weights. Or any Keras model from colours [N, H, W, 3], which run from 0 to 255, to
+            features [N, h, w, C].
+        size: The backbone sees each photograph in about `size` x `size` pixels, unless its
+            input has a fixed shape. More show smaller faults, and take longer.
+    """
+
+    def __init__(
+        self,
+        seed: int | None = None,
+        *,
+        backbone: keras.Model | PathLike | None = None,
+        size: int = SIZE,
+    ) -> None:
+        if not isinstance(backbone, keras.Model | str | os.PathLike | None):
+            raise TypeError(f"`backbone` must be a Keras model or a folder. Received: {backbone}")
+        self.seed = seed_or_random(seed)
+        self.size = whole_number("size", size, least=2 * dinov2.PATCH, most=MOST_SIZE)
+        self._backbone = backbone
+        self._fitted: FittedPhotos | None = None
+        self._costs: Costs | None = None
+
+    def fit(self, photos: Any, *, verbose: bool = True) -> Self:
+        """Learns from good photographs. Up to half of them are held out, for `threshold`."""
+        photos = as_photographs(photos)
+        held = held_out(len(photos))
+        if not isinstance(self._backbone, keras.Model):
+            self._backbone = dinov2.pretrained(self._backbone)
+        extractor = Extractor(self._backbone, self.size)
+        grid, learned = extractor.traced(), np.flatnonzero(~held)
+        with _bar("features", len(learned), verbose) as bar:
+            grids = each(grid, photos, learned, bar)
+            features, places = patches.sample(grids, len(learned), np.random.default_rng(self.seed))
+        vae = patches.fit(features, places, self.seed, verbose)
+        costs = _traced_costs(grid, vae)
+        with _bar("held out", held.sum(), verbose) as bar:
+            calibration = Calibration.of(each(costs, photos, np.flatnonzero(held), bar))
+        self._fitted, self._costs = FittedPhotos(extractor, vae, calibration), costs
+        return self
+
+    @property
+    def _state(self) -> FittedPhotos:
+        if self._fitted is None:
+            raise RuntimeError("The model has seen no photographs yet. Call `fit` first.")
+        return self._fitted
+
+    @property
+    def vae(self) -> VAE:
+        """The `VAE` of a patch's features, given its place."""
+        return self._state.vae
+
+    def anomaly_score(self, photos: Any, *, verbose: bool = True) -> np.ndarray:
+        """How strange each photograph is, [N]: minus the mean ELBO of its worst 1% of patches."""
+        scored = self._scored(as_photographs(photos), verbose)
+        return np.fromiter((patches.score(costs) for _, costs in scored), "float32")
+
+    def explain(self, photos: Any, *, verbose: bool = True) -> np.ndarray | list[np.ndarray]:
+        """Where each photograph is strange: a map [H, W] in nats, on one scale with all others.
+
+        An array gives an array [N, H, W], and a folder or a list gives a list.
+        """
+        photos = as_photographs(photos)
+        maps = (finding.map for finding in self.findings(photos, verbose=verbose))
+        if isinstance(photos, np.ndarray):
+            return np.fromiter(maps, np.dtype(("float32", photos.shape[1:3])), len(photos))
+        return list(maps)
+
+    def findings(self, photos: Any, *, verbose: bool = True) -> Iterator[Finding]:
+        """Each photograph's name, score and map, in one pass and one at a time."""
+        photos = as_photographs(photos)
+        for name, (photo, costs) in zip(names(photos), self._scored(photos, verbose), strict=True):
+            heat = patches.heat(costs, photo.shape[:2]).numpy()
+            yield Finding(name, photo, float(patches.score(costs)), heat)
+
+    def threshold(self, false_alarm_rate: float = 0.05) -> float:
+        """The score that at most that share of new good photographs exceed, on average.
+
+        Raises:
+            ValueError: If the model has too few photographs to tell. The message says how many
+                it needs.
+        """
+        return self._state.calibration.threshold(false_alarm_rate)
+
+    @property
+    def map_range(self) -> tuple[float, float]:
+        """The values at which a picture's marks begin and are full. Few good maps reach either."""
+        return self._state.calibration.map_range()
+
+    def save(self, path: PathLike) -> None:
+        """Writes one file with the backbone in it, whole or not at all."""
+        storage.save(self._state, path)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Reads a file that `save` wrote. It needs no network and no extra."""
+        fitted = storage.load(path)
+        model = cls(fitted.vae.seed, backbone=fitted.extractor.backbone, size=fitted.extractor.size)
+        model._fitted = fitted
+        return model
+
+    def export(self, folder: PathLike) -> None:
+        """Writes a SavedModel from photographs to scores and maps. See docs/export.md."""
+        extractor, vae, _ = self._state
+        saved_model.write(serving.endpoints(extractor, evaluator_of(vae).inference), folder)
+
+    def _scored(self, photos: Photographs, verbose: bool) -> Iterator[tuple[np.ndarray, tf.Tensor]]:
+        extractor, vae, _ = self._state
+        costs = self._costs = self._costs or _traced_costs(extractor.traced(), vae)
+        with _bar("score", len(photos), verbose, PROGRESS_AFTER) as bar:
+            yield from each(lambda photo: (photo, costs(photo)), photos, range(len(photos)), bar)
+
+
+def _traced_costs(grid: Callable[[np.ndarray], tf.Tensor], vae: VAE) -> Costs:
+    of_grid = functools.partial(patches.costs, evaluator_of(vae).inference)
+    spec = tf.TensorSpec((None, None, vae.likelihood.size))
+    traced = tf.function(of_grid, autograph=False).get_concrete_function(spec)
+    return lambda photo: traced(grid(photo))
+
+
+def _bar(label: str, total: int, verbose: bool, delay: float = 0.0) -> tqdm:
+    return tqdm(desc=label, total=total, unit="photo", delay=delay, disable=not verbose)

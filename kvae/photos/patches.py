@@ -1,0 +1,100 @@
+"""The VAE of patch features: its training, each patch's cost, and the score and map from those."""
+
+import math
+from collections.abc import Iterable
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kvae.core.anomalies import fixed_draws
+from kvae.core.inference import Inference
+from kvae.likelihoods import Gaussian
+from kvae.model import VAE
+from kvae.networks import MLP
+from kvae.training.rounds import Rounds
+
+# docs/photos.md has the ablations.
+LATENTS, WIDTH = 16, 128
+LEAST_SCALE = 1.5  # times the features' spread
+STEPS, ROUNDS, BATCH_SIZE = 1000, 4, 256
+MOST_VALUES = 2**24  # in the sample of patches
+DRAWS = 4
+TOP_SHARE = 0.01
+OWN_SHARE = 0.4  # of a patch's own cost in a map
+SURROUNDINGS = 1 / 8  # the deviation of a map's blur, as a share of the photograph's side
+
+
+def sample(
+    grids: Iterable[tf.Tensor], count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The features and places of random patches, as many from each of the `count` grids."""
+    features, where = [], []
+    for grid in grids:
+        flat = np.reshape(grid, (-1, grid.shape[-1]))
+        chosen = rng.permutation(len(flat))[: math.ceil(MOST_VALUES / flat.shape[1] / count)]
+        features.append(flat[chosen])
+        where.append(places(grid).numpy()[chosen])
+    return np.concatenate(features), np.concatenate(where)
+
+
+def _centres(count: tf.Tensor) -> tf.Tensor:
+    """Of so many cells from 0 to 1."""
+    return (tf.cast(tf.range(count), tf.float32) + 0.5) / tf.cast(count, tf.float32)
+
+
+def places(grid: tf.Tensor) -> tf.Tensor:
+    """[h w, 8]: cosines of each patch's row and column."""
+    rows, columns = (_centres(tf.shape(grid)[axis]) for axis in (0, 1))
+    both = tf.stack(tf.meshgrid(rows, columns, indexing="ij"), -1)
+    return tf.reshape(tf.cos(math.pi * both[..., None] * tf.range(1.0, 5.0)), [-1, 8])
+
+
+def fit(features: np.ndarray, where: np.ndarray, seed: int, verbose: bool) -> VAE:
+    """The scales have a high floor. Without it, the score follows how plain a patch is."""
+    if not 0 < np.ptp(features, 0).max() < math.inf:
+        raise ValueError("The backbone's features must be finite, and differ between patches.")
+    spread = float(np.sqrt(features.var(0).mean()))
+    vae = VAE(
+        LATENTS,
+        likelihood=Gaussian(min_scale=LEAST_SCALE * spread),
+        condition="vector",
+        encoder_body=MLP(WIDTH, 0, dtype="float32"),
+        decoder_body=MLP(WIDTH, 1, dtype="float32"),
+        seed=seed,
+        dtype="float32",
+    )
+    vae.compile(keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(1e-2, STEPS)))
+    some = np.random.default_rng(seed).integers(len(features), size=4 * BATCH_SIZE)
+    data = {"x": features, "y": where, "validation_data": (features[some], where[some])}
+    Rounds(STEPS, STEPS // ROUNDS, ROUNDS, verbose).train(vae, None, batch_size=BATCH_SIZE, **data)
+    return vae
+
+
+def costs(inference: Inference, grid: tf.Tensor) -> tf.Tensor:
+    """[h, w]: minus each patch's ELBO."""
+    features = tf.reshape(grid, [-1, inference.likelihood.size])
+    joint, z, log_q = fixed_draws(inference, features, places(grid), DRAWS)
+    return tf.reshape(tf.reduce_mean(log_q - joint.log_prob(z), 0), tf.shape(grid)[:2])
+
+
+def score(costs: tf.Tensor) -> tf.Tensor:
+    """The mean of the highest costs."""
+    count = tf.cast(tf.math.ceil(TOP_SHARE * tf.cast(tf.size(costs), tf.float32)), tf.int32)
+    return tf.reduce_mean(tf.math.top_k(tf.reshape(costs, [-1]), count).values)
+
+
+def heat(costs: tf.Tensor, sides: tf.Tensor) -> tf.Tensor:
+    """The map, of `sides`: a mean of each patch's own cost and that of its surroundings.
+
+    The first shows a small fault sharply, and the second a wide, faint one whole.
+    """
+    deviation = SURROUNDINGS * tf.sqrt(tf.cast(tf.size(costs), tf.float32))
+
+    def blur(axis: int) -> tf.Tensor:
+        cells = tf.cast(tf.range(tf.shape(costs)[axis]), tf.float32)
+        return tf.nn.softmax(-0.5 * ((cells[:, None] - cells) / deviation) ** 2)
+
+    around = tf.matmul(blur(0) @ costs, blur(1), transpose_b=True)
+    mean = OWN_SHARE * costs + (1 - OWN_SHARE) * around
+    return tf.image.resize(mean[..., None], sides)[..., 0]

@@ -1,0 +1,29 @@
+"""The SavedModel of a photo model."""
+
+import tensorflow as tf
+
+from kvae.core.inference import Inference
+from kvae.export.saved_model import Endpoint, checked
+from kvae.photos import patches
+from kvae.photos.features import Extractor
+from kvae.photos.sources import LEAST_SIDE
+
+
+def endpoints(extractor: Extractor, inference: Inference) -> dict[str, Endpoint]:
+    def one(photo: tf.Tensor) -> dict[str, tf.Tensor]:
+        costs = patches.costs(inference, extractor.grid(photo))
+        heat = patches.heat(costs, tf.shape(photo)[:2])
+        return {"anomaly_score": patches.score(costs), "map": heat}
+
+    def anomaly_score(photos: tf.Tensor) -> dict[str, tf.Tensor]:
+        shape = tf.concat([tf.shape(photos), [1, 1, 1, 1]], 0)[:4]
+        fine = (tf.rank(photos) <= 4) & (tf.reduce_min(shape[1:3]) >= LEAST_SIDE)
+        fine &= tf.reduce_any(shape[3] == [1, 3])
+        message = "Expected photographs of shape [N, H, W] or [N, H, W, 3]. Received:"
+        photos = tf.reshape(checked(photos, fine, message, tf.shape(photos)), tf.unstack(shape, 4))
+        specs = {"anomaly_score": tf.TensorSpec(()), "map": tf.TensorSpec((None, None))}
+        return tf.map_fn(one, photos, fn_output_signature=specs, parallel_iterations=2)
+
+    variables = [*extractor.backbone.variables, *inference.variables]
+    specs = {"photos": tf.TensorSpec(None, tf.uint8)}
+    return {"anomaly_score": Endpoint(variables, anomaly_score, specs, None)}

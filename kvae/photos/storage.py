@@ -1,0 +1,45 @@
+"""The file of a photo model: a zip of `photos.json`, `arrays.npz`, the VAE and the backbone."""
+
+from typing import NamedTuple
+
+import keras
+
+from kvae.base import files
+from kvae.export import archive
+from kvae.model import VAE
+from kvae.photos.calibration import Calibration
+from kvae.photos.features import Extractor
+
+FORMAT_VERSION = 1
+
+
+class FittedPhotos(NamedTuple):
+    extractor: Extractor
+    vae: VAE
+    calibration: Calibration
+
+
+def save(fitted: FittedPhotos, path: files.PathLike) -> None:
+    (backbone, size), vae, calibration = fitted
+    _require_loadable(backbone)
+    header = {"format_version": FORMAT_VERSION, "size": size}
+    arrays = archive.flattened({"held_out": calibration})
+    archive.write(path, files.PHOTOS_HEADER, header, {"vae": vae, "backbone": backbone}, arrays)
+
+
+def _require_loadable(backbone: keras.Model) -> None:
+    try:
+        config = keras.saving.serialize_keras_object(backbone)
+        keras.saving.deserialize_keras_object(config, safe_mode=True)
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise ValueError(
+            "Nothing was saved, because Keras could not load this backbone again. Replace any "
+            "`Lambda` layer, and give your own classes `keras.saving.register_keras_serializable`. "
+            "`export` takes any backbone."
+        ) from error
+
+
+def load(path: files.PathLike) -> FittedPhotos:
+    header, models, arrays = archive.read(path, files.PHOTOS_HEADER, FORMAT_VERSION)
+    calibration = archive.group(arrays, "held_out", Calibration)
+    return FittedPhotos(Extractor(models["backbone"], header["size"]), models["vae"], calibration)

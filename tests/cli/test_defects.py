@@ -1,0 +1,68 @@
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from kvae.cli import run
+from kvae.photos import PhotoModel, dinov2
+from tests.photos.helpers import belts, holed, tiny_backbone
+
+
+@pytest.fixture(scope="module")
+def work(tmp_path_factory):
+    """A folder with good photographs, new ones, and a model that the command fitted."""
+    work, (clean,) = tmp_path_factory.mktemp("defects"), belts(1, seed=1)
+    photos = {f"good/{n}.png": photo for n, photo in enumerate(belts(40))}
+    for name, photo in {**photos, "new/a.png": clean, "new/late/b.png": holed(clean, 2)}.items():
+        (work / name).parent.mkdir(exist_ok=True)
+        Image.fromarray(photo).save(work / name)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(dinov2, "pretrained", lambda folder: tiny_backbone())
+        patch.chdir(work)
+        assert run(["fit", "good", "--defects", "--size", "56", "-o", "m.kvae"]) == 0
+        yield work
+
+
+def test_score_writes_scores_alarms_and_maps_that_mark_the_fault_alone(work):
+    assert not run(
+        ["score", "m.kvae", "new", "-o", "s.csv", "--maps", "maps", "--false-alarm-rate", "0.05"]
+    )
+    scores = pd.read_csv("s.csv")
+    assert scores.file.tolist() == ["a.png", "late/b.png"]
+    assert scores.is_anomaly.tolist() == [False, True]
+    assert np.allclose(scores.anomaly_score, PhotoModel.load("m.kvae").anomaly_score("new"))
+    clean, faulty = (np.array(Image.open(f"maps/{name}.png"))[::6, 480::6] for name in scores.file)
+    assert np.ptp(clean, 2).max() < 60 < 150 < np.ptp(faulty[21, 8])
+
+
+def test_an_array_is_scored_by_its_rows_and_the_model_is_exported(work):
+    np.save("x.npy", belts(3))
+    assert not run(["score", "m.kvae", "x.npy", "-o", "rows.csv"])
+    assert pd.read_csv("rows.csv").row.tolist() == [0, 1, 2]
+    assert not run(["export", "m.kvae", "exported"])
+    assert (work / "exported/saved_model.pb").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("fit good --defects --epochs 3 -o n.kvae", "--epochs is only for"),
+        ("fit good --backbone good -o n.keras", "--backbone is only for"),
+        ("fit t.csv --defects -o n.kvae", "--defects takes a folder"),
+        ("fit new --defects -o n.kvae", "at least 8 photographs"),
+        ("fit floats.npy --defects -o n.kvae", "uint8"),
+        ("score m.kvae t.csv -o n.csv", "folder of images"),
+        ("score m.kvae new --size 64 -o n.csv", "Leave out --size"),
+        ("score m.kvae new --false-alarm-rate 0.01 -o n.csv", "Too few photographs"),
+        ("sample m.kvae -n 2 -o n.npy", "without --defects"),
+        ("encode m.kvae new -o n.csv", "--defects"),
+        ("export m.kvae n.tflite --format litert", "saved_model alone"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_no_file(work, line, words, capsys):
+    (work / "t.csv").write_text("a,b\n1,2\n")
+    np.save("floats.npy", belts(9) / 255)
+    assert run(line.split())
+    (message,) = capsys.readouterr().err.splitlines()
+    assert words in message
+    assert not list(work.glob("n.*"))
