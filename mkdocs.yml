@@ -38,6 +38,7 @@ nav:
       - docs/parts.md
       - docs/gaps-and-conditions.md
       - docs/few-labels.md
+      - docs/photos.md
       - docs/images.md
       - docs/tables.md
       - docs/series.md
