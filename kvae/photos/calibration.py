@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
+from scipy import stats
 
 from kvae.base.arguments import real_number
 from kvae.photos import patches
@@ -13,6 +14,7 @@ from kvae.photos import patches
 LEAST_PHOTOS = 8
 ENOUGH_HELD_OUT = 99  # for a false alarm rate of 0.01
 STRETCHES = 4
+CONFIDENCE = 0.9  # that a threshold keeps its rate
 
 
 def held_out(count: int) -> np.ndarray:
@@ -40,11 +42,11 @@ class Calibration(NamedTuple):
         return cls(*np.array(rows, "float32").T)
 
     def threshold(self, rate: float) -> float:
-        """Split conformal: a new score exceeds the kth highest of n with chance k / (n + 1)."""
+        """A tolerance limit (Wilks 1941), or else the highest score if that does on average."""
         if real_number("false_alarm_rate", rate) >= 0.5:
             raise ValueError(f"`false_alarm_rate` must be below 0.5. Received: {rate}")
         count = len(self.scores)
-        if not (rank := math.floor(rate * (count + 1) + 1e-9)):
+        if rate * (count + 1) + 1e-9 < 1:
             held = math.ceil(1 / rate - 1 - 1e-9)
             raise ValueError(
                 f"Too few photographs for a false alarm rate of {rate}: it needs {held} held-out "
@@ -52,6 +54,7 @@ class Calibration(NamedTuple):
                 f"{held * (2 if held <= ENOUGH_HELD_OUT else 5)}, or ask for a rate of "
                 f"{math.ceil(1000 / (count + 1)) / 1000} or more."
             )
+        rank = max(1, int(stats.binom.ppf(1 - CONFIDENCE, count, rate)))
         return float(np.sort(self.scores)[-rank])
 
     def map_range(self) -> tuple[float, float]:

@@ -76,8 +76,8 @@ class PhotoModel:
         grid, learned = extractor.traced(), np.flatnonzero(~held)
         with _bar("features", len(learned), verbose) as bar:
             grids = each(grid, photos, learned, bar)
-            features, places = patches.sample(grids, len(learned), np.random.default_rng(self.seed))
-        vae = patches.fit(features, places, self.seed, verbose)
+            sample = patches.Sample.of(grids, len(learned), np.random.default_rng(self.seed))
+        vae = patches.fit(sample.trimmed(), self.seed, verbose)
         costs = _traced_costs(grid, vae)
         with _bar("held out", held.sum(), verbose) as bar:
             calibration = Calibration.of(each(costs, photos, np.flatnonzero(held), bar))
@@ -119,7 +119,7 @@ class PhotoModel:
             yield Finding(name, photo, float(patches.score(costs)), heat)
 
     def threshold(self, false_alarm_rate: float = 0.05) -> float:
-        """The score that at most that share of new good photographs exceed, on average.
+        """The score that at most that share of new good photographs exceed. See docs/photos.md.
 
         Raises:
             ValueError: If the model has too few photographs to tell. The message says how many

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 import keras
 import numpy as np
 import tensorflow as tf
+from sklearn.covariance import LedoitWolf
 
 from kvae.core.anomalies import fixed_draws
 from kvae.core.inference import Inference
@@ -16,7 +18,7 @@ from kvae.training.rounds import Rounds
 
 # docs/photos.md has the ablations.
 LATENTS, WIDTH = 16, 128
-LEAST_SCALE = 1.5  # times the features' spread
+LEAST_SCALE = 2.0  # times the features' spread
 STEPS, ROUNDS, BATCH_SIZE = 1000, 4, 256
 MOST_VALUES = 2**24  # in the sample of patches
 DRAWS = 4
@@ -25,17 +27,37 @@ OWN_SHARE = 0.4  # of a patch's own cost in a map
 SURROUNDINGS = 1 / 8  # the deviation of a map's blur, as a share of the photograph's side
 
 
-def sample(
-    grids: Iterable[tf.Tensor], count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The features and places of random patches, as many from each of the `count` grids."""
-    features, where = [], []
-    for grid in grids:
-        flat = np.reshape(grid, (-1, grid.shape[-1]))
-        chosen = rng.permutation(len(flat))[: math.ceil(MOST_VALUES / flat.shape[1] / count)]
-        features.append(flat[chosen])
-        where.append(places(grid).numpy()[chosen])
-    return np.concatenate(features), np.concatenate(where)
+class Sample(NamedTuple):
+    """Random patches, as many from each photograph, in the photographs' order."""
+
+    features: np.ndarray
+    places: np.ndarray
+    grid_size: int  # the patches in a whole photograph
+
+    @classmethod
+    def of(cls, grids: Iterable[tf.Tensor], count: int, rng: np.random.Generator) -> Self:
+        features, where = [], []
+        for grid in grids:
+            flat = np.reshape(grid, (-1, grid.shape[-1]))
+            chosen = rng.permutation(len(flat))[: math.ceil(MOST_VALUES / flat.shape[1] / count)]
+            features.append(flat[chosen])
+            where.append(places(grid).numpy()[chosen])
+        sample = cls(np.concatenate(features), np.concatenate(where), len(flat))
+        if not 0 < np.ptp(sample.features, 0).max() < math.inf:
+            raise ValueError("The backbone's features must be finite, and differ between patches.")
+        return sample
+
+    def trimmed(self) -> Self:
+        """Without the patches that are further out than all of a typical photograph's.
+
+        So faults among the good photographs are not learned, and a small mark on every part is.
+        """
+        gaussian = LedoitWolf().fit(self.features)
+        centred = self.features - gaussian.location_
+        distances = np.einsum("ij,ij->i", centred @ gaussian.precision_, centred)
+        peaks = np.maximum.reduceat(distances, range(0, len(distances), self.grid_size))
+        kept = distances <= np.median(peaks)
+        return self._replace(features=self.features[kept], places=self.places[kept])
 
 
 def _centres(count: tf.Tensor) -> tf.Tensor:
@@ -50,10 +72,9 @@ def places(grid: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.cos(math.pi * both[..., None] * tf.range(1.0, 5.0)), [-1, 8])
 
 
-def fit(features: np.ndarray, where: np.ndarray, seed: int, verbose: bool) -> VAE:
+def fit(sample: Sample, seed: int, verbose: bool) -> VAE:
     """The scales have a high floor. Without it, the score follows how plain a patch is."""
-    if not 0 < np.ptp(features, 0).max() < math.inf:
-        raise ValueError("The backbone's features must be finite, and differ between patches.")
+    features, where, _ = sample
     spread = float(np.sqrt(features.var(0).mean()))
     vae = VAE(
         LATENTS,

@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from kvae.photos.calibration import Calibration, held_out
 
@@ -10,11 +11,16 @@ def of(scores):
     return Calibration(*[np.asarray(scores)] * 3)
 
 
-@pytest.mark.parametrize(("count", "rate", "exact"), [(19, 0.05, 1), (30, 0.05, 1), (99, 0.1, 10)])
-def test_of_all_the_ranks_that_a_new_score_can_take_at_most_the_rate_are_alarms(count, rate, exact):
-    scores = np.arange(count + 1.0)
-    alarms = sum(new > of(scores[scores != new]).threshold(rate) for new in scores)
-    assert alarms == exact <= rate * (count + 1)
+@pytest.mark.parametrize(("count", "rate"), [(45, 0.05), (99, 0.05), (200, 0.2), (999, 0.01)])
+def test_the_threshold_is_the_lowest_that_keeps_the_rate_nine_times_in_ten(count, rate):
+    rank = count - of(np.arange(count)).threshold(rate)
+    # The share of new scores above the kth highest of n is Beta(k, n + 1 - k).
+    kept, if_lower = (stats.beta.cdf(rate, k, count + 1 - k) for k in (rank, rank + 1))
+    assert kept >= 0.9 > if_lower
+
+
+def test_with_few_photographs_it_is_the_highest_score():
+    assert of(np.arange(19)).threshold(0.05) == 18
 
 
 @pytest.mark.parametrize("rate", [0.2, 0.05, 0.03, 0.01, 0.009, 0.001])

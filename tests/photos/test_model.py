@@ -31,7 +31,7 @@ def test_a_hole_is_found_and_marked_anywhere_in_a_wide_photograph(model, left):
 
 
 def test_new_good_photographs_are_alarms_at_about_the_rate_asked_for(model):
-    assert 0.08 < np.mean(model.anomaly_score(belts(200, seed=2)) > model.threshold(0.2)) < 0.35
+    assert 0.03 < np.mean(model.anomaly_score(belts(200, seed=2)) > model.threshold(0.2)) < 0.25
 
 
 def test_a_patchs_cost_is_minus_the_elbo_of_the_vae(model):
@@ -43,6 +43,17 @@ def test_a_patchs_cost_is_minus_the_elbo_of_the_vae(model):
 def test_a_part_that_is_usual_elsewhere_is_a_fault_in_the_wrong_place():
     model = fitted_on([holed(photo, 4) for photo in GOOD[:40]])
     assert model.anomaly_score([holed(NEW[0], 60)]) > model.threshold()
+
+
+def test_a_rare_fault_is_left_out_of_training_and_a_mark_on_every_part_is_not():
+    random = np.random.default_rng(0)
+    grids = random.normal(size=(40, 20, 20, 6)).astype("float32")
+    grids[:, 0, 0, 0] += 20
+    grids[:2, 5, :3, 1] += 20
+    kept = patches.Sample.of(grids, 40, random).trimmed().features
+    marks, faults = (kept[:, :2] > 10).sum(0)
+    assert marks >= 20
+    assert (faults, len(kept) - marks) == (0, 40 * 399 - 6)
 
 
 def test_an_array_a_list_and_a_folder_give_the_same(model, tmp_path):
