@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_sample_image
 
-COUNTS = 160, 1600
+COUNTS = 100, 1000
 
 
 def peak(*arguments: object) -> float:
