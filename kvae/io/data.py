@@ -144,12 +144,12 @@ class Data:
     def pictures(self, target: images.Target) -> images.Images:
         return images.Images(self._root, self.files, target, self.options.background)
 
-    def photographs(self) -> images.Pages | np.ndarray:
+    def photographs(self, background: str | None) -> images.Pages | np.ndarray:
         """Each at its own size."""
         if not self.path.exists():
             raise FileNotFoundError(f"{self.path} does not exist.")
         if self.is_images:
-            return images.Pages(self._root, self.files, images.Target(), self.options.background)
+            return images.Pages(self._root, self.files, images.Target(), background)
         return self.array(images.Target())
 
     @property

@@ -122,7 +122,9 @@ class Pages:
         flat = Image.alpha_composite(Image.new("RGBA", page.size, self.background or "white"), page)
         drawn = np.ptp(np.asarray(page.getchannel("A")))
         if drawn and not self.background and np.asarray(flat).min() == 255:
-            remedy = "Pass --background black, or --background white to take it as blank."
+            remedy = (
+                "Pass --background black, or white to take it as blank (in Python: background=)."
+            )
             raise ValueError(f"{path} is white on a transparent ground. {remedy}")
         return flat
 

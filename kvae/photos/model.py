@@ -49,6 +49,8 @@ class PhotoModel:
             features [N, h, w, C].
         size: The backbone sees each photograph in about `size` x `size` pixels, unless its
             input has a fixed shape. More show smaller faults, and take longer.
+        background: "white" or "black": the colour behind what is transparent in a file. By default
+            white.
     """
 
     def __init__(
@@ -57,10 +59,13 @@ class PhotoModel:
         *,
         backbone: keras.Model | PathLike | None = None,
         size: int = SIZE,
+        background: str | None = None,
     ) -> None:
         if not isinstance(backbone, keras.Model | str | os.PathLike | None):
             raise TypeError(f"`backbone` must be a Keras model or a folder. Received: {backbone}")
-        self.seed = seed_or_random(seed)
+        if background not in (None, "white", "black"):
+            raise ValueError(f"`background` must be 'white' or 'black'. Received: {background!r}")
+        self.seed, self.background = seed_or_random(seed), background
         self.size = whole_number("size", size, least=2 * dinov2.PATCH, most=MOST_SIZE)
         self._backbone = backbone
         self._fitted: FittedPhotos | None = None
@@ -68,15 +73,18 @@ class PhotoModel:
 
     def fit(self, photos: Any, *, verbose: bool = True) -> Self:
         """Learns from good photographs. Up to half of them are held out, for `threshold`."""
-        photos = as_photographs(photos)
+        photos = as_photographs(photos, self.background)
         held = held_out(len(photos))
         if not isinstance(self._backbone, keras.Model):
             self._backbone = dinov2.pretrained(self._backbone)
         extractor = Extractor(self._backbone, self.size)
         grid, learned = extractor.traced(), np.flatnonzero(~held)
+        random = np.random.default_rng(self.seed)
+        if len(learned) > patches.MOST_PHOTOS:
+            learned = random.choice(learned, patches.MOST_PHOTOS, replace=False)
         with _bar("features", len(learned), verbose) as bar:
             grids = each(grid, photos, learned, bar)
-            sample = patches.Sample.of(grids, len(learned), np.random.default_rng(self.seed))
+            sample = patches.Sample.of(grids, len(learned), random)
         vae = patches.fit(sample.trimmed(), self.seed, verbose)
         costs = _traced_costs(grid, vae)
         with _bar("held out", held.sum(), verbose) as bar:
@@ -97,7 +105,7 @@ class PhotoModel:
 
     def anomaly_score(self, photos: Any, *, verbose: bool = True) -> np.ndarray:
         """How strange each photograph is, [N]: minus the mean ELBO of its worst 1% of patches."""
-        scored = self._scored(as_photographs(photos), verbose)
+        scored = self._scored(as_photographs(photos, self.background), verbose)
         return np.fromiter((patches.score(costs) for _, costs in scored), "float32")
 
     def explain(self, photos: Any, *, verbose: bool = True) -> np.ndarray | list[np.ndarray]:
@@ -105,7 +113,7 @@ class PhotoModel:
 
         An array gives an array [N, H, W], and a folder or a list gives a list.
         """
-        photos = as_photographs(photos)
+        photos = as_photographs(photos, self.background)
         maps = (finding.map for finding in self.findings(photos, verbose=verbose))
         if isinstance(photos, np.ndarray):
             return np.fromiter(maps, np.dtype(("float32", photos.shape[1:3])), len(photos))
@@ -113,7 +121,7 @@ class PhotoModel:
 
     def findings(self, photos: Any, *, verbose: bool = True) -> Iterator[Finding]:
         """Each photograph's name, score and map, in one pass and one at a time."""
-        photos = as_photographs(photos)
+        photos = as_photographs(photos, self.background)
         for name, (photo, costs) in zip(names(photos), self._scored(photos, verbose), strict=True):
             heat = patches.heat(costs, photo.shape[:2]).numpy()
             yield Finding(name, photo, float(patches.score(costs)), heat)
@@ -134,13 +142,14 @@ class PhotoModel:
 
     def save(self, path: PathLike) -> None:
         """Writes one file with the backbone in it, whole or not at all."""
-        storage.save(self._state, path)
+        storage.save(self._state, self.background, path)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Reads a file that `save` wrote. It needs no network and no extra."""
-        fitted = storage.load(path)
-        model = cls(fitted.vae.seed, backbone=fitted.extractor.backbone, size=fitted.extractor.size)
+        fitted, background = storage.load(path)
+        backbone, size = fitted.extractor
+        model = cls(fitted.vae.seed, backbone=backbone, size=size, background=background)
         model._fitted = fitted
         return model
 

@@ -20,7 +20,8 @@ from kvae.training.rounds import Rounds
 LATENTS, WIDTH = 16, 128
 LEAST_SCALE = 2.0  # times the features' spread
 STEPS, ROUNDS, BATCH_SIZE = 1000, 4, 256
-MOST_VALUES = 2**24  # in the sample of patches
+MOST_VALUES, MOST_PHOTOS = 2**24, 1000  # in the sample of patches
+MOST_POOLED = 10  # photographs for one peak, so that with 5% faulty, most peaks are of good ones
 DRAWS = 4
 TOP_SHARE = 0.01
 OWN_SHARE = 0.4  # of a patch's own cost in a map
@@ -32,7 +33,7 @@ class Sample(NamedTuple):
 
     features: np.ndarray
     places: np.ndarray
-    grid_size: int  # the patches in a whole photograph
+    run: int  # so many in a row stand for one whole photograph
 
     @classmethod
     def of(cls, grids: Iterable[tf.Tensor], count: int, rng: np.random.Generator) -> Self:
@@ -42,8 +43,9 @@ class Sample(NamedTuple):
             chosen = rng.permutation(len(flat))[: math.ceil(MOST_VALUES / flat.shape[1] / count)]
             features.append(flat[chosen])
             where.append(places(grid).numpy()[chosen])
-        sample = cls(np.concatenate(features), np.concatenate(where), len(flat))
-        if not 0 < np.ptp(sample.features, 0).max() < math.inf:
+        run = min(len(flat), MOST_POOLED * len(chosen))
+        sample = cls(np.concatenate(features), np.concatenate(where), run)
+        if not (run and 0 < np.ptp(sample.features, 0).max() < math.inf):
             raise ValueError("The backbone's features must be finite, and differ between patches.")
         return sample
 
@@ -55,7 +57,7 @@ class Sample(NamedTuple):
         gaussian = LedoitWolf().fit(self.features)
         centred = self.features - gaussian.location_
         distances = np.einsum("ij,ij->i", centred @ gaussian.precision_, centred)
-        peaks = np.maximum.reduceat(distances, range(0, len(distances), self.grid_size))
+        peaks = np.maximum.reduceat(distances, range(0, len(distances), self.run))
         kept = distances <= np.median(peaks)
         return self._replace(features=self.features[kept], places=self.places[kept])
 

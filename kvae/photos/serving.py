@@ -22,7 +22,9 @@ def endpoints(extractor: Extractor, inference: Inference) -> dict[str, Endpoint]
         message = "Expected photographs of shape [N, H, W] or [N, H, W, 3]. Received:"
         photos = tf.reshape(checked(photos, fine, message, tf.shape(photos)), tf.unstack(shape, 4))
         specs = {"anomaly_score": tf.TensorSpec(()), "map": tf.TensorSpec((None, None))}
-        return tf.map_fn(one, photos, fn_output_signature=specs, parallel_iterations=2)
+        some = tf.pad(photos, [[0, tf.maximum(1 - shape[0], 0)], *[[0, 0]] * 3])  # for `map_fn`
+        found = tf.map_fn(one, some, fn_output_signature=specs, parallel_iterations=2)
+        return {name: values[: shape[0]] for name, values in found.items()}
 
     variables = [*extractor.backbone.variables, *inference.variables]
     specs = {"photos": tf.TensorSpec(None, tf.uint8)}

@@ -15,9 +15,9 @@ LEAST_SIDE = 5  # with fewer pixels, a side could be an axis of channels
 Photographs = Sequence[np.ndarray] | np.ndarray | Pages  # each [H, W], [H, W, 1] or [H, W, 3]
 
 
-def as_photographs(x: Any) -> Photographs:
+def as_photographs(x: Any, background: str | None) -> Photographs:
     if isinstance(x, str | os.PathLike):
-        return Data(files.local(x), Options()).photographs()
+        x = Data(files.local(x), Options()).photographs(background)
     if isinstance(x, Pages):
         return x
     if isinstance(x, list | tuple):

@@ -19,10 +19,10 @@ class FittedPhotos(NamedTuple):
     calibration: Calibration
 
 
-def save(fitted: FittedPhotos, path: files.PathLike) -> None:
+def save(fitted: FittedPhotos, background: str | None, path: files.PathLike) -> None:
     (backbone, size), vae, calibration = fitted
     _require_loadable(backbone)
-    header = {"format_version": FORMAT_VERSION, "size": size}
+    header = {"format_version": FORMAT_VERSION, "size": size, "background": background}
     arrays = archive.flattened({"held_out": calibration})
     archive.write(path, files.PHOTOS_HEADER, header, {"vae": vae, "backbone": backbone}, arrays)
 
@@ -39,7 +39,9 @@ def _require_loadable(backbone: keras.Model) -> None:
         ) from error
 
 
-def load(path: files.PathLike) -> FittedPhotos:
+def load(path: files.PathLike) -> tuple[FittedPhotos, str | None]:
+    """With the background."""
     header, models, arrays = archive.read(path, files.PHOTOS_HEADER, FORMAT_VERSION)
     calibration = archive.group(arrays, "held_out", Calibration)
-    return FittedPhotos(Extractor(models["backbone"], header["size"]), models["vae"], calibration)
+    extractor = Extractor(models["backbone"], header["size"])
+    return FittedPhotos(extractor, models["vae"], calibration), header["background"]

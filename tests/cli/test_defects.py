@@ -35,6 +35,19 @@ def test_score_writes_scores_alarms_and_maps_that_mark_the_fault_alone(work):
     assert np.ptp(clean, 2).max() < 60 < 150 < np.ptp(faulty[21, 8])
 
 
+def test_the_model_remembers_what_is_behind_a_transparent_photograph(work):
+    (work / "clear").mkdir()
+    for n, photo in enumerate(photos := belts(8)):
+        photo[:, :20] = 0
+        Image.fromarray(np.dstack([photo, photo.any(2) * np.uint8(255)])).save(f"clear/{n}.png")
+    assert not run(["fit", "clear", "--defects", "--size=56", "--background=black", "-o", "b.kvae"])
+    assert not run(["score", "b.kvae", "clear", "-o", "b.csv"])
+    model = PhotoModel.load("b.kvae")
+    for scores in pd.read_csv("b.csv").anomaly_score, model.anomaly_score("clear"):
+        assert np.allclose(scores, model.anomaly_score(photos))
+    assert run(["score", "b.kvae", "clear", "-o", "c.csv", "--background=white"])
+
+
 def test_an_array_is_scored_by_its_rows_and_the_model_is_exported(work):
     np.save("x.npy", belts(3))
     assert not run(["score", "m.kvae", "x.npy", "-o", "rows.csv"])

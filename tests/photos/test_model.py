@@ -56,6 +56,21 @@ def test_a_rare_fault_is_left_out_of_training_and_a_mark_on_every_part_is_not():
     assert (faults, len(kept) - marks) == (0, 40 * 399 - 6)
 
 
+def test_faults_are_left_out_where_each_photograph_gives_few_patches(monkeypatch):
+    monkeypatch.setattr(patches, "MOST_VALUES", 6 * 10 * 1000)
+    random = np.random.default_rng(0)
+    grids = random.normal(size=(1000, 20, 20, 6)).astype("float32")
+    grids[random.random(1000) < 0.05, :2, :, 0] += 20
+    sample = patches.Sample.of(grids, 1000, random)
+    assert (sample.features > 10).sum() > 30 > 0 == (sample.trimmed().features > 10).sum()
+
+
+def test_a_file_of_one_photograph_is_not_taken_for_many(model, tmp_path):
+    np.save(tmp_path / "one.npy", NEW[0])
+    with pytest.raises(ValueError, match=r"x\[None\]"):
+        model.anomaly_score(tmp_path / "one.npy")
+
+
 def test_an_array_a_list_and_a_folder_give_the_same(model, tmp_path):
     for index, photo in enumerate(NEW):
         Image.fromarray(photo).save(tmp_path / f"{index}.png")
@@ -111,7 +126,7 @@ def test_the_file_holds_all_that_is_needed_and_no_photograph(model, tmp_path):
 def test_the_saved_model_gives_pythons_scores_and_maps(model, tmp_path):
     model.export(tmp_path / "exported")
     exported = tf.saved_model.load(str(tmp_path / "exported"))
-    for photos in NEW, NEW[:1, :30, :, 0]:
+    for photos in NEW, NEW[:1, :30, :, 0], NEW[:0]:
         found = exported.signatures["serving_default"](photos=tf.constant(photos))
         assert_allclose(found["anomaly_score"], model.anomaly_score(photos), rtol=1e-4)
         assert_allclose(found["map"], model.explain(photos), rtol=1e-4, atol=1e-4)
