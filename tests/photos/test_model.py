@@ -62,7 +62,8 @@ def test_faults_are_left_out_where_each_photograph_gives_few_patches(monkeypatch
     grids = random.normal(size=(1000, 20, 20, 6)).astype("float32")
     grids[random.random(1000) < 0.05, :2, :, 0] += 20
     sample = patches.Sample.of(grids, 1000, random)
-    assert (sample.features > 10).sum() > 30 > 0 == (sample.trimmed().features > 10).sum()
+    assert (sample.features > 10).sum() > 30
+    assert (sample.trimmed().features > 10).sum() == 0
 
 
 def test_a_file_of_one_photograph_is_not_taken_for_many(model, tmp_path):
