@@ -21,7 +21,6 @@ from kvae.core.assembly import Parts
 from kvae.core.inference import Inference
 from kvae.data.adapter import Feed, InputAdapter, as_source, split
 from kvae.data.sources import Source
-from kvae.evaluation.codes import fit_to_codes
 from kvae.evaluation.diagnosis import diagnose
 from kvae.evaluation.evaluator import Evaluator
 from kvae.evaluation.report import Report
@@ -31,6 +30,7 @@ from kvae.labels.inference import with_classifier
 from kvae.labels.prediction import class_probabilities
 from kvae.latents import NAMED as LATENTS
 from kvae.latents import Latents
+from kvae.latents.tokens.kind import latents_of
 from kvae.objectives.base import Terms
 from kvae.priors.fitted import FittedPrior
 from kvae.training import distribute, survey
@@ -53,13 +53,14 @@ class VAE(keras.Model):
     that return TFP distributions or, on a `keras.Input`, their means.
 
     Args:
-        latent_dim: J, the size of z. For a ladder, the size of each group at its top.
-        latents: "single" or "ladder". Each part is a name, or an instance from its module.
+        latent_dim: J, the size of z. For a ladder, the size of each group at its top. For tokens of
+            anything but images, their number.
+        latents: "single", "ladder" or "tokens". A part is a name, or an instance from its module.
         likelihood: p(x|z): "gaussian", "bernoulli", "logistic", "pixels", "categorical", "counts"
             or "student_t".
         prior: p(z) in training: "normal", "mixture", "vamp" or "flow". See also `fit_prior`.
         posterior: The family of q(z|x): "normal" or "flow".
-        objective: What training minimises: "elbo" or "iwae".
+        objective: What training minimises: "elbo", "iwae", "tc" or "mmd".
         condition: "label" or "vector", for a model of p(x|y). Its data is (x, y), and its methods
             take `condition=`: one value, or one for each row. Labels may be few, or none.
         encoder_body: "mlp", "conv", or any Keras model from standardised examples to a tensor.
@@ -85,17 +86,18 @@ class VAE(keras.Model):
         super().__init__(**{"autocast": False, **kwargs})
         self.seed = seed_or_random(seed)
         self.latents = resolve("latents", latents, Latents, LATENTS)
-        bodies, policy = (encoder_body, decoder_body), self.dtype_policy
-        parts = Parts.of(latent_dim, likelihood, prior, posterior, condition, *bodies, policy)
+        chosen = likelihood, prior, posterior, objective, condition, encoder_body, decoder_body
+        parts = Parts.of(latent_dim, *chosen, self.dtype_policy)
         # These four names, and their order, are part of the saved formats.
-        self.prior, (self.encoder, self.decoder) = parts.prior, self.latents.networks(parts)
+        self.prior = self.latents.prior(parts)
+        self.encoder, self.decoder = self.latents.networks(parts)
         self._classifier: Classifier | None = None
         self.latent_dim = parts.latent_dim
-        objective = resolve("objective", objective, objectives.Objective, objectives.NAMED)
         closed_form_kl = self.prior.diagonal_gaussian and self.encoder.posterior.diagonal_gaussian
-        self.objective = objective.settle(closed_form_kl)
+        self.objective = parts.objective.settle(closed_form_kl)
         logged = self.objective.terms + ("bits_per_dim",) * self.likelihood.reports_bits
         self._engine = Engine(self, self.seed, logged, self._constants)
+        self._engine.least_batch_size = self.likelihood.least_batch_size
         self._engine.stepper.gradient_filter = self.latents.gradient_filter(self)
         self._given_seed, self._given_latent_dim = seed and self.seed, self.latent_dim
         self._fitted_prior: FittedPrior | None = None
@@ -163,7 +165,7 @@ class VAE(keras.Model):
         return self.likelihood.data_dtype
 
     def prior_distribution(self, *, condition: Any = None) -> tfd.Distribution:
-        """p(z), with event shape [latent_dim]. After `fit_prior` it is the fitted mixture.
+        """p(z), with event shape [latent_dim]. After `fit_prior` it is the fitted one.
 
         Given one known `condition`, it is p(z|y), which differs from p(z) after `fit_prior`.
         """
@@ -198,8 +200,16 @@ class VAE(keras.Model):
         return self._evaluator.map("decode", self._adapter.source(z, condition, self.latent_dim))
 
     def reconstruct(self, x: Any, *, condition: Any = None) -> np.ndarray:
-        """`decode(encode(x))`."""
+        """`decode(encode(x))`. With a size factor, it is scaled to each row's own sum."""
         return self._evaluator.map("reconstruct", self._adapter.source(x, condition))
+
+    def tokenize(self, x: Any, *, condition: Any = None) -> np.ndarray:
+        """With `latents="tokens"`, the tokens: int32 [N, h, w] for images, and else [N, T]."""
+        return self._evaluator.map("tokenize", self._adapter.source(x, condition))
+
+    def detokenize(self, tokens: Any, *, condition: Any = None) -> np.ndarray:
+        """The means of p(x|tokens), [N, ...]. Each example's tokens may also come as one row."""
+        return self.decode(latents_of(self._evaluator, tokens), condition=condition)
 
     def elbo(
         self, x: Any, num_samples: int = 1, seed: int | None = 0, *, condition: Any = None
@@ -371,17 +381,19 @@ class VAE(keras.Model):
             self._engine.fit(plan, callbacks, saved)
         return self.history
 
-    def fit_prior(self, x: Any, y: Any = None) -> None:
+    def fit_prior(self, x: Any, y: Any = None, *, verbose: bool = True) -> None:
         """Fits p(z) to the codes of the training data, so that samples look like that data.
 
-        The new prior is a mixture of Gaussians, whose size is chosen on held-out codes. Every
-        method and export uses it until the next `fit`, which goes back to `self.prior`. It encodes
-        a sample of at most 50,000 rows. See docs/samples.md.
+        The new prior is a mixture of Gaussians, whose size is chosen on held-out codes. For tokens
+        it is an autoregressive network, whose progress `verbose` shows. Every method and export
+        uses it until the next `fit`, which goes back to `self.prior`. It encodes a sample of at
+        most 50,000 rows. See docs/samples.md.
 
         Raises:
             ValueError: For a ladder, or too few rows. The model then stays as it was.
         """
-        self._set_fitted_prior(fit_to_codes(self._evaluator, as_source(x, y), self.seed).prior)
+        prior = self.latents.fit_prior(self._evaluator, as_source(x, y), self.seed, verbose)
+        self._set_fitted_prior(prior)
 
     def evaluate(
         self,

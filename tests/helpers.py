@@ -150,6 +150,20 @@ COMBINATIONS = {
     ),
     "categorical": lambda: ({"likelihood": "categorical"}, _uniform(3).round()),
     "counts": lambda: ({"likelihood": "counts"}, _uniform(9).round()),
+    "size_factor": lambda: (
+        {"likelihood": kvae.likelihoods.NegativeBinomial(size_factor=True), "objective": "tc"},
+        _uniform(9).round(),
+    ),
+    "signals": lambda: (
+        {
+            "objective": "mmd",
+            "prior": kvae.priors.MixturePrior(2),
+            "encoder_body": kvae.networks.ConvEncoder(2, width=4),
+            "decoder_body": kvae.networks.ConvDecoder(2, width=4),
+        },
+        np.where(np.arange(20) < 10 + np.arange(30)[:, None], _uniform().reshape(30, 20), np.nan),
+    ),
+    "tokens": lambda: ({"latents": kvae.latents.Tokens((3, 2))}, _uniform()),
     "columns": lambda: (
         {
             "likelihood": kvae.likelihoods.Columns(

@@ -78,6 +78,9 @@ def reparameterise(q: tfd.Distribution, eps: tf.Tensor) -> tuple[tf.Tensor, tf.T
     if isinstance(q, Hierarchical):
         walk = q.draw(eps)
         return walk.z, log_density(eps, walk.scale)
+    if isinstance(q, tfd.VectorDeterministic):  # which has all its probability on one point
+        z = q.loc + tf.zeros_like(eps)
+        return z, tf.zeros_like(z[..., 0])
     if not isinstance(q, tfd.MultivariateNormalDiag):  # a flow on top of one
         base, log_q = reparameterise(q.distribution, eps)
         return q.bijector.forward(base), log_q - q.bijector.forward_log_det_jacobian(base, 1)

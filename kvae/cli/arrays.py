@@ -20,9 +20,10 @@ from kvae.evaluation import sample_quality
 from kvae.evaluation.codes import NoPriorError
 from kvae.evaluation.quality import NEIGHBOURS
 from kvae.io import Data, writers
-from kvae.io.arrays import CHUNK_VALUES, MEMORY
+from kvae.io.arrays import CHUNK_VALUES, MOST_VALUES
 from kvae.io.images import Target
 from kvae.latents import Ladder
+from kvae.likelihoods import NegativeBinomial
 from kvae.model import VAE
 from kvae.model import load as load
 from kvae.plots.maps import on_one_scale, save_overlay
@@ -31,7 +32,6 @@ from kvae.training.checkpoints import OtherRunError
 EPOCHS = 20
 LADDER_STEPS, MOST_LADDER_EPOCHS = 2000, 100
 MOST_COMPARED = 2000  # rows, for the quality of samples
-BYTES_A_VALUE = 20_000  # that training takes for each value of an example
 
 
 def fit(data: Data, out: Path, seed: int | None, **options: Any) -> None:
@@ -51,8 +51,10 @@ def _fitted(data: Data, folder: Path, seed: int | None, options: dict[str, Any],
     latents = options["latents"] or ("ladder" if data.options.size and not body else "single")
     is_ladder = latents == "ladder"
     likelihood = options["likelihood"] or ("pixels" if is_ladder and data.is_images else "gaussian")
+    if options["size_factor"]:
+        likelihood = NegativeBinomial(size_factor=True)
     y, label = None, options["clusters"] and Label(options["clusters"])
-    target = Target(None, data.options.size, crop, MEMORY // BYTES_A_VALUE)
+    target = Target(None, data.options.size, crop, MOST_VALUES)
     if options["labels"]:
         pictures = data.pictures(target)
         if len(classes := sorted(filter(None, {*(y := pictures.classes())}))) < 2:
@@ -65,6 +67,7 @@ def _fitted(data: Data, folder: Path, seed: int | None, options: dict[str, Any],
         options["latent_dim"],
         latents=latents,
         likelihood=likelihood,
+        objective=options["objective"],
         condition=label,
         encoder_body=body,
         decoder_body=body,
@@ -79,7 +82,7 @@ def _fitted(data: Data, folder: Path, seed: int | None, options: dict[str, Any],
         try:
             model.fit_prior(x, y)
         except NoPriorError as error:
-            warnings.warn(f"The prior stays N(0, I). {error}", stacklevel=1)
+            warnings.warn(f"No prior was fitted. {error}", stacklevel=1)
     return model
 
 

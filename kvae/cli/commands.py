@@ -21,6 +21,7 @@ from kvae.cli.options import KindOption, option
 from kvae.cli.paths import LocalPath, check_new_folder, check_output
 
 LIKELIHOODS = ("gaussian", "bernoulli", "logistic", "pixels", "categorical", "counts", "student_t")
+LATENTS, OBJECTIVES = ("single", "ladder", "tokens"), ("elbo", "iwae", "tc", "mmd")
 SHARE = FloatRange(0, MOST_CONTAMINATION)
 _PAIRS: dict[str, Any] = {"multiple": True, "callback": options.pairs, "metavar": "COLUMN=VALUE"}
 _KINDS_BY_MARKER = {
@@ -96,7 +97,9 @@ def kvae() -> None:
 @option("arrays", "--epochs", type=IntRange(1), help="[default: 20 or more]")
 @option("arrays", "--latent-dim", type=IntRange(1), default=16, show_default=True)
 @option("arrays", "--likelihood", type=Choice(LIKELIHOODS))
-@option("arrays", "--latents", type=Choice(["single", "ladder"]), help="A ladder with --size.")
+@option("arrays", "--latents", type=Choice(LATENTS), help="A ladder with --size.")
+@option("arrays", "--objective", type=Choice(OBJECTIVES), default="elbo", show_default=True)
+@option("arrays", "--size-factor", is_flag=True, help="Counts, with each row's sum as given.")
 @option("arrays", "--body", type=Choice(["mlp", "conv"]))
 @option("arrays", "--labels", is_flag=True, help="Subfolders are classes; the rest is unknown.")
 @option("arrays", "--clusters", type=IntRange(2, MOST_CLASSES), help="Find so many.")
@@ -110,6 +113,8 @@ def fit(**given: Any) -> None:
         raise UsageError("--labels is only for a folder of images, without --clusters.")
     if given["latents"] == "ladder" and given["body"]:
         raise UsageError("--body is only for --latents single.")
+    if given["size_factor"] and given["likelihood"] not in (None, "counts"):
+        raise UsageError("--size-factor is only for --likelihood counts.")
     if data.is_table:
         if given["defects"]:
             raise UsageError("--defects takes a folder of photographs, or a .npy or .npz file.")

@@ -11,7 +11,9 @@ from kvae.core.joint import Joint
 
 DRAWS = 32
 LEAST_SIDE = 8  # of the longer side, for an example to count as an image
-BLUR = 2.2  # pixels
+BLUR = 2.2  # pixels, or steps of a signal
+_REACH = math.ceil(3 * BLUR)
+BELL = np.exp(-0.5 * (np.arange(-_REACH, _REACH + 1) / BLUR) ** 2, dtype="float32")
 
 
 def is_image(shape: tuple[int, ...]) -> bool:
@@ -28,13 +30,15 @@ def fixed_draws(
     return joint, *noise.reparameterise(joint.q, tf.constant(eps))
 
 
-def negative_log_prob(inference: Inference, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
-    joint, z, log_q = fixed_draws(inference, x, y, DRAWS)
+def negative_log_prob(
+    inference: Inference, x: tf.Tensor, y: tf.Tensor | None, draws: int = DRAWS
+) -> tf.Tensor:
+    joint, z, log_q = fixed_draws(inference, x, y, draws)
     prior = inference.prior_given(joint.batch.condition, tf.identity)
     log_prior = prior.plain_log_prob(inference.encoder.gaussian, z)
     total = tf.reduce_logsumexp(joint.log_likelihood(z) + log_prior - log_q, 0)
     classes = joint.batch.classes
-    return math.log(DRAWS) - (total if classes is None else classes.marginal(total))
+    return math.log(draws) - (total if classes is None else classes.marginal(total))
 
 
 def excess_cost(joint: Joint, z: tf.Tensor) -> tf.Tensor:
@@ -52,9 +56,7 @@ def per_pixel(values: tf.Tensor, shape: tuple[int, ...]) -> tf.Tensor:
 
 def blurred_map(image: tf.Tensor, mask: tf.Tensor, shape: tuple[int, ...]) -> tf.Tensor:
     """[B, H, W, 1] in the data's `shape`. One value says little, and a flaw shows at its edges."""
-    reach = math.ceil(3 * BLUR)
-    bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / BLUR) ** 2, dtype="float32")
-    kernel = np.outer(bell, bell)[..., None, None]
+    kernel = np.outer(BELL, BELL)[..., None, None]
     total, weight = (tf.nn.conv2d(t, kernel, 1, "SAME") for t in (image, tf.ones_like(image[:1])))
     blurred = tf.reshape(tf.repeat(total / weight, math.prod(shape[2:]), -1), [-1, *shape])
     return tf.where(tf.reshape(mask, [-1, *shape]), blurred, 0.0)

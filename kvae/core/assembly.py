@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import keras
 import numpy as np
 
-from kvae import conditions, likelihoods, posteriors, priors
+from kvae import conditions, likelihoods, objectives, posteriors, priors
 from kvae.base.arguments import whole_number
 from kvae.base.parts import resolve
 from kvae.base.summary import Summary
@@ -23,6 +23,7 @@ class Parts(NamedTuple):
     likelihood: likelihoods.Likelihood
     prior: priors.Prior
     posterior: posteriors.Posterior
+    objective: objectives.Objective
     condition: conditions.Condition | None
     encoder_body: keras.Layer | str | None
     decoder_body: keras.Layer | str | None
@@ -31,11 +32,12 @@ class Parts(NamedTuple):
     @classmethod
     def of(cls, latent_dim: int, *arguments: Any) -> Self:
         """Turns names into parts, and refuses those that cannot go together."""
-        likelihood, prior, posterior, condition, *rest = arguments
+        likelihood, prior, posterior, objective, condition, *rest = arguments
         latent_dim = whole_number("latent_dim", latent_dim, most=2**16)
         likelihood = resolve("likelihood", likelihood, likelihoods.Likelihood, likelihoods.NAMED)
         prior = resolve("prior", prior, priors.Prior, priors.NAMED)
         posterior = resolve("posterior", posterior, posteriors.Posterior, posteriors.NAMED)
+        objective = resolve("objective", objective, objectives.Objective, objectives.NAMED)
         for part in (prior, posterior):
             if latent_dim < part.least_latents:
                 raise ValueError(
@@ -44,7 +46,7 @@ class Parts(NamedTuple):
                 )
         if condition is not None:
             condition = resolve("condition", condition, conditions.Condition, conditions.NAMED)
-        return cls(latent_dim, likelihood, prior, posterior, condition, *rest)
+        return cls(latent_dim, likelihood, prior, posterior, objective, condition, *rest)
 
 
 def plan(inference: Inference, data: Summary, conditions: Summary) -> None:

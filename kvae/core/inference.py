@@ -10,6 +10,7 @@ from tensorflow_probability import distributions as tfd
 
 from kvae.base import noise, spans
 from kvae.base.batch import Batch
+from kvae.base.codebook import Codebook
 from kvae.base.limits import MOST_SAMPLED_VALUES
 from kvae.core.joint import Joint
 from kvae.likelihoods import Likelihood
@@ -47,6 +48,12 @@ class Inference:
     @property
     def prior(self) -> Prior | FittedPrior:
         return self.fitted_prior or self.built_prior
+
+    @property
+    def codebook(self) -> Codebook:
+        if self.encoder.codebook is None:
+            raise ValueError("This model has no tokens. Make it with latents='tokens'.")
+        return self.encoder.codebook
 
     @property
     def closed_form_kl(self) -> bool:
@@ -108,7 +115,13 @@ class Inference:
         return self.decoder.shaped(self.likelihood.mean(self.decoder.params_for(z, y)))
 
     def reconstruct(self, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
-        return self.decode(self.encode(x, y), y)
+        params = self.decoder.params_for(self.encode(x, y), y)
+        params = self.decoder.given(self.encoder.batch(x, y), params)
+        return self.decoder.shaped(self.likelihood.mean(params))
+
+    def tokenize(self, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
+        tokens = self.codebook.tokens(self.encoder.means(x, self.likeliest(x, y)))
+        return tf.reshape(tokens, [-1, *self.codebook.grid])
 
     def anomaly_score(self, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
         return self.latents.anomaly_score(self, x, y)

@@ -20,7 +20,8 @@ class Joint(NamedTuple):
     gaussian: tfd.MultivariateNormalDiag  # the encoder's, from which `q` is made
 
     def params(self, z: tf.Tensor) -> Params:
-        return self.decoder.params_along(self.q, z, self.batch.condition)
+        params = self.decoder.params_along(self.q, z, self.batch.condition)
+        return self.decoder.given(self.batch, params)
 
     def log_likelihood(self, z: tf.Tensor) -> tf.Tensor:
         return self.decoder.log_prob(self.batch, self.q, z)

@@ -134,8 +134,9 @@ def as_source(x: Any, y: Any = None, weight: Any = None, batch_size: int | None 
             f"The data is read more than once, which a {type(x).__name__} does not allow. "
             "Wrap it with tf.data.Dataset.from_generator."
         )
-    packed = isinstance(x, tuple) and y is None and weight is None
-    return ArraySource(Rows.unpack(x) if packed else Rows.of(x, y, weight), batch_size)
+    if isinstance(x, tuple) and y is None and weight is None:
+        x, y, weight = keras.utils.unpack_x_y_sample_weight(x)
+    return ArraySource(Rows.of(x, y, weight), batch_size)
 
 
 def split(source: Source, share: float, given: Any, batch_size: int | None) -> tuple[Source, Any]:
@@ -151,5 +152,5 @@ def split(source: Source, share: float, given: Any, batch_size: int | None) -> t
     cut = math.floor(count * (1 - share))
     if not 0 < cut < count:
         raise ValueError(f"`validation_split={share}` of {count} rows leaves one side empty.")
-    kept, held = source.rows.take(slice(cut)), source.rows.take(slice(cut, None))
+    kept, held = source.rows.view(slice(cut)), source.rows.view(slice(cut, None))
     return ArraySource(kept, source.batch_size), ArraySource(held, batch_size)

@@ -9,12 +9,16 @@ import tensorflow as tf
 from scipy import sparse
 
 from kvae.base.batch import CHANNELS_LAST, map_arrays
+from kvae.base.sparse import SparseRows
 
 NUMERIC_KINDS = "biuf"
 
 
 class Rows(NamedTuple):
-    """Examples as the user gave them, in NumPy. The first axis of each field counts rows."""
+    """Examples as the user gave them, in NumPy. The first axis of each field counts rows.
+
+    Of a whole array, `x` may be `SparseRows`. What `take` gives is always dense.
+    """
 
     x: np.ndarray
     y: Any = None
@@ -59,8 +63,9 @@ class Rows(NamedTuple):
 
     @classmethod
     def unpack(cls, data: Any) -> "Rows":
-        """Converts x, (x, y) or (x, y, weight)."""
-        return cls.of(*keras.utils.unpack_x_y_sample_weight(data))
+        """Converts a batch: x, (x, y) or (x, y, weight)."""
+        rows = cls.of(*keras.utils.unpack_x_y_sample_weight(data))
+        return rows._replace(x=rows.x[:])
 
     def pack(self) -> Any:
         """Returns x, (x, y) or (x, y, weight), as `train_step` takes them."""
@@ -78,9 +83,17 @@ class Rows(NamedTuple):
     def take(self, index: slice | np.ndarray) -> "Rows":
         return map_arrays(lambda part: part[index], self)
 
+    def view(self, span: slice) -> "Rows":
+        """`take`, without a copy."""
+        return map_arrays(lambda p: p.view(span) if isinstance(p, SparseRows) else p[span], self)
+
 
 def _array(value: Any) -> np.ndarray:
     """`value` in NumPy, with NaN for whatever a mask hides."""
+    if sparse.issparse(value):
+        return value.toarray()
+    if isinstance(value, tf.SparseTensor):
+        value = tf.sparse.to_dense(tf.sparse.reorder(value))
     if isinstance(value, list) and any(map(np.ma.is_masked, value)):
         value = np.ma.array(value)
     if np.ma.is_masked(value) and value.dtype.kind in NUMERIC_KINDS:
@@ -90,7 +103,7 @@ def _array(value: Any) -> np.ndarray:
     return np.asarray(value)
 
 
-def _numeric(name: str, value: Any) -> np.ndarray:
+def _numeric(name: str, value: Any) -> Any:
     if isinstance(value, Mapping):
         if len(value) != 1:
             raise TypeError(
@@ -98,20 +111,25 @@ def _numeric(name: str, value: Any) -> np.ndarray:
                 "Pick one feature or join them, as in dataset.map(lambda row: row['image'])."
             )
         (value,) = value.values()
-    if sparse.issparse(value) or isinstance(value, tf.SparseTensor | tf.RaggedTensor):
+    if isinstance(value, tf.RaggedTensor) or _is_ragged(value):
         raise TypeError(
-            f"`{name}` must be dense. Received: {type(value).__name__}. Convert it with "
-            ".toarray(), tf.sparse.to_dense or .to_tensor(): a batch at a time, if it is large."
+            f"The examples in `{name}` differ in length. Pad them with NaN, as with "
+            "keras.utils.pad_sequences(x, length, 'float32', 'post', value=np.nan)."
         )
-    array = _array(value)
+    value = SparseRows(value) if sparse.issparse(value) and value.ndim == 2 else value
+    array = value if isinstance(value, SparseRows) else _array(value)
     if array.dtype == tf.bfloat16.as_numpy_dtype:
-        return array.astype("float32")
+        return array[:].astype("float32")
     if array.dtype.kind not in NUMERIC_KINDS:
         raise TypeError(
             f"`{name}` must be an array of real numbers. Received: {type(value).__name__} with "
             f"dtype {array.dtype}. Pick out the numbers and convert them with .astype('float32')."
         )
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+    return array if array.dtype.isnative else array[:].astype(array.dtype.newbyteorder("="))
+
+
+def _is_ragged(value: Any) -> bool:
+    return isinstance(value, list) and len(set(map(np.shape, value))) > 1
 
 
 def check_values(x: np.ndarray, shape: tuple[int, ...] | None, gaps: bool = True) -> None:
@@ -122,6 +140,8 @@ def check_values(x: np.ndarray, shape: tuple[int, ...] | None, gaps: bool = True
             remedy = "It is not batched: use x[None] for one example, or .batch(size) on a dataset."
         elif (*x.shape[2:], x.shape[1]) == shape and len(shape) == 3:
             remedy = CHANNELS_LAST
+        elif x.shape[2:] == shape[1:] and len(shape) < 3:
+            remedy = f"Reshape the data or, if these are signals, pad them with NaN to {shape[0]}."
         raise ValueError(
             f"Expected a batch of examples of shape {shape}. Received: shape {x.shape}. {remedy}"
         )

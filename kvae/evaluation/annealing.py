@@ -82,6 +82,8 @@ def annealed_bounds(
 def _over_rows(
     evaluator: Evaluator, job: Callable, source: Source, steps: int, chains: int, seed: Any
 ) -> Any:
+    if evaluator.inference.encoder.codebook is not None:
+        raise ValueError("Annealing needs continuous latents. For tokens, `elbo` is the bound.")
     steps, chains = whole_number("num_steps", steps), whole_number("num_chains", chains)
     size = max(1, min(CHAINS_AT_ONCE, evaluator.inference.chunk_size) // chains)
     key = noise.make_seed(seed)

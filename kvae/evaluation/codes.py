@@ -13,7 +13,7 @@ from kvae.data.rows import Rows
 from kvae.data.sampling import RandomRows
 from kvae.data.sources import ArraySource, Source
 from kvae.evaluation.evaluator import Evaluator
-from kvae.priors.fitted import FittedPrior
+from kvae.priors.fitted import FittedMixture
 
 MOST_ROWS, MOST_CODE_VALUES = 50_000, 2**23  # in the sample
 LEAST_ROWS, MOST_LATENTS = 20, 2048
@@ -29,7 +29,7 @@ class NoPriorError(ValueError):
 class PriorFit(NamedTuple):
     """A mixture, with the held-out codes, their weights, and their log-density before the refit."""
 
-    prior: FittedPrior
+    prior: FittedMixture
     held_codes: np.ndarray
     held_weights: np.ndarray
     held_log_prob: np.ndarray
@@ -49,6 +49,8 @@ def fit_to_codes(run: Evaluator, source: Source, seed: int | None) -> PriorFit:
             "`fit_prior` needs one vector of latents. A ladder learns its prior in `fit`; for more "
             "typical draws from it, use sample(n, temperature=0.8)."
         )
+    if run.inference.encoder.codebook is not None:
+        raise NoPriorError("No mixture of Gaussians describes tokens.")
     if latents > MOST_LATENTS:
         raise NoPriorError(
             f"`fit_prior` takes at most {MOST_LATENTS:,} latents. The model has {latents:,}."
@@ -76,7 +78,7 @@ def fit_to_codes(run: Evaluator, source: Source, seed: int | None) -> PriorFit:
     means, covariances = turned.means @ axes.T, axes @ turned.covariances @ axes.T
     y, shares = y[kept].repeat(each, 0), weights[:, None] * shares
     slopes = _slopes(run.adapter.condition, y, shares, held)
-    prior = FittedPrior(turned.log_weights, slopes, means, np.linalg.cholesky(covariances))
+    prior = FittedMixture(turned.log_weights, slopes, means, np.linalg.cholesky(covariances))
     return PriorFit(prior, codes[held], weights[held], scores)
 
 

@@ -49,6 +49,8 @@ def diagnose(run: Evaluator, source: Source, num_samples: int, seed: int | None)
         kl_per_group=np.add.reduceat(kl.mean(0), np.cumsum([0, *sizes[:-1]])),
     )
     _explain(report, likelihood, collapsed=not varies.any() or report.rate < IDLE_KL)
+    if run.inference.encoder.codebook:
+        report.notes.append("For tokens, the log-likelihood given is the ELBO: a lower bound.")
     with contextlib.suppress(NoPriorError):
         _explain_prior(report, *fit_to_codes(run, source, seed).gain(run))
     return report
@@ -62,6 +64,9 @@ def _describe(inference: Inference, x: tf.Tensor, y: tf.Tensor, seed: tf.Tensor,
     if inference.closed_form_kl:
         noise.draw(q, 1, seed)  # for a ladder, whose groups depend on those above
         kl = kl_of_each(q, joint.prior)
+    elif codebook := inference.encoder.codebook:  # a token's latents share its cost
+        each = len(codebook.levels)
+        kl = tf.repeat(-joint.prior.prior.log_probs_of_latents(centre) / each, each, 1)
     else:
         from_prior = inference.sample_prior(16 * MOMENT_DRAWS, seed)
         draws = noise.draw(q, MOMENT_DRAWS, seed)[0], from_prior

@@ -7,6 +7,7 @@ import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
 from kvae.base import noise
+from kvae.base.batch import map_arrays
 from kvae.core.inference import CHUNK_VALUES, Inference
 from kvae.evaluation.proposals import Draws, Proposal, fitted_values, keep_shape
 from kvae.likelihoods.base import Params
@@ -132,7 +133,11 @@ class Sampler:
 
     def completions(self, count: int) -> tf.Tensor:
         """`count` versions of each row, [B, count, ...], with its missing values drawn."""
-        params = self.joint.decoder.params(*self.resample(count))
+        own = slice(None if self.batch.classes is None else self.batch.classes.rows)
+        x, mask = map_arrays(lambda part: part[own], (self.batch.x, self.batch.mask))
+        params = self.likelihood.given_row(
+            self.joint.decoder.params(*self.resample(count)), x, mask
+        )
         drawn = self._filled(self.likelihood.sample(params, noise.fold(self.seed, -2)))
         return tf.reshape(tf.transpose(drawn, [1, 0, 2]), [-1, count, *self.likelihood.data_shape])
 

@@ -71,9 +71,8 @@ def _points(
     """[N, F] in float64."""
     if len(x) <= NEIGHBOURS:
         raise ValueError(f"`{name}` needs at least {NEIGHBOURS + 1} rows. Received: {len(x)}")
-    if len(x) > MOST_ROWS:
-        x = x[np.sort(np.random.default_rng(0).choice(len(x), MOST_ROWS, replace=False))]
-    points = x
+    rows = np.random.default_rng(0).choice(len(x), min(len(x), MOST_ROWS), replace=False)
+    points = x = x[np.sort(rows)]
     if features is not None:
         batches = np.split(x, range(BATCH_SIZE, len(x), BATCH_SIZE))
         points = np.concatenate([np.atleast_1d(features(batch)) for batch in batches])

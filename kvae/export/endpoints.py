@@ -76,6 +76,16 @@ def endpoints(inference: Inference) -> dict[str, Endpoint]:
         inputs = z, for_rows(condition, tf.shape(z)[0], needed=True)
         return spans.over_rows(inference.decode, size, specs["x"], *inputs)
 
+    def tokenize(x: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
+        inputs = _data(likelihood, x), for_rows(condition, tf.shape(x)[0])
+        return spans.over_rows(inference.tokenize, size, specs["tokens"], *inputs)
+
+    def detokenize(tokens: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
+        last = inference.codebook.size - 1
+        valid = tf.reduce_all((tokens >= 0) & (tokens <= last))
+        tokens = checked(tokens, valid, f"Tokens run from 0 to {last}.")
+        return decode(inference.codebook.latents(tokens), condition)
+
     def log_prob(
         x: tf.Tensor, condition: tf.Tensor, num_samples: int = 1000, seed: int = 0
     ) -> tf.Tensor:
@@ -121,6 +131,10 @@ def endpoints(inference: Inference) -> dict[str, Endpoint]:
         "log_prob": Endpoint(variables, log_prob, specs, "log_prob", **usual),
         "anomaly_score": Endpoint(variables, anomaly_score, specs, "anomaly_score", **usual),
     }
+    if codebook := inference.encoder.codebook:
+        specs["tokens"] = tf.TensorSpec((None, *codebook.grid), tf.int32)
+        functions["tokenize"] = Endpoint(variables, tokenize, specs, "tokens", **usual)
+        functions["detokenize"] = Endpoint(variables, detokenize, specs, "x", **fixed)
     if infers:
         functions["predict_proba"] = Endpoint(variables, predict_proba, specs, "probabilities")
     if isinstance(kind, Label) and (kind.infer or len(kind.names)):

@@ -11,13 +11,14 @@ from kvae.base import files
 from kvae.base.parts import restore_trainable
 from kvae.conditions import Label
 from kvae.core.inference import Inference
-from kvae.priors.fitted import FittedPrior
+from kvae.priors.autoregressive import AutoregressivePrior
+from kvae.priors.fitted import FittedMixture, FittedPrior
 
 FORMAT_VERSION = 3  # which added the fitted prior, and the bounds of a Gaussian's means
 # Layers whose `trainable` a file keeps. Setting one sets all inside it, so outer ones lead.
 _FREEZABLE = ("encoder", "decoder", "prior", "likelihood")
 _INNER = ("encoder.body", "decoder.body", "encoder.posterior")
-_PRIOR_KEYS = {name: f"fitted_prior_{name}" for name in FittedPrior.ARRAYS}
+_PRIOR = "fitted_prior_"  # begins the name of each of its arrays
 
 Store = MutableMapping[str, np.ndarray]  # a layer's own arrays in the file of weights
 
@@ -49,15 +50,17 @@ def _layer(inference: Inference, name: str) -> Any:
 
 def write_prior(store: Store, prior: FittedPrior | None) -> None:
     """Puts a fitted prior beside the model's variables, so that a file of weights has it too."""
-    for name, key in _PRIOR_KEYS.items() if prior else ():
-        store[key] = getattr(prior, name).numpy()
+    for name, array in zip(prior.ARRAYS, prior.arrays, strict=True) if prior else ():
+        store[_PRIOR + name] = array.numpy()
 
 
 def read_prior(store: Store) -> tuple[Store, FittedPrior | None]:
     """The rest of `store`, and the fitted prior if it holds one."""
     rest = {key: np.array(store[key]) for key in list(store.keys())}
-    arrays = [rest.pop(key) for key in _PRIOR_KEYS.values() if key in rest]
-    return rest, FittedPrior(*arrays) if arrays else None
+    for kind in FittedMixture, AutoregressivePrior:
+        if _PRIOR + kind.ARRAYS[-1] in rest:
+            return rest, kind(*(rest.pop(_PRIOR + name) for name in kind.ARRAYS))
+    return rest, None
 
 
 def check(path: files.PathLike) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -138,7 +139,7 @@ class Data:
             pictures = self.pictures(target)
             return len(pictures.index), pictures.chunks()
         x = self.array(target)
-        spans = arrays.spans(len(x), x[0].size)
+        spans = arrays.spans(len(x), math.prod(x.shape[1:]))
         return len(x), ((pd.DataFrame({"row": range(len(x))[span]}), x[span]) for span in spans)
 
     def pictures(self, target: images.Target) -> images.Images:

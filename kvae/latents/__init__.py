@@ -1,8 +1,9 @@
-"""Latents: how z is laid out, as one vector or as a ladder of groups."""
+"""Latents: how z is laid out, as one vector, a ladder of groups, or tokens."""
 
 from kvae.latents.base import Latents, Single
 from kvae.latents.ladder import Ladder
+from kvae.latents.tokens.kind import Tokens
 
-NAMED: dict[str, type[Latents]] = {"single": Single, "ladder": Ladder}
+NAMED: dict[str, type[Latents]] = {"single": Single, "ladder": Ladder, "tokens": Tokens}
 
-__all__ = ["Ladder", "Latents", "Single"]
+__all__ = ["Ladder", "Latents", "Single", "Tokens"]

@@ -7,10 +7,17 @@ import tensorflow as tf
 
 from kvae import networks
 from kvae.base.parts import Settings, register, resolve
-from kvae.core import anomalies
+from kvae.core import anomalies, signals
 from kvae.core.assembly import Parts
 from kvae.core.inference import Inference
+from kvae.data.sources import Source
+from kvae.evaluation.codes import fit_to_codes
+from kvae.evaluation.evaluator import Evaluator
+from kvae.likelihoods import Likelihood, NegativeBinomial
 from kvae.networks import Decoder, Encoder
+from kvae.networks.bilinear import Bilinear
+from kvae.priors import Prior
+from kvae.priors.fitted import FittedPrior
 from kvae.training.step import GradientFilter
 
 
@@ -20,6 +27,14 @@ class Latents(Settings, abc.ABC):
     @abc.abstractmethod
     def networks(self, parts: Parts) -> tuple[Encoder, Decoder]:
         """Makes the encoder and the decoder. `parts` has the arguments of the VAE, as objects."""
+
+    def prior(self, parts: Parts) -> Prior:
+        """p(z) in training."""
+        return parts.prior
+
+    def fit_prior(self, run: Evaluator, source: Source, seed: int, verbose: bool) -> FittedPrior:
+        """p(z) after `VAE.fit_prior`."""
+        return fit_to_codes(run, source, seed).prior
 
     def bodies(self, encoder: Encoder, decoder: Decoder) -> dict[str, keras.Layer]:
         """The VAE's arguments for its bodies, which a saved file hands to `networks` again."""
@@ -46,11 +61,11 @@ class Latents(Settings, abc.ABC):
 
         `model` works on tensors, with `encoder`, `decoder` and `reconstruct(x, y)`.
         """
-        return anomalies.negative_log_prob(model, x, y)
+        return anomalies.negative_log_prob(model, x, y, self.score_draws(model.encoder))
 
     def explain(self, model: Inference, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
         """Where each row is strange, shaped like `x`."""
-        joint, z, _ = anomalies.fixed_draws(model, x, y, anomalies.DRAWS)
+        joint, z, _ = anomalies.fixed_draws(model, x, y, self.score_draws(model.encoder))
         excess, shape = anomalies.excess_cost(joint, z), model.likelihood.data_shape
         if not anomalies.is_image(shape):
             return tf.reshape(excess, [-1, *shape])
@@ -62,14 +77,37 @@ class Single(Latents):
     """One vector of `latent_dim` latents: the classic model."""
 
     def networks(self, parts: Parts) -> tuple[Encoder, Decoder]:
-        def body(name: str, named: dict[str, type[keras.Model]]) -> keras.Layer:
-            if isinstance(given := getattr(parts, name), keras.Layer):
-                return given
-            ready = resolve(name, "mlp" if given is None else given, keras.Model, named)
-            ready.dtype_policy = parts.policy
-            return ready
-
-        first = body("encoder_body", networks.ENCODER_BODIES)
-        last = body("decoder_body", networks.DECODER_BODIES)
+        first, last = ready_bodies(parts)
         shared = parts.likelihood, parts.condition
         return Encoder(first, *shared, parts.posterior, parts.latent_dim), Decoder(last, *shared)
+
+    def anomaly_score(self, model: Inference, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
+        if not model.encoder.reads_signals:
+            return super().anomaly_score(model, x, y)
+        return signals.score(*signals.misfit(model.given_labels, x, model.likeliest(x, y)))
+
+    def explain(self, model: Inference, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
+        if not model.encoder.reads_signals:
+            return super().explain(model, x, y)
+        return tf.reshape(signals.misfit(model, x, y)[0], [-1, *model.likelihood.data_shape])
+
+
+def ready_bodies(parts: Parts) -> tuple[keras.Layer, keras.Layer]:
+    """The encoder's and the decoder's, with a default for one that was not given."""
+
+    def body(name: str, named: dict[str, type[keras.Model]], default: keras.Layer) -> keras.Layer:
+        if isinstance(given := getattr(parts, name), keras.Layer):
+            return given
+        ready = default if given is None else resolve(name, given, keras.Model, named)
+        ready.dtype_policy = parts.policy
+        return ready
+
+    first, last = _default_bodies(parts.likelihood, parts.latent_dim)
+    first = body("encoder_body", networks.ENCODER_BODIES, first)
+    return first, body("decoder_body", networks.DECODER_BODIES, last)
+
+
+def _default_bodies(likelihood: Likelihood, latent_dim: int) -> tuple[keras.Layer, keras.Layer]:
+    if isinstance(likelihood, NegativeBinomial) and likelihood.size_factor:
+        return networks.MLP(128, 1, dropout=0.5), Bilinear(latent_dim)
+    return networks.MLP(), networks.MLP()

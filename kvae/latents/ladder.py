@@ -19,6 +19,7 @@ from kvae.latents.networks import LadderDecoder, LadderEncoder
 from kvae.latents.optimizer import AveragingAdam, SpikeGuard
 from kvae.latents.typicality import profile
 from kvae.networks import Decoder, Encoder
+from kvae.objectives import TotalCorrelation
 from kvae.posteriors import NormalPosterior
 from kvae.priors import NormalPrior
 
@@ -53,6 +54,11 @@ class Ladder(Latents):
             raise ValueError(
                 f"A ladder brings its own prior, posterior and networks. Leave out `{unusual[0]}`, "
                 "and size it with kvae.latents.Ladder(width=..., groups=...)."
+            )
+        if isinstance(parts.objective, TotalCorrelation):
+            raise ValueError(
+                "A ladder's latents depend on each other by design, so it takes no objective='tc'. "
+                "Use latents='single'."
             )
         sizes = {"width": self.width, "groups": self.groups, "top_latents": parts.latent_dim}
         down, up = TopDown(dtype=parts.policy), BottomUp(dtype=parts.policy)

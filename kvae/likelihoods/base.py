@@ -26,6 +26,7 @@ class Likelihood(Part, abc.ABC):
     support = "real numbers"  # in words, for errors
     remedy = "Use likelihood='gaussian' for real numbers."
     reports_bits = False
+    least_batch_size = 32  # of `fit`'s default for arrays
     data_dtype = "float32"
     unseen: tuple[int, ...] = ()  # the features that training has never shown
     cropped = False  # whether its images were cut to shape, as the command did before format 3
@@ -51,6 +52,10 @@ class Likelihood(Part, abc.ABC):
         """`log_prob`, and zero where `mask` is false."""
         each = self.log_prob(params, x)
         return each if mask is None else tf.where(mask, each, 0.0)
+
+    def given_row(self, params: Params, x: tf.Tensor, mask: tf.Tensor | None) -> Params:
+        """`params`, with whatever the likelihood takes as given of each row of `x`."""
+        return params
 
     def for_training(self, params: Params, mask: tf.Tensor | None) -> Params:
         """Parameters of the same distribution, with whatever gradient trains them best."""

@@ -1,8 +1,9 @@
 """A likelihood made of other likelihoods, each over a slice of the features."""
 
+import collections
 import itertools
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import keras
@@ -16,6 +17,10 @@ from kvae.base.arguments import whole_number
 from kvae.base.parts import register, resolve
 from kvae.base.summary import Summary
 from kvae.likelihoods.base import Likelihood, Params
+
+
+def _merged(parts: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    return {f"{name}_{i}": value for i, part in enumerate(parts) for name, value in part.items()}
 
 
 @register
@@ -43,8 +48,12 @@ class Columns(Likelihood):
 
     def split(self, params: Params) -> Iterator[tuple[Likelihood, slice, Params]]:
         """Each likelihood, with its features and its heads."""
-        for index, (part, span) in enumerate(self._spans()):
-            yield part, span, {head: params[f"{head}_{index}"] for head in part.heads()}
+        by_part: dict[str, Params] = collections.defaultdict(dict)
+        for name, value in params.items():
+            head, _, index = name.rpartition("_")
+            by_part[index][head] = value
+        for number, (part, span) in enumerate(self._spans()):
+            yield part, span, by_part[str(number)]
 
     def needs_data(self) -> bool:
         return any(part.needs_data() for part in self.parts)
@@ -71,8 +80,7 @@ class Columns(Likelihood):
             part.widen_bounds(low[span], high[span])
 
     def heads(self) -> dict[str, int]:
-        parts = enumerate(self.parts)
-        return {f"{head}_{i}": size for i, part in parts for head, size in part.heads().items()}
+        return _merged(part.heads() for part in self.parts)
 
     def features(self, params: Params) -> tfd.Distribution:
         """The features are of several families, so they can only be had as one event."""
@@ -91,12 +99,17 @@ class Columns(Likelihood):
         ]
         return tf.concat(each, -1)
 
+    def given_row(self, params: Params, x: tf.Tensor, mask: tf.Tensor | None) -> Params:
+        return _merged(
+            part.given_row(heads, x[:, span], None if mask is None else mask[:, span])
+            for part, span, heads in self.split(params)
+        )
+
     def for_training(self, params: Params, mask: tf.Tensor | None) -> Params:
-        changed = dict(params)
-        for index, (part, span, heads) in enumerate(self.split(params)):
-            heads = part.for_training(heads, None if mask is None else mask[:, span])
-            changed |= {f"{head}_{index}": value for head, value in heads.items()}
-        return changed
+        return _merged(
+            part.for_training(heads, None if mask is None else mask[:, span])
+            for part, span, heads in self.split(params)
+        )
 
     def constants(self) -> Hashable:
         return super().constants(), *(part.constants() for part in self.parts)

@@ -6,11 +6,18 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
+from kvae.base import noise
 from kvae.base.parts import register
 from kvae.base.summary import Summary
 from kvae.likelihoods.base import Likelihood, Params
 
 MOST_LOG_CHANGE = 15.0  # keeps the exponentials of the heads finite
+LEAST_MEAN = 1e-3
+KEPT_SUMS = 64  # quantiles of the training rows' sums
+
+
+def _bounded(head: tf.Tensor) -> tf.Tensor:
+    return MOST_LOG_CHANGE * tf.tanh(tf.cast(head, tf.float64) / MOST_LOG_CHANGE)
 
 
 @register
@@ -18,26 +25,97 @@ class NegativeBinomial(Likelihood):
     """Counts with mean m and variance m + m^2 / r, which tend to a Poisson's as r grows.
 
     It works in float64, because its terms are of the size of x log x and nearly cancel.
+
+    Args:
+        size_factor: Take each row's sum as given, as for the sequencing depth of a cell. The
+            decoder gives shares, m is the sum times the share, and each feature has one r. The
+            encoder sees only the row's shares. See docs/counts.md.
     """
 
     support = "whole numbers of zero or more"
 
+    def __init__(self, size_factor: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(size_factor, bool):
+            raise TypeError(
+                "`size_factor` must be True or False; the factor itself is each row's sum. "
+                f"Received: {size_factor!r:.80}"
+            )
+        self.size_factor = size_factor
+        if size_factor:
+            self.least_batch_size = 64
+
+    def build(self, input_shape: Any, data_dtype: str = "float32") -> None:
+        super().build(input_shape, data_dtype)
+        if self.size_factor:
+            self.log_shape = self.add_weight((self.size,), "zeros", name="log_shape")
+            self.sums = self._statistic("sums", KEPT_SUMS, 1)
+            self.input_mean = self._statistic("input_mean", self.size, 0)
+            self.input_unit = self._statistic("input_unit", self.size, 1)
+
     def adapt(self, summary: Summary) -> None:
         super().adapt(summary)
-        self.location.assign(np.maximum(summary.mean, 1e-3))
+        self.location.assign(np.maximum(summary.mean, LEAST_MEAN))
+        if self.size_factor:
+            seen = ~np.isnan(summary.sample)
+            x, seen = np.nan_to_num(summary.sample[seen.any(1)]), seen[seen.any(1)]
+            sums = self._depth(x, seen).numpy() * self.location.numpy().sum()
+            self.sums.assign(np.quantile(sums, (np.arange(KEPT_SUMS) + 0.5) / KEPT_SUMS))
+            logs = np.ma.array(self._log_normalised(x, seen), mask=~seen)
+            self.input_mean.assign(logs.mean(0).filled(0))
+            self.input_unit.assign(np.maximum(logs.std(0).filled(1), 0.1))
 
     def heads(self) -> dict[str, int]:
-        return {"log_mean": self.size, "log_shape": self.size}
+        return dict.fromkeys(["log_mean"] + ["log_shape"] * (not self.size_factor), self.size)
+
+    def given_row(self, params: Params, x: tf.Tensor, mask: tf.Tensor | None) -> Params:
+        """With gaps, the sum of the values that are there scales their own shares."""
+        if not self.size_factor:
+            return params
+        seen = tf.ones_like(x, tf.bool) if mask is None else mask
+        blank = ~tf.reduce_any(seen, -1, keepdims=True)
+        x = tf.cast(tf.where(seen, x, tf.zeros_like(x)), tf.float64)
+        total = tf.where(blank, self._mean_sum(), tf.reduce_sum(x, -1, keepdims=True))
+        return self._summing_to(total, params, seen | blank)
+
+    def _summing_to(self, total: tf.Tensor, params: Params, seen: Any = True) -> Params:
+        unscaled = tf.where(seen, tf.exp(self._log_unscaled(params)), tf.constant(0, tf.float64))
+        factor = tf.maximum(total, LEAST_MEAN) / tf.reduce_sum(unscaled, -1, keepdims=True)
+        return params | {"log_factor": tf.math.log(factor)}
+
+    def _mean_sum(self) -> tf.Tensor:
+        return tf.cast(tf.reduce_mean(self.sums), tf.float64)
+
+    def _log_unscaled(self, params: Params) -> tf.Tensor:
+        return _bounded(params["log_mean"]) + tf.math.log(tf.cast(self.location, tf.float64))
+
+    def _logs(self, params: Params) -> tuple[tf.Tensor, tf.Tensor]:
+        """Of m and r."""
+        if not self.size_factor:
+            return self._log_unscaled(params), _bounded(params["log_shape"])
+        if "log_factor" not in params:
+            params = self._summing_to(self._mean_sum(), params)
+        return self._log_unscaled(params) + params["log_factor"], _bounded(self.log_shape)
 
     def features(self, params: Params) -> tfd.Distribution:
-        log_mean, log_shape = (
-            MOST_LOG_CHANGE * tf.tanh(tf.cast(params[head], tf.float64) / MOST_LOG_CHANGE)
-            for head in ("log_mean", "log_shape")
-        )
-        log_mean += tf.math.log(tf.cast(self.location, tf.float64))
+        log_mean, log_shape = self._logs(params)
         return tfd.NegativeBinomial(
             tf.exp(log_shape), log_mean - log_shape, require_integer_total_count=False
         )
+
+    def log_prob(self, params: Params, x: tf.Tensor) -> tf.Tensor:
+        (log_m, log_r), x = self._logs(params), tf.cast(x, tf.float64)
+        r = tf.exp(log_r)
+        log_sum = tf.math.log(tf.exp(log_m) + r)
+        ways = tf.math.lgamma(x + r) - tf.math.lgamma(r) - tf.math.lgamma(x + 1)
+        return tf.cast(ways + r * (log_r - log_sum) + x * (log_m - log_sum), tf.float32)
+
+    def sample(self, params: Params, seed: tf.Tensor) -> tf.Tensor:
+        if self.size_factor and "log_factor" not in params:
+            u = noise.uniform(tf.shape(params["log_mean"][..., :1]), noise.fold(seed, 1))
+            total = tf.gather(self.sums, tf.cast(KEPT_SUMS * u, tf.int32))
+            params = self._summing_to(tf.cast(total, tf.float64), params)
+        return super().sample(params, seed)
 
     def accepts(self, x: Any) -> Any:
         return (x >= 0) & (x % 1 == 0)
@@ -45,3 +123,21 @@ class NegativeBinomial(Likelihood):
     def standardise(self, x: tf.Tensor) -> tf.Tensor:
         """Counts span orders of magnitude, so the encoder sees their logarithms."""
         return tf.cast(tf.math.log((1 + x) / (1 + self.location)), tf.float32)
+
+    def inputs(self, x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+        if not self.size_factor:
+            return super().inputs(x, mask)
+        seen = tf.ones_like(x, tf.bool) if mask is None else mask
+        standard = (self._log_normalised(x, seen) - self.input_mean) / self.input_unit
+        return tf.where(seen, standard, 0.0)
+
+    def _depth(self, x: tf.Tensor, seen: tf.Tensor) -> tf.Tensor:
+        """[B, 1]: each row's sum over that of the mean row, in the features that it has."""
+        parts = (tf.where(seen, tf.cast(part, tf.float32), 0.0) for part in (x, self.location))
+        return tf.math.divide_no_nan(*(tf.reduce_sum(part, -1, keepdims=True) for part in parts))
+
+    def _log_normalised(self, x: tf.Tensor, seen: tf.Tensor) -> tf.Tensor:
+        return tf.math.log(1 + tf.math.divide_no_nan(tf.cast(x, tf.float32), self._depth(x, seen)))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "size_factor": self.size_factor}

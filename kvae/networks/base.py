@@ -57,11 +57,11 @@ class Network(keras.Model):
             )
         return tuple(hidden.shape[1:])
 
-    def _build_heads(self, width: int, sizes: dict[str, int]) -> None:
+    def _build_heads(self, width: int, sizes: dict[str, int], gain: float = 0.01) -> None:
         # Small weights start every distribution near the data's own mean and spread.
         self.heads = []
         for name, size in sizes.items():
-            small = keras.initializers.VarianceScaling(0.01)
+            small = keras.initializers.VarianceScaling(gain)
             head = keras.layers.Dense(size, kernel_initializer=small, name=name, dtype="float32")
             head.build((None, width))
             self.heads.append(head)

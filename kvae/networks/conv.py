@@ -1,13 +1,15 @@
-"""Convolutional bodies for images of any size, [H, W] or [H, W, C].
+"""Convolutional bodies for images of any size, [H, W] or [H, W, C], and signals, [T] or [T, C].
 
-Both work on patches of 4 x 4 pixels and never at full resolution, where convolutions cost the
-most. Larger images get more levels, each half the size of the last, down to 8 x 8 or less.
+Both work on patches that are 4 values across, and never at full resolution, where convolutions
+cost the most. Larger examples get more levels, each half the size of the last, down to 8 or less.
+A signal is an image of width 1, whose kernels and strides have that width too. Its levels end at
+32, since more of them learn more slowly.
 """
 
 import math
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import keras
 import tensorflow as tf
@@ -16,6 +18,8 @@ from keras import layers
 from kvae.base.arguments import whole_number
 from kvae.base.batch import CHANNELS_LAST
 from kvae.base.parts import register
+
+MOST_CHANNELS = 16  # of an example [T, C] that is taken for a signal, if T is at least 4 C
 
 
 class Level(NamedTuple):
@@ -30,27 +34,44 @@ class ConvBody(keras.Model):
 
     network: keras.Model
 
-    def __init__(self, filters: int = 32, depth: int = 1, width: int = 256, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        filters: int = 32,
+        depth: int = 1,
+        width: int = 256,
+        *,
+        axes: int | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
+        self.axes = None if axes is None else whole_number("axes", axes, most=2)
         self.filters = whole_number("filters", filters)
         self.depth = whole_number("depth", depth, least=0)
         self.width = whole_number("width", width)
 
-    def _levels(self, shape: Sequence[int]) -> list[Level]:
-        if len(shape) not in (2, 3):
+    def _as_image(self, shape: Sequence[int]) -> tuple[int, int, int]:
+        """The height, width and channels of an example of `shape`. It settles `axes`."""
+        is_signal = len(shape) == 1 or (
+            len(shape) == 2 and shape[1] <= min(MOST_CHANNELS, shape[0] / 4)
+        )
+        self.axes = self.axes or (1 if is_signal else 2)
+        if len(shape) - self.axes not in (0, 1):
             raise ValueError(
-                "A convolutional body needs examples of shape (H, W) or (H, W, C). "
-                f"Received: shape {tuple(shape)}. Reshape the data, or use the 'mlp' body."
+                "A convolutional body needs images of shape (H, W) or (H, W, C) or, with axes=1, "
+                f"signals of shape (T,) or (T, C). Received: shape {tuple(shape)}. Reshape the "
+                "data, or use the 'mlp' body."
             )
         if len(shape) == 3 and shape[0] in (1, 3, 4) and shape[2] > 4:
             message = f"Examples of shape {tuple(shape)} look channels_first. {CHANNELS_LAST}"
             if keras.config.image_data_format() == "channels_first":
                 raise ValueError(message)
             warnings.warn(message, stacklevel=2)
-        height, width = shape[:2]
-        stride = 4 if min(height, width) >= 16 else 2
+        return shape[0], math.prod(shape[1 : self.axes]), math.prod(shape[self.axes :])
+
+    def _levels(self, height: int, width: int) -> list[Level]:
+        stride = 4 if min((height, width)[: self.axes]) >= 16 else 2
         levels: list[Level] = []
-        while not levels or max(height, width) > 8:
+        while not levels or max(height, width) > (32 if self.axes == 1 else 8):
             height, width = math.ceil(height / stride), math.ceil(width / stride)
             levels.append(Level(stride, height, width, self.filters * min(2 ** len(levels), 4)))
             stride = 2
@@ -58,7 +79,17 @@ class ConvBody(keras.Model):
 
     def _conv(self, filters: int, size: int = 3, stride: int = 1, **kwargs: Any) -> keras.Layer:
         layout = {"data_format": "channels_last", "dtype": self.dtype_policy}
-        return layers.Conv2D(filters, size, stride, "same", **layout, **kwargs)
+        return layers.Conv2D(
+            filters, self._patch(size), self._patch(stride), "same", **layout, **kwargs
+        )
+
+    def _patch(self, side: int) -> tuple[int, int]:
+        return side, 1 if self.axes == 1 else side
+
+    def _upsampled(self, hidden: Any, stride: int, height: int, width: int, filters: int) -> Any:
+        hidden = layers.Activation("silu", dtype=self.dtype_policy)(hidden)
+        hidden = self._conv(filters * math.prod(patch := self._patch(stride)))(hidden)
+        return _Unfold(patch, height, width, dtype=self.dtype_policy)(hidden)
 
     def _blocks(self, hidden: Any) -> Any:
         for _ in range(self.depth):
@@ -72,24 +103,31 @@ class ConvBody(keras.Model):
 
     def get_config(self) -> dict[str, Any]:
         sizes = {"filters": self.filters, "depth": self.depth, "width": self.width}
-        return {**super().get_config(), **sizes}
+        return {**super().get_config(), **sizes, "axes": self.axes}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        """Before format 3, every example was an image."""
+        return super().from_config({"axes": 2, **config})
 
 
 @register
 class ConvEncoder(ConvBody):
-    """From images to vectors.
+    """From images or signals to vectors.
 
     Args:
         filters: The channels at the finest level. Coarser levels have up to four times as many.
         depth: The number of residual blocks at each level.
         width: The size of the dense layer next to the latents.
+        axes: 1 for signals, or 2 for images. By default a signal is an example of shape (T,), or of
+            shape (T, C) with at most 16 channels and T at least 4 C.
     """
 
     def build(self, input_shape: Any) -> None:
-        levels, policy = self._levels(input_shape[1:]), {"dtype": self.dtype_policy}
+        image, policy = self._as_image(input_shape[1:]), {"dtype": self.dtype_policy}
         inputs = keras.Input(input_shape[1:])
-        hidden = layers.Reshape((*input_shape[1:3], math.prod(input_shape[3:])), **policy)(inputs)
-        for level in levels:
+        hidden = layers.Reshape(image, **policy)(inputs)
+        for level in self._levels(*image[:2]):
             down = self._conv(level.filters, level.stride + 2, level.stride, activation="silu")
             hidden = self._blocks(down(hidden))
         hidden = layers.Flatten("channels_last", **policy)(hidden)
@@ -99,7 +137,7 @@ class ConvEncoder(ConvBody):
 
 @register
 class ConvDecoder(ConvBody):
-    """From vectors to two features for each value of an image, on which the heads work.
+    """From vectors to two features for each value of an example, on which the heads work.
 
     It takes the arguments of `ConvEncoder`, and `image_shape`, which a VAE fills in from its data.
     """
@@ -109,17 +147,17 @@ class ConvDecoder(ConvBody):
         self.image_shape = image_shape and tuple(image_shape)
 
     def build(self, input_shape: Any) -> None:
-        shape = self.image_shape or ()
-        levels, policy = self._levels(shape), {"dtype": self.dtype_policy}
+        *sides, channels = self._as_image(self.image_shape or ())
+        levels, policy = self._levels(*sides), {"dtype": self.dtype_policy}
         inputs = keras.Input(input_shape[1:])
         hidden = layers.Dense(self.width, "silu", **policy)(inputs)
         hidden = layers.Dense(math.prod(levels[-1][1:]), **policy)(hidden)
         hidden = layers.Reshape(levels[-1][1:], **policy)(hidden)
-        targets = [(*shape[:2], 2 * math.prod(shape[2:])), *(level[1:] for level in levels[:-1])]
-        for level, (height, width, filters) in reversed(list(zip(levels, targets, strict=True))):
-            hidden = layers.Activation("silu", **policy)(self._blocks(hidden))
-            hidden = self._conv(filters * level.stride**2)(hidden)
-            hidden = _Unfold(level.stride, height, width, **policy)(hidden)
+        targets = [(*sides, 2 * channels), *(level[1:] for level in levels[:-1])]
+        for level, target in reversed(list(zip(levels, targets, strict=True))):
+            hidden = self._upsampled(self._blocks(hidden), level.stride, *target)
+        if self.axes == 1:
+            hidden = layers.Reshape((sides[0], 2 * channels), **policy)(hidden)
         self.network = keras.Model(inputs, hidden)
 
     def get_config(self) -> dict[str, Any]:
@@ -127,15 +165,19 @@ class ConvDecoder(ConvBody):
 
 
 class _Unfold(keras.Layer):
-    """Spreads each position's channels over a square patch, and crops to `height` x `width`."""
+    """Spreads each position's channels over a `patch`, and crops to `height` x `width`."""
 
-    def __init__(self, stride: int, height: int, width: int, **kwargs: Any) -> None:
+    def __init__(self, patch: tuple[int, int], height: int, width: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.stride, self.height, self.width = stride, height, width
+        self.patch, self.height, self.width = patch, height, width
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        x = tf.nn.depth_to_space(x, self.stride)
+        down, across = self.patch
+        if down == across:
+            x = tf.nn.depth_to_space(x, down)
+        else:
+            x = tf.reshape(x, [-1, x.shape[1] * down, 1, x.shape[3] // down])
         return x if x.shape[1:3] == (self.height, self.width) else x[:, : self.height, : self.width]
 
     def compute_output_shape(self, input_shape: Any) -> Any:
-        return input_shape[0], self.height, self.width, input_shape[-1] // self.stride**2
+        return input_shape[0], self.height, self.width, input_shape[-1] // math.prod(self.patch)

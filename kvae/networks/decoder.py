@@ -49,10 +49,14 @@ class Decoder(Network):
         self, batch: Batch, q: tfd.Distribution, z: tf.Tensor, training: bool = False
     ) -> tf.Tensor:
         """log p(x|z) [K, B] for z [K, B, J], which may be draws from `q`. Gaps play no part."""
-        params = self.params_along(q, z, batch.condition, training)
+        params = self.given(batch, self.params_along(q, z, batch.condition, training))
         if training:
             params = self.likelihood.for_training(params, batch.mask)
         return tf.reduce_sum(self.likelihood.log_prob_of_seen(params, batch.x, batch.mask), -1)
+
+    def given(self, batch: Batch, params: Params) -> Params:
+        """`params` for the rows of `batch`, whose sums a likelihood may take as given."""
+        return self.likelihood.given_row(params, batch.x, batch.mask)
 
     def params_along(
         self, q: tfd.Distribution, z: tf.Tensor, condition: tf.Tensor | None, training: bool = False

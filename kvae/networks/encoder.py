@@ -9,11 +9,13 @@ import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
 from kvae.base.batch import Batch
+from kvae.base.codebook import Codebook
 from kvae.base.parts import register
 from kvae.base.special import softplus
 from kvae.conditions import Condition
 from kvae.likelihoods import Likelihood
 from kvae.networks.base import Network, flatten
+from kvae.networks.conv import ConvEncoder
 from kvae.networks.mlp import MLP
 from kvae.posteriors import Posterior
 
@@ -25,6 +27,7 @@ class Encoder(Network):
     """Maps x [B, ...] to q(z|x), with batch shape [B] and event shape [latent_dim]."""
 
     heeds_gaps = False  # whether q widens by itself where values are missing
+    codebook: Codebook | None = None  # if the latents are tokens
     hidden_size = 0  # the most values in one of its arrays for one example, if that is many
 
     def __init__(
@@ -44,21 +47,28 @@ class Encoder(Network):
         example = tf.zeros((1, self.likelihood.size), self.likelihood.data_dtype)
         size = self.likelihood.inputs(example, None).shape[-1]
         self.input_size = size + self._condition_size
-        # The MLP takes the condition beside the data. Any other body sees the data alone, in its
-        # own shape, and a small MLP joins the condition to what comes out.
-        if isinstance(self.body, MLP):
-            self.body_shape: tuple[int, ...] = (self.input_size,)
-        elif size == self.likelihood.size:
-            self.body_shape = self.data_shape
-        else:  # one-hot classes widen the last axis
-            self.body_shape = (*self.data_shape[:-1], size // math.prod(self.data_shape[:-1]))
-        width = math.prod(self._build_body(self.body_shape))
+        self.body_shape = self._body_shape(size)
         self.joiner: MLP | None = None
-        if math.prod(self.body_shape) < self.input_size:
-            self.joiner = MLP(depth=1, dtype="float32")
-            width = self.joiner(tf.zeros((1, width + self._condition_size))).shape[-1]
-        self._build_heads(width, {"loc": self.latent_dim, "scale": self.latent_dim})
+        self._build_top(self._build_body(self.body_shape))
         self.posterior.build(self.latent_dim)
+
+    def _body_shape(self, size: int) -> tuple[int, ...]:
+        """The MLP takes the condition beside the data. Any other body sees the data alone."""
+        if isinstance(self.body, MLP):
+            return (self.input_size,)
+        # One-hot classes widen the last axis.
+        return *self.data_shape[:-1], size // math.prod(self.data_shape[:-1])
+
+    def _build_top(self, hidden: tuple[int, ...]) -> None:
+        width = self._joined(math.prod(hidden))
+        self._build_heads(width, {"loc": self.latent_dim, "scale": self.latent_dim})
+
+    def _joined(self, width: int) -> int:
+        """The width after a small MLP has joined the condition on, if the body did not see it."""
+        if math.prod(self.body_shape) == self.input_size:
+            return width
+        self.joiner = MLP(depth=1, dtype="float32")
+        return self.joiner(tf.zeros((1, width + self._condition_size))).shape[-1]
 
     def call(
         self, x: tf.Tensor, condition: tf.Tensor | None = None, training: bool = False
@@ -67,6 +77,10 @@ class Encoder(Network):
 
     def distribution(self, batch: Batch, training: bool = False) -> tfd.Distribution:
         return self.posterior.distribution(self.gaussian_for(batch, training))
+
+    @property
+    def reads_signals(self) -> bool:
+        return isinstance(self.body, ConvEncoder) and self.body.axes == 1
 
     @property
     def group_sizes(self) -> tuple[int, ...]:

@@ -68,7 +68,17 @@ class ELBO(Objective):
         seed: tf.Tensor,
         step: tf.Tensor | None = None,
     ) -> Terms:
-        z, log_q = noise.draw(q, self.num_samples, seed)
+        return self.at_draws(*noise.draw(q, self.num_samples, seed), q, prior, log_likelihood, step)
+
+    def at_draws(
+        self,
+        z: tf.Tensor,
+        log_q: tf.Tensor,
+        q: tfd.Distribution,
+        prior: tfd.Distribution,
+        log_likelihood: LogLikelihood,
+        step: tf.Tensor | None,
+    ) -> Terms:
         reconstruction = tf.reduce_mean(log_likelihood(z), 0)
         if self.kl == "monte_carlo":
             kl = tf.reduce_mean(log_q - prior.log_prob(z), 0)

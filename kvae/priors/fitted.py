@@ -1,5 +1,6 @@
-"""The prior that `VAE.fit_prior` makes: a mixture of Gaussians with full covariances."""
+"""The priors that `VAE.fit_prior` makes, and the one for continuous latents."""
 
+import abc
 import copy
 from typing import Any, Self
 
@@ -13,17 +14,47 @@ from kvae.base.hierarchical import log_density
 from kvae.priors.base import Encode, tempered
 
 
-class FittedPrior:
-    """Component m has the weight softmax(logits)[m], and draws loc[m] + scale_tril[m] eps.
+class FittedPrior(abc.ABC):
+    """It has the methods of a `Prior`, but it is no layer, so `fit` does not train it.
 
-    A condition with the features c adds (c, 1) times `slopes` [C + 1, M] to the logits. It has the
-    methods of a `Prior`, but it is no layer: nothing trains it, and files hold its `ARRAYS`.
+    Files hold its `arrays` under the names `ARRAYS`, and its constructor takes them.
     """
 
-    ARRAYS = ("logits", "slopes", "loc", "scale_tril")  # part of the saved formats
+    ARRAYS: tuple[str, ...]
+    arrays: list[keras.Variable]
+    variables: list[keras.Variable]  # which its graphs read
     diagonal_gaussian = False
     y: tf.Tensor | None = None
     _features: Any = None
+
+    def given(self, y: tf.Tensor | None, features: Any = tf.identity) -> Self:
+        """p(z|y) for each row of `y`, whose `features` are [B, C]. Without `y` it is p(z)."""
+        conditioned = copy.copy(self)
+        conditioned.y, conditioned._features = y, features
+        return conditioned
+
+    @abc.abstractmethod
+    def distribution(self, encode: Encode) -> tfd.Distribution: ...
+
+    @abc.abstractmethod
+    def sample(
+        self, encode: Encode, n: Any, seed: tf.Tensor, temperature: Any = None
+    ) -> tf.Tensor: ...
+
+    @abc.abstractmethod
+    def from_noise(self, encode: Encode, eps: tf.Tensor, u: tf.Tensor) -> tf.Tensor: ...
+
+    @abc.abstractmethod
+    def plain_log_prob(self, encode: Encode | None, z: tf.Tensor) -> tf.Tensor: ...
+
+
+class FittedMixture(FittedPrior):
+    """Component m has the weight softmax(logits)[m], and draws loc[m] + scale_tril[m] eps.
+
+    A condition with the features c adds (c, 1) times `slopes` [C + 1, M] to the logits.
+    """
+
+    ARRAYS = ("logits", "slopes", "loc", "scale_tril")
 
     def __init__(self, *arrays: np.ndarray) -> None:
         logits, slopes, loc, scale_tril = (array.astype("float32") for array in arrays)
@@ -31,14 +62,9 @@ class FittedPrior:
         inverse = np.linalg.inv(scale_tril.astype("float64"))  # LiteRT has no triangular solve
         values = logits, slopes, loc, scale_tril, inverse
         self.variables = [keras.Variable(v, dtype="float32", trainable=False) for v in values]
+        self.arrays = self.variables[:4]
         tensors = (variable.value for variable in self.variables)
         self.logits, self.slopes, self.loc, self.scale_tril, self.inverse_tril = tensors
-
-    def given(self, y: tf.Tensor | None, features: Any = tf.identity) -> Self:
-        """p(z|y) for each row of `y`, whose `features` are [B, C]. Without `y` it is p(z)."""
-        conditioned = copy.copy(self)
-        conditioned.y, conditioned._features = y, features
-        return conditioned
 
     def distribution(self, encode: Encode) -> tfd.Distribution:
         components = tfd.MultivariateNormalTriL(self.loc, self.scale_tril)
@@ -77,7 +103,7 @@ class FittedPrior:
 class _Mixture(tfd.MixtureSameFamily):
     """TFP's mixture, with one matrix product in place of a triangular solve for each z."""
 
-    source: FittedPrior | None = None  # which a copy by TFP lacks
+    source: FittedMixture | None = None  # which a copy by TFP lacks
 
     def log_prob(self, value: tf.Tensor, name: str = "log_prob") -> tf.Tensor:
         if self.source is None:

@@ -176,16 +176,16 @@ def test_it_goes_with_every_part(name, tmp_path):
     parts, x = COMBINATIONS[name]()
     model = small_vae(3, eager=True, **parts)
     model.fit(x, verbose=0)
-    built, before = type(model.prior_distribution()), model.elbo(x, 200).mean()
-    model.fit_prior(x)
-    assert type(model.prior_distribution()) is not built
+    before = model.elbo(x, 200).mean()
+    model.fit_prior(x, verbose=False)
+    assert model._inference.prior is not model.prior
     assert model.elbo(x, 200).mean() > before - 0.1  # a learned prior may be as good
     assert np.isfinite(model.evaluate(x, verbose=0)).all()
     model.save(tmp_path / "m.keras")
     loaded = kvae.load(tmp_path / "m.keras")
     assert_allclose(loaded.sample(5, 0), model.sample(5, 0), atol=1e-4)
     loaded.train_on_batch(x)
-    assert type(loaded.prior_distribution()) is built
+    assert loaded._inference.prior is loaded.prior
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from kvae import likelihoods, objectives, posteriors, priors
 from kvae.base import noise
 from kvae.networks.mlp import Dropout
 from kvae.priors.mixture import GaussianMixture
+from kvae.priors.tokens import UniformTokens
 from kvae.tables import TableModel
 from kvae.tables.network.likelihood import Row
 from tests.helpers import COMBINATIONS, ROOT, grid, small_vae
@@ -41,6 +42,7 @@ def test_no_part_is_left_out(family):
     concrete = {cls for cls in descendants(base) if not inspect.isabstract(cls)}
     table = TableModel.load(ROOT / "tests/formats/v1/table.kvae").vae.likelihood
     concrete -= {Row, *map(type, (table, *table.parts))}  # which `tests/tables` covers
+    concrete -= {UniformTokens}  # which tokens bring with them
     exported = {getattr(module, name) for name in module.__all__}
     assert concrete == exported - {base} >= set(module.NAMED.values())
     chosen = [make()[0].get(family) for make in COMBINATIONS.values()]
@@ -66,7 +68,7 @@ def test_fit_save_load_and_export(name, tmp_path):
     model.run_eagerly = True
     assert_allclose(exported.log_prob(x, 20), model.log_prob(x, 20), rtol=1e-3)
     assert_allclose(exported.sample(5, 1), model.sample(5, 1), atol=1e-4)
-    assert_allclose(exported.decode(exported.encode(x)), model.reconstruct(x), atol=1e-3)
+    assert_allclose(exported.decode(exported.encode(x)), model.decode(model.encode(x)), atol=1e-3)
     model.likelihood.check(model.sample(50))
 
 
@@ -144,6 +146,16 @@ def test_the_form_of_the_kl_is_settled_in_plain_sight():
     [
         ({"prior": "vamp", "objective": objectives.ELBO(kl="analytic")}, "kl='monte_carlo'"),
         ({"posterior": "flow", "objective": objectives.ELBO(kl="analytic")}, "kl='monte_carlo'"),
+        ({"objective": "tc", "prior": "mixture"}, "objective='mmd'"),
+        ({"objective": "tc", "posterior": "flow"}, "objective='mmd'"),
+        ({"objective": "tc", "latents": "ladder"}, "latents='single'"),
+        *(
+            ({"latents": "tokens", "objective": o}, "out `objective`")
+            for o in ("iwae", "tc", "mmd")
+        ),
+        ({"latents": "tokens", "prior": "flow"}, "fit_prior"),
+        ({"latents": "tokens", "posterior": "flow"}, "out `posterior`"),
+        ({"latents": "tokens", "objective": objectives.ELBO(kl="analytic")}, "kl='monte_carlo'"),
         ({"prior": "flow", "latent_dim": 1}, "at least 2 latents"),
         ({"posterior": "flow", "latent_dim": 1}, "at least 2 latents"),
     ],

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 
 import kvae
 from tests.helpers import assert_same_weights, small_vae
@@ -53,8 +52,8 @@ def test_a_dict_of_one_feature_is_that_feature():
     ("x", "remedy"),
     [
         (SLICES({"image": X, "label": X[:, 0]}).batch(8), r"\['image', 'label'\].*Pick one"),
-        (sparse.csr_matrix(X), r"\.toarray\(\)"),
-        (SLICES(tf.sparse.from_dense(X)).batch(8), r"tf\.sparse\.to_dense"),
+        ([X[0], X[1, :2]], "differ in length.*pad_sequences"),
+        (tf.ragged.constant([[1.0], [2, 3]]), "differ in length.*pad_sequences"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:The dataset may not be batched")

@@ -13,7 +13,7 @@ from scipy import stats
 from kvae.export import portable
 from tests.helpers import COMBINATIONS, photographs, run_python, small_ladder, small_vae
 
-CONVERTIBLE = [name for name in COMBINATIONS if name not in ("counts", "columns")]
+CONVERTIBLE = [name for name in COMBINATIONS if name not in ("counts", "size_factor", "columns")]
 
 
 def shaken(model, *data):
@@ -47,7 +47,7 @@ def test_each_part_converts_and_draws_as_the_model_does(name, tmp_path):
     model.export(tmp_path / "m.tflite", format="litert")
     run = litert(tmp_path / "m.tflite")
     assert_agrees(run, model, x)
-    noise = np.random.default_rng(0).random((4000, 2 * 3 + 2 * 20 + 1), "float32")
+    noise = np.random.default_rng(0).random((4000, 2 * model.latent_dim + 2 * 20 + 1), "float32")
     found, expected = (
         own.reshape(4000, -1) for own in (run("sample", noise=noise), model.sample(4000, 0))
     )

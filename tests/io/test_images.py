@@ -148,7 +148,7 @@ def test_more_than_8_bits_are_refused_in_colour_as_in_grey(content, tmp_path):
 
 def test_a_sparse_matrix(tmp_path):
     sparse.save_npz(tmp_path / "a.npz", sparse.csr_array(PIXELS[0]))
-    np.testing.assert_array_equal(array(tmp_path / "a.npz"), PIXELS[0])
+    np.testing.assert_array_equal(array(tmp_path / "a.npz")[:], PIXELS[0])
     sparse.save_npz(tmp_path / "a.npz", sparse.coo_array((10**7, 10**7)))
     with pytest.raises(ValueError, match="memory"):
         array(tmp_path / "a.npz")

@@ -1,0 +1,1 @@
+"""Discrete latents. See docs/tokens.md."""

@@ -1,0 +1,99 @@
+"""Training the prior over a model's tokens."""
+
+import math
+
+import keras
+import numpy as np
+import tensorflow as tf
+from sklearn.cluster import MiniBatchKMeans
+
+from kvae.base.codebook import Codebook
+from kvae.core.inference import Inference
+from kvae.data.sampling import RandomRows
+from kvae.data.sources import Source
+from kvae.evaluation import codes
+from kvae.evaluation.evaluator import Evaluator
+from kvae.priors.autoregressive import AutoregressivePrior
+from kvae.training.rounds import Rounds
+
+BATCH_TOKENS, MOST_BATCH = 1600, 256
+MOST_STEPS, MOST_EPOCHS, ROUNDS, PATIENCE = 4000, 100, 20, 3
+HELD_OUT_BATCHES = 16
+ROWS_A_COMPONENT, MOST_TERMS = 100, 2**22  # the terms are M x T x V
+RATE = 5e-3
+UNCONDITIONAL = 0.1  # the share of rows that hide their condition, and so teach p(z)
+
+
+class _Trainee(keras.Model):
+    """Gives minus log p(tokens, component | condition)."""
+
+    def __init__(self, prior: AutoregressivePrior) -> None:
+        super().__init__(name="prior", dtype="float32")
+        self.prior, self.trained = prior, prior.variables
+
+    def call(self, inputs: tuple[tf.Tensor, tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        return -self.prior.joint_log_prob(*inputs)[:, None]
+
+
+def fit(
+    run: Evaluator, codebook: Codebook, source: Source, seed: int, verbose: bool
+) -> AutoregressivePrior:
+    """Gives each row a component, and raises their likelihood until held-out rows stop gaining."""
+    random = np.random.default_rng(seed)
+    most = min(codes.MOST_ROWS, codes.MOST_CODE_VALUES // codebook.count)
+    sample = RandomRows(source, run.adapter, most, random)
+    tokens, features = run.over_rows(_tokens, sample)
+    kept, weights = sample.kept()
+    if len(kept) < codes.LEAST_ROWS:
+        raise codes.NoPriorError(
+            f"`fit_prior` needs at least {codes.LEAST_ROWS} rows. Received: {len(kept)} rows."
+        )
+    size = int(np.clip(BATCH_TOKENS // codebook.count, 1, MOST_BATCH))
+    cut = min(len(kept) // codes.HELD_OUT, HELD_OUT_BATCHES * size)
+    steps = min(MOST_STEPS, MOST_EPOCHS * math.ceil(len(kept) / size))
+    tokens, features, weights = tokens[kept], features[kept], weights / weights.mean()
+    components = _clusters(codebook, tokens, features, cut, seed)
+    features = np.pad(features, [(0, 0), (0, 1)], constant_values=1)
+
+    def batches(rows: np.ndarray, hidden: float) -> tf.data.Dataset:
+        def batch(rows: tf.Tensor, shown: tf.Tensor) -> tuple:
+            given = tf.gather(features, rows) * shown[:, None]
+            inputs = tf.gather(tokens, rows), tf.gather(components, rows), given
+            return inputs, shown, tf.gather(weights.astype("float32"), rows)
+
+        shown = (random.random(rows.shape) >= hidden).astype("float32")
+        return tf.data.Dataset.from_tensor_slices((rows, shown)).map(batch)
+
+    epochs = math.ceil(steps * size / (len(kept) - cut))
+    order = np.ravel([cut + random.permutation(len(kept) - cut) for _ in range(epochs)])
+    train = batches(order[: steps * size].reshape(steps, size), UNCONDITIONAL).repeat()
+    held = batches(np.resize(np.arange(cut), (math.ceil(cut / size), size)), 0)
+    shares = np.bincount(components, weights) + 1e-3
+    trainee = _Trainee(
+        AutoregressivePrior.untrained(codebook, shares, features.shape[1] - 1, random)
+    )
+    optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(RATE, steps))
+    trainee.compile(optimizer, lambda _, cost: cost[:, 0], jit_compile=run.mode.jit is not False)
+    rounds = Rounds(steps, math.ceil(steps / ROUNDS), PATIENCE, verbose)
+    rounds.train(trainee, None, x=train, validation_data=held, shuffle=False)
+    return trainee.prior
+
+
+def _clusters(
+    codebook: Codebook, tokens: np.ndarray, features: np.ndarray, held_out: int, seed: int
+) -> np.ndarray:
+    """[N], by k-means of the latents and the condition, which count alike."""
+    parts = codebook.latents(tokens).numpy(), features
+    points = np.hstack([part / np.sqrt(part.var(0).sum() + 1e-9) for part in parts])
+    count = min(len(tokens) // ROWS_A_COMPONENT, MOST_TERMS // (codebook.count * codebook.size))
+    means = MiniBatchKMeans(max(count, 1), batch_size=2048, random_state=seed % 2**32)
+    return means.fit(points[held_out:]).predict(points)
+
+
+def _tokens(inference: Inference, x: tf.Tensor, y: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
+    """[B, T], and the condition's features, with unknown labels guessed."""
+    y = inference.likeliest(x, y)
+    tokens = inference.tokenize(x, y)
+    tokens = tf.reshape(tokens, [-1, math.prod(tokens.shape[1:])])
+    features = inference.decoder.condition_features(y)
+    return tokens, tf.zeros_like(tokens[:, :0], tf.float32) if features is None else features
