@@ -1,0 +1,90 @@
+"""Embeddings of single cells, beside PCA and scvi-tools. See docs/counts.md."""
+
+import argparse
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import keras
+import numpy as np
+import pandas as pd
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.linear_model import Ridge
+from sklearn.metrics import adjusted_rand_score
+from sklearn.model_selection import KFold, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+
+import kvae
+from kvae.likelihoods import NegativeBinomial
+
+HERE = Path(__file__).parent
+LATENTS, EPOCHS = 10, 60
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("file", type=Path, nargs="?", default=HERE / "../../examples/data/cells.npz")
+parser.add_argument("--seeds", type=int, default=3)
+parser.add_argument("--peers", type=Path, help="a Python that has scvi-tools")
+args = parser.parse_args()
+counts, batch, kind = (np.load(args.file)[key] for key in ("counts", "batch", "cell_line"))
+batch = np.unique(batch, return_inverse=True)[1]
+
+Embedding = tuple[np.ndarray, float]  # with the seconds that it took
+
+
+def within_batch(values: np.ndarray) -> np.ndarray:
+    return values - pd.DataFrame(values).groupby(batch).transform("mean").to_numpy()
+
+
+def judged(z: np.ndarray, seconds: float) -> dict[str, float]:
+    folds = KFold(5, shuffle=True, random_state=0)
+    clusters = KMeans(len(set(kind)), n_init=10, random_state=0).fit_predict(z)
+    depth = within_batch(np.log(counts.sum(1, keepdims=True)))[:, 0]
+    neighbours = NearestNeighbors(n_neighbors=30).fit(z).kneighbors(return_distance=False)
+    return {
+        "accuracy": cross_val_score(KNeighborsClassifier(15), z, kind, cv=folds).mean(),
+        "ARI": adjusted_rand_score(kind, clusters),
+        "depth": cross_val_score(Ridge(), z, depth, cv=folds).mean(),
+        "same batch": (batch[neighbours] == batch[:, None]).mean(),
+        "seconds": seconds,
+    }
+
+
+def pca(seed: int, centred: bool = False) -> Embedding:
+    start, sums = time.perf_counter(), counts.sum(1, keepdims=True)
+    logs = np.log1p(counts / sums * np.median(sums))
+    z = PCA(LATENTS, random_state=seed).fit_transform(within_batch(logs) if centred else logs)
+    return z, time.perf_counter() - start
+
+
+def vae(seed: int, size_factor: bool = True, linear: bool = False) -> Embedding:
+    start, likelihood = time.perf_counter(), NegativeBinomial(size_factor)
+    bodies = {name: keras.layers.Identity() for name in ["encoder_body", "decoder_body"] * linear}
+    model = kvae.VAE(LATENTS, likelihood=likelihood, condition="label", seed=seed, **bodies)
+    model.fit(counts, batch, epochs=EPOCHS, verbose=0)
+    return model.encode(counts, condition=batch), time.perf_counter() - start
+
+
+def scvi(seed: int) -> Embedding:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [args.peers.absolute(), HERE.absolute() / "with_scvi.py", args.file.absolute()]
+        subprocess.run([*command, str(seed)], cwd=folder, check=True, capture_output=True)
+        with np.load(Path(folder, "found.npz")) as found:
+            return found["z"], float(found["seconds"])
+
+
+methods: dict[str, Callable[[int], Embedding]] = {
+    "kvae": vae,
+    "kvae with linear bodies": lambda seed: vae(seed, linear=True),
+    "kvae without the size factor": lambda seed: vae(seed, size_factor=False),
+    "normalise, log, PCA": pca,
+    "the same, batch means removed": lambda seed: pca(seed, centred=True),
+    **({"scvi-tools": scvi} if args.peers else {}),
+}
+for name, method in methods.items():
+    means = pd.DataFrame(judged(*method(seed)) for seed in range(args.seeds)).mean()
+    print(
+        f"{name:30}", *(f"{key} {value:.3f}" for key, value in means.items()), sep="  ", flush=True
+    )
