@@ -30,6 +30,10 @@ nav:
       - docs/gallery/table.md
       - docs/gallery/series.md
       - docs/gallery/labels.md
+      - docs/gallery/cells.md
+      - docs/gallery/tokens.md
+      - docs/gallery/factors.md
+      - docs/gallery/signals.md
       - docs/gallery/deploying.md
       - docs/coming-from.md
   - Manual:
@@ -42,6 +46,10 @@ nav:
       - docs/images.md
       - docs/tables.md
       - docs/series.md
+      - docs/counts.md
+      - docs/tokens.md
+      - docs/factors.md
+      - docs/signals.md
       - docs/commands.md
       - docs/export.md
       - docs/long-runs.md

@@ -57,8 +57,8 @@ class NegativeBinomial(Likelihood):
         super().adapt(summary)
         self.location.assign(np.maximum(summary.mean, LEAST_MEAN))
         if self.size_factor:
-            seen = ~np.isnan(summary.sample)
-            x, seen = np.nan_to_num(summary.sample[seen.any(1)]), seen[seen.any(1)]
+            x = summary.sample.astype("float32")[~np.isnan(summary.sample).all(1)]
+            seen = ~np.isnan(x)
             sums = self._depth(x, seen).numpy() * self.location.numpy().sum()
             self.sums.assign(np.quantile(sums, (np.arange(KEPT_SUMS) + 0.5) / KEPT_SUMS))
             logs = np.ma.array(self._log_normalised(x, seen), mask=~seen)

@@ -24,7 +24,7 @@ class TotalCorrelation(Objective):
 
     terms = (*Objective.terms, "tc")
 
-    def __init__(self, beta: float = 6.0) -> None:
+    def __init__(self, beta: float = 12.0) -> None:
         self.beta = real_number("beta", beta, zero=True)
 
     def __call__(

@@ -14,7 +14,7 @@ from kvae.base.threads import ahead
 from kvae.data.rows import Rows
 
 BLOCK_STEPS = 64
-BLOCK_BYTES = 2**24
+BLOCK_BYTES = 2**23
 
 Logs = dict[str, Any]
 
@@ -33,17 +33,16 @@ class Block(NamedTuple):
 def stack(batches: Iterable[Rows], most_steps: int) -> Iterator[Block]:
     """Groups `batches` into blocks of at most `most_steps` steps and about `BLOCK_BYTES`."""
     for _, run in itertools.groupby(batches, _layout):
-        yield from _stack_alike(run, most_steps)
+        yield from (_block(first, run, most_steps) for first in run)  # noqa: B031
 
 
-def _stack_alike(batches: Iterator[Rows], most_steps: int) -> Iterator[Block]:
-    for first in batches:
-        size = sum(part.nbytes for part in first.arrays())
-        capacity = int(np.clip(BLOCK_BYTES // size, 1, most_steps))
-        taken = [first, *itertools.islice(batches, capacity - 1)]
-        padding = [first] * (capacity - len(taken)) if taken[1:] else []
-        stacked = map_arrays(lambda *parts: tf.constant(np.stack(parts)), *taken, *padding)
-        yield Block(stacked, len(taken), is_odd=len(taken) == 1 < capacity)
+def _block(first: Rows, rest: Iterator[Rows], most_steps: int) -> Block:
+    size = sum(part.nbytes for part in first.arrays())
+    capacity = int(np.clip(BLOCK_BYTES // size, 1, most_steps))
+    taken = [first, *itertools.islice(rest, capacity - 1)]
+    padding = [first] * (capacity - len(taken)) if taken[1:] else []
+    stacked = map_arrays(lambda *parts: tf.constant(np.stack(parts)), *taken, *padding)
+    return Block(stacked, len(taken), is_odd=len(taken) == 1 < capacity)
 
 
 def _layout(rows: Rows) -> Any:

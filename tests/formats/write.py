@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+import kvae
 from kvae.series import SeriesModel
 from tests.formats import own, uses
 from tests.helpers import COMBINATIONS, photographs, small_ladder, small_vae
@@ -97,6 +98,19 @@ def write_fitted_prior(folder):
     np.savez(folder / "fitted_prior.npz", **given, **uses.of_model(model, given))
 
 
+def write_default_bodies(folder):
+    """Those of cells, and of tokens with their fitted prior."""
+    x, y = np.random.default_rng(0).poisson(3, (300, 8, 6)).astype("float32"), np.arange(300) % 2
+    counts = {"likelihood": kvae.likelihoods.NegativeBinomial(size_factor=True)}
+    for name, parts in ("cells", counts), ("patches", {"latents": kvae.latents.Tokens((3, 2))}):
+        model, given = kvae.VAE(3, condition="label", seed=0, **parts), {"x": x[:4], "y": y[:4]}
+        model.fit(x, y, verbose=0)
+        model.fit_prior(x, y, verbose=False)
+        model.compile()
+        model.save(folder / f"{name}.keras")
+        np.savez(folder / f"{name}.npz", **given, **uses.of_model(model, given))
+
+
 def write_series(folder):
     model = SeriesModel(0).fit(uses.LOG, max_steps=20, verbose=False)
     model.save(folder / "series.kvae")
@@ -120,6 +134,7 @@ if __name__ == "__main__":
         write_ladder,
         write_few_labels,
         write_fitted_prior,
+        write_default_bodies,
         write_series,
         write_photos,
     ):
