@@ -261,7 +261,7 @@ class VAE(keras.Model):
         """How strange each example is, [N]. Higher is stranger.
 
         The kind of latents decides the score. By default it is minus log p(x), from 32 fixed
-        draws. docs/images.md gives that of a ladder.
+        draws. A ladder, signals and counts with a size factor each have their own; see their pages.
         """
         source, progress = self._adapter.source(x, condition), "anomaly_score" if verbose else None
         return self._evaluator.score("anomaly_score", source, progress)

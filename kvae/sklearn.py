@@ -1,6 +1,7 @@
 """`TableModel` as scikit-learn estimators, for pipelines and searches.
 
-They take a DataFrame as `TableModel` does, or an array of numbers with NaN for a gap. All take:
+They take a DataFrame as `TableModel` does, or an array of numbers with NaN for a gap. A sparse
+matrix is made dense. All take:
 
 - `types`: "number", "date", "category" or "ignore" for some columns, in place of the guess.
 - `rules`: What every row must keep, such as "end > start".
@@ -17,6 +18,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn import base
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -63,14 +65,15 @@ class _Estimator(base.BaseEstimator):
         else:
             least = LEAST_ROWS if first else 1
             options = {"ensure_all_finite": "allow-nan", "ensure_min_samples": least}
-            table = pd.DataFrame(validate_data(self, X, reset=first, dtype="float64", **options))
+            X = validate_data(self, X, reset=first, dtype="float64", accept_sparse="csr", **options)
+            table = pd.DataFrame(X.toarray() if sparse.issparse(X) else X)
         if first:
             self._columns = table.columns
         return table.set_axis(self._columns, axis=1)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pandas as pd
+from keras.layers import Dense, Identity
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
@@ -59,9 +60,8 @@ def pca(seed: int, centred: bool = False) -> Embedding:
     return z, time.perf_counter() - start
 
 
-def vae(seed: int, size_factor: bool = True, linear: bool = False) -> Embedding:
+def vae(seed: int, size_factor: bool = True, **bodies: keras.Layer | str) -> Embedding:
     start, likelihood = time.perf_counter(), NegativeBinomial(size_factor)
-    bodies = {name: keras.layers.Identity() for name in ["encoder_body", "decoder_body"] * linear}
     model = kvae.VAE(LATENTS, likelihood=likelihood, condition="label", seed=seed, **bodies)
     model.fit(counts, batch, epochs=EPOCHS, verbose=0)
     return model.encode(counts, condition=batch), time.perf_counter() - start
@@ -77,7 +77,9 @@ def scvi(seed: int) -> Embedding:
 
 methods: dict[str, Callable[[int], Embedding]] = {
     "kvae": vae,
-    "kvae with linear bodies": lambda seed: vae(seed, linear=True),
+    "kvae without the products": lambda seed: vae(seed, decoder_body=Dense(144, "relu")),
+    'kvae with "mlp" bodies': lambda seed: vae(seed, encoder_body="mlp", decoder_body="mlp"),
+    "kvae with linear bodies": lambda s: vae(s, encoder_body=Identity(), decoder_body=Identity()),
     "kvae without the size factor": lambda seed: vae(seed, size_factor=False),
     "normalise, log, PCA": pca,
     "the same, batch means removed": lambda seed: pca(seed, centred=True),

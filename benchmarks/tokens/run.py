@@ -10,6 +10,7 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.neural_network import MLPClassifier
 
 import kvae
+from kvae.latents.tokens import prior
 
 DRAWS, CODES = 5000, 125
 
@@ -38,6 +39,11 @@ def show(name: str, tokens: np.ndarray, images: np.ndarray) -> None:
     )
 
 
+def bits() -> str:
+    nats = -np.mean(model.prior_distribution().log_prob(model.encode(x_test[:2000])))
+    return f"{nats / np.log(2):.0f} bits for a test digit's tokens"
+
+
 def patches(images: np.ndarray) -> np.ndarray:
     return images.reshape(-1, 7, 4, 7, 4).swapaxes(2, 3).reshape(-1, 16)
 
@@ -56,7 +62,9 @@ print(f"each place drawn alone: {legible(model.detokenize(independent))}")
 start = time.perf_counter()
 model.fit_prior(x, verbose=False)
 print(f"fit_prior: {time.perf_counter() - start:.0f} s")
-bits = -np.mean(model.prior_distribution().log_prob(model.encode(x_test[:2000]))) / np.log(2)
-print(f"the prior: {legible(model.sample(DRAWS, 0))}, and {bits:.0f} bits for a digit's tokens")
+print(f"the prior: {legible(model.sample(DRAWS, 0))}, and {bits()}")
 print(f"at a temperature of 0.8: {legible(model.sample(DRAWS, 0, temperature=0.8))}")
+prior.ROWS_A_COMPONENT = len(x)
+model.fit_prior(x, verbose=False)
+print(f"a prior of one component: {legible(model.sample(DRAWS, 0))}, and {bits()}")
 print(f"test digits: {legible(x_test)}")

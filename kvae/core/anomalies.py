@@ -49,6 +49,18 @@ def excess_cost(joint: Joint, z: tf.Tensor) -> tf.Tensor:
     return tf.where(batch.mask, tf.reduce_mean(of_draws - of_data, 0), 0.0)
 
 
+def squared_residuals(
+    inference: Inference, x: tf.Tensor, y: tf.Tensor | None
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """[B, D]: Pearson's, whose mean is 1 whatever a row's sum, and zero in a gap. With the mask."""
+    joint = inference.infer(inference.batch(x, y))
+    p = inference.likelihood.features(
+        joint.params(inference.encoder.posterior.centre(joint.gaussian))
+    )
+    squares = (tf.cast(joint.batch.x, p.dtype) - p.mean()) ** 2 / p.variance()
+    return tf.where(joint.batch.mask, tf.cast(squares, tf.float32), 0.0), joint.batch.mask
+
+
 def per_pixel(values: tf.Tensor, shape: tuple[int, ...]) -> tf.Tensor:
     """[B, D] as [B, H, W, 1], the mean over the channels."""
     return tf.reduce_mean(tf.reshape(values, [-1, *shape[:2], math.prod(shape[2:])]), -1, True)

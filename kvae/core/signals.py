@@ -34,7 +34,7 @@ def smoothed(values: tf.Tensor, mask: tf.Tensor, length: int) -> tf.Tensor:
 
 def score(misfit: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
     """[B]: the mean of the highest share of the values that are there."""
-    most = math.ceil(TOP_SHARE * misfit.shape[1])
+    most, lowest = math.ceil(TOP_SHARE * misfit.shape[1]), tf.reduce_min(misfit, 1, keepdims=True)
     count = tf.maximum(TOP_SHARE * tf.reduce_sum(tf.cast(mask, tf.float32), 1, keepdims=True), 1.0)
     weights = tf.clip_by_value(count - np.arange(most, dtype="float32"), 0, 1) / count
-    return tf.reduce_sum(weights * tf.math.top_k(misfit, most).values, 1)
+    return tf.reduce_sum(weights * tf.math.top_k(tf.where(mask, misfit, lowest), most).values, 1)

@@ -104,7 +104,7 @@ def _array(value: Any) -> np.ndarray:
 
 
 def _numeric(name: str, value: Any) -> Any:
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and not sparse.issparse(value):  # which the DOK format is
         if len(value) != 1:
             raise TypeError(
                 f"`{name}` must be one array, or a dict of one. Received: a dict of {list(value)}. "

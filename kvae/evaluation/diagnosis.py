@@ -51,6 +51,8 @@ def diagnose(run: Evaluator, source: Source, num_samples: int, seed: int | None)
     _explain(report, likelihood, collapsed=not varies.any() or report.rate < IDLE_KL)
     if run.inference.encoder.codebook:
         report.notes.append("For tokens, the log-likelihood given is the ELBO: a lower bound.")
+        if run.inference.fitted_prior is None:
+            report.warnings.append("All tokens are equally likely until you call `fit_prior`.")
     with contextlib.suppress(NoPriorError):
         _explain_prior(report, *fit_to_codes(run, source, seed).gain(run))
     return report

@@ -13,7 +13,7 @@ from kvae.core.inference import Inference
 from kvae.data.sources import Source
 from kvae.evaluation.codes import fit_to_codes
 from kvae.evaluation.evaluator import Evaluator
-from kvae.likelihoods import Likelihood, NegativeBinomial
+from kvae.likelihoods import Likelihood
 from kvae.networks import Decoder, Encoder
 from kvae.networks.bilinear import Bilinear
 from kvae.priors import Prior
@@ -61,12 +61,21 @@ class Latents(Settings, abc.ABC):
 
         `model` works on tensors, with `encoder`, `decoder` and `reconstruct(x, y)`.
         """
+        if model.likelihood.size_factor:  # with which minus log p(x) would grow with the sum
+            squares, mask = anomalies.squared_residuals(
+                model.given_labels, x, model.likeliest(x, y)
+            )
+            seen = tf.reduce_sum(tf.cast(mask, tf.float32), 1)
+            return tf.reduce_sum(squares, 1) / tf.maximum(seen, 1.0)
         return anomalies.negative_log_prob(model, x, y, self.score_draws(model.encoder))
 
     def explain(self, model: Inference, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
         """Where each row is strange, shaped like `x`."""
+        shape = model.likelihood.data_shape
+        if model.likelihood.size_factor:
+            return tf.reshape(anomalies.squared_residuals(model, x, y)[0], [-1, *shape])
         joint, z, _ = anomalies.fixed_draws(model, x, y, self.score_draws(model.encoder))
-        excess, shape = anomalies.excess_cost(joint, z), model.likelihood.data_shape
+        excess = anomalies.excess_cost(joint, z)
         if not anomalies.is_image(shape):
             return tf.reshape(excess, [-1, *shape])
         return anomalies.blurred_map(anomalies.per_pixel(excess, shape), joint.batch.mask, shape)
@@ -104,10 +113,13 @@ def ready_bodies(parts: Parts) -> tuple[keras.Layer, keras.Layer]:
 
     first, last = _default_bodies(parts.likelihood, parts.latent_dim)
     first = body("encoder_body", networks.ENCODER_BODIES, first)
-    return first, body("decoder_body", networks.DECODER_BODIES, last)
+    last = body("decoder_body", networks.DECODER_BODIES, last)
+    if isinstance(first, networks.ConvEncoder) and isinstance(last, networks.ConvDecoder):
+        first.axes, last.axes = first.axes or last.axes, last.axes or first.axes
+    return first, last
 
 
 def _default_bodies(likelihood: Likelihood, latent_dim: int) -> tuple[keras.Layer, keras.Layer]:
-    if isinstance(likelihood, NegativeBinomial) and likelihood.size_factor:
+    if likelihood.size_factor:
         return networks.MLP(128, 1, dropout=0.5), Bilinear(latent_dim)
     return networks.MLP(), networks.MLP()

@@ -26,6 +26,7 @@ class Likelihood(Part, abc.ABC):
     support = "real numbers"  # in words, for errors
     remedy = "Use likelihood='gaussian' for real numbers."
     reports_bits = False
+    size_factor = False  # whether it takes the sum of each row as given
     least_batch_size = 32  # of `fit`'s default for arrays
     data_dtype = "float32"
     unseen: tuple[int, ...] = ()  # the features that training has never shown

@@ -69,22 +69,32 @@ class NegativeBinomial(Likelihood):
         return dict.fromkeys(["log_mean"] + ["log_shape"] * (not self.size_factor), self.size)
 
     def given_row(self, params: Params, x: tf.Tensor, mask: tf.Tensor | None) -> Params:
-        """With gaps, the sum of the values that are there scales their own shares."""
+        """With gaps the sum is an estimate, from the values that are there.
+
+        Sums that have a gamma distribution of shape k tell as much as k counts would. Those count
+        by the share that is missing, so a row that is whole keeps its own sum.
+        """
         if not self.size_factor:
             return params
-        seen = tf.ones_like(x, tf.bool) if mask is None else mask
-        blank = ~tf.reduce_any(seen, -1, keepdims=True)
-        x = tf.cast(tf.where(seen, x, tf.zeros_like(x)), tf.float64)
-        total = tf.where(blank, self._mean_sum(), tf.reduce_sum(x, -1, keepdims=True))
-        return self._summing_to(total, params, seen | blank)
+        if mask is None:
+            return self._summing_to(
+                tf.reduce_sum(tf.cast(x, tf.float64), -1, keepdims=True), params
+            )
+        unscaled = tf.exp(self._log_unscaled(params))
+        missing = tf.reduce_sum(unscaled * tf.cast(~mask, tf.float64), -1, keepdims=True)
+        missing /= tf.reduce_sum(unscaled, -1, keepdims=True)
+        x, mean = tf.cast(tf.where(mask, x, tf.zeros_like(x)), tf.float64), self._mean_sum()
+        variance = tf.cast(tf.math.reduce_variance(self.sums.value), tf.float64)
+        counts = missing * mean**2 / (variance + mean)
+        total = (tf.reduce_sum(x, -1, keepdims=True) + counts) / (1 - missing + counts / mean)
+        return self._summing_to(total, params)
 
-    def _summing_to(self, total: tf.Tensor, params: Params, seen: Any = True) -> Params:
-        unscaled = tf.where(seen, tf.exp(self._log_unscaled(params)), tf.constant(0, tf.float64))
-        factor = tf.maximum(total, LEAST_MEAN) / tf.reduce_sum(unscaled, -1, keepdims=True)
-        return params | {"log_factor": tf.math.log(factor)}
+    def _summing_to(self, total: tf.Tensor, params: Params) -> Params:
+        unscaled = tf.reduce_sum(tf.exp(self._log_unscaled(params)), -1, keepdims=True)
+        return params | {"log_factor": tf.math.log(tf.maximum(total, LEAST_MEAN) / unscaled)}
 
     def _mean_sum(self) -> tf.Tensor:
-        return tf.cast(tf.reduce_mean(self.sums), tf.float64)
+        return tf.cast(tf.maximum(tf.reduce_mean(self.sums), LEAST_MEAN), tf.float64)
 
     def _log_unscaled(self, params: Params) -> tf.Tensor:
         return _bounded(params["log_mean"]) + tf.math.log(tf.cast(self.location, tf.float64))

@@ -22,6 +22,12 @@ from kvae.base.parts import register
 MOST_CHANNELS = 16  # of an example [T, C] that is taken for a signal, if T is at least 4 C
 
 
+def axes_of(shape: Sequence[int]) -> int:
+    """1 if an example of `shape` looks like a signal, and else 2."""
+    narrow = len(shape) == 2 and shape[1] <= min(MOST_CHANNELS, shape[0] / 4)
+    return 1 if narrow or len(shape) == 1 else 2
+
+
 class Level(NamedTuple):
     stride: int  # from the level before, or from the image
     height: int
@@ -51,10 +57,7 @@ class ConvBody(keras.Model):
 
     def _as_image(self, shape: Sequence[int]) -> tuple[int, int, int]:
         """The height, width and channels of an example of `shape`. It settles `axes`."""
-        is_signal = len(shape) == 1 or (
-            len(shape) == 2 and shape[1] <= min(MOST_CHANNELS, shape[0] / 4)
-        )
-        self.axes = self.axes or (1 if is_signal else 2)
+        self.axes = self.axes or axes_of(shape)
         if len(shape) - self.axes not in (0, 1):
             raise ValueError(
                 "A convolutional body needs images of shape (H, W) or (H, W, C) or, with axes=1, "

@@ -15,7 +15,7 @@ from kvae.base.special import softplus
 from kvae.conditions import Condition
 from kvae.likelihoods import Likelihood
 from kvae.networks.base import Network, flatten
-from kvae.networks.conv import ConvEncoder
+from kvae.networks.conv import ConvEncoder, axes_of
 from kvae.networks.mlp import MLP
 from kvae.posteriors import Posterior
 
@@ -56,8 +56,13 @@ class Encoder(Network):
         """The MLP takes the condition beside the data. Any other body sees the data alone."""
         if isinstance(self.body, MLP):
             return (self.input_size,)
-        # One-hot classes widen the last axis.
-        return *self.data_shape[:-1], size // math.prod(self.data_shape[:-1])
+        # One-hot classes widen the last axis, or are the channels of a signal that has none.
+        leading = self.data_shape[:-1]
+        if isinstance(self.body, ConvEncoder):
+            self.body.axes = self.body.axes or axes_of(self.data_shape)
+            if size > self.likelihood.size and size % self.likelihood.size == 0:
+                leading = leading or self.data_shape
+        return *leading, size // math.prod(leading)
 
     def _build_top(self, hidden: tuple[int, ...]) -> None:
         width = self._joined(math.prod(hidden))

@@ -21,7 +21,7 @@ def trained(x, *y, **options):
 
 
 @pytest.mark.parametrize(
-    "kind", [sparse.csr_matrix, sparse.csc_array, sparse.coo_matrix, sparse.lil_array]
+    "kind", [sparse.csr_matrix, sparse.csc_array, sparse.coo_matrix, sparse.dok_array]
 )
 @pytest.mark.parametrize("y", [Y, np.where(np.arange(60) < 9, Y, -1)], ids=["labels", "a few"])
 def test_fit(kind, y):

@@ -113,6 +113,18 @@ def test_wrong_tokens_are_named(model, tokens, error, message):
         model.detokenize(tokens, condition=0)
 
 
+def test_too_many_tokens_are_refused():
+    with pytest.raises(ValueError, match="4,096 tokens"):
+        kvae.VAE(5000, latents="tokens").adapt(X[:, 0])
+
+
+def test_a_diagnosis_asks_for_the_prior_until_there_is_one(model):
+    fresh = kvae.VAE(3, latents="tokens", seed=0)
+    fresh.adapt(X[:, 0])
+    assert "fit_prior" in str(fresh.diagnose(X[:9, 0], 2))
+    assert "fit_prior" not in str(model.diagnose(X[:9], 2, condition=Y[:9]))
+
+
 def test_what_needs_the_other_kind_of_latents_says_so(model, fitted, data):
     with pytest.raises(ValueError, match="latents='tokens'"):
         fitted.tokenize(data)
@@ -124,6 +136,7 @@ def test_what_needs_the_other_kind_of_latents_says_so(model, fitted, data):
     ("parts", "x", "grid"),
     [
         ({}, X[:, 0], (3,)),
+        ({}, X.reshape(-1, 28, 2), (3,)),
         ({"likelihood": "categorical"}, (X > 1).astype("uint8"), (2, 2)),
         ({"likelihood": "pixels"}, np.stack([X > 1] * 3, -1).astype("uint8"), (2, 2)),
         ({"encoder_body": "conv", "decoder_body": "conv"}, X, (3,)),

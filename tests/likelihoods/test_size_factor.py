@@ -26,8 +26,11 @@ def model():
 def test_the_likelihood_is_scipys_at_the_shares_times_the_sum(model, seen):
     x, z = np.full((7, 5), np.nan, "float32"), RANDOM.normal(size=(7, 2)).astype("float32")
     x[:, seen] = X[:7, seen]
-    shares = model.decode(z, condition=1)[:, seen]
-    mean = shares / shares.sum(1, keepdims=True) * X[:7, seen].sum(1, keepdims=True)
+    sums = model.likelihood.sums.numpy()
+    shares = model.decode(z, condition=1)[:, seen] / sums.mean()
+    share = shares.sum(1, keepdims=True)
+    counts = (1 - share) * sums.mean() ** 2 / (sums.var() + sums.mean())
+    mean = shares * (X[:7, seen].sum(1, keepdims=True) + counts) / (share + counts / sums.mean())
     r = model.decoder(z, np.ones(7, "int32")).distribution.total_count.numpy()[seen]
     expected = stats.nbinom.logpmf(X[:7, seen], r, r / (r + mean)).sum(1)
     joint = model._inference.infer(model.encoder.batch(x, np.ones(7, "int32")))
@@ -55,6 +58,20 @@ def test_a_gap_is_filled_at_its_rows_depth(model, draws):
     x = np.array([[10, np.nan, 1, 30, 5], [1000, np.nan, 100, 3000, 500]])
     filled = model.impute(x, 50, num_draws=draws, condition=0)[..., 1].reshape(-1, 2).mean(0)
     assert_allclose(filled, [20, 2000], rtol=0.2)
+
+
+def test_a_row_that_shows_next_to_nothing_is_filled_at_a_usual_depth(model):
+    x = np.where(np.arange(5) == 2, [[0], [1]], np.nan)
+    sums = model.impute(x, 50, condition=0).sum(1)
+    assert X.sum(1).min() < sums[0] < sums[1] < X.sum(1).max()
+
+
+def test_the_score_is_pearsons_and_does_not_grow_with_depth(model):
+    mean, r = model.reconstruct(X, condition=0), np.exp(15 * np.tanh(np.arange(1, 6) / 15))
+    squares = (X - mean) ** 2 / (mean + mean**2 / r)
+    assert_allclose(model.explain(X, condition=0), squares, rtol=1e-3, atol=1e-4)
+    assert_allclose(model.anomaly_score(X, condition=0), squares.mean(1), rtol=1e-3)
+    assert np.corrcoef(squares.mean(1), X.sum(1))[0, 1] < 0.1
 
 
 def test_empty_and_blank_rows_do_no_harm():

@@ -50,6 +50,20 @@ def test_a_signal_of_any_shape_comes_back_in_that_shape(shape, given, axes):
     assert model.reconstruct(x).shape == model.explain(x).shape == x.shape
 
 
+@pytest.mark.parametrize(("shape", "channels"), [((32,), 6), ((32, 2), 12)])
+def test_classes_are_channels_of_the_signal(shape, channels):
+    model = kvae.VAE(2, likelihood="categorical", encoder_body="conv", decoder_body="conv")
+    model.adapt(RANDOM.integers(0, 6, (16, *shape)))
+    assert model.encoder.reads_signals
+    assert model.encoder.body_shape == (32, channels)
+
+
+def test_one_body_says_for_both_that_it_is_a_signal():
+    model = kvae.VAE(2, encoder_body="conv", decoder_body=ConvDecoder(2, axes=1))
+    model.adapt(RANDOM.normal(size=(4, 9, 20)))
+    assert model.encoder.reads_signals
+
+
 def test_what_lies_under_the_padding_changes_nothing():
     models = tiny(), tiny()
     for model, x in zip(models, (X, np.ma.array(WAVES + 1e6 * PADDING, mask=PADDING)), strict=True):
@@ -66,13 +80,14 @@ def test_the_padding_costs_nothing(model):
     assert_allclose(joint.log_likelihood(z[None])[0], expected, rtol=1e-4)
 
 
-def test_more_padding_changes_no_score_of_the_same_misfit():
-    values, scores = RANDOM.random((1, 50), "float32"), []
+@pytest.mark.parametrize("sign", [1, -1])
+def test_more_padding_changes_no_score_of_the_same_misfit(sign):
+    values, scores = sign * RANDOM.random((1, 50), "float32"), []
     for length in 50, 51, 400:
         padded = tf.constant(np.pad(values, [(0, 0), (0, length - 50)], constant_values=np.nan))
         mask = tf.math.is_finite(padded)
         scores.append(signals.score(smooth := signals.smoothed(padded, mask, length), mask)[0])
-    top = np.sort(smooth[0])[::-1]
+    top = np.sort(smooth[0, :50])[::-1]
     assert_allclose(scores, (top[0] + top[1] + top[2] / 2) / 2.5, rtol=1e-6)
 
 

@@ -15,10 +15,14 @@ from kvae.core.anomalies import is_image
 from kvae.likelihoods import Likelihood
 from kvae.networks import MLP, ConvDecoder, Encoder
 from kvae.networks.base import flatten
-from kvae.networks.conv import ConvBody
+from kvae.networks.conv import ConvBody, axes_of
 from kvae.posteriors import NormalPosterior
 
 MOST_TOKENS = 4096  # of one example
+
+
+def _has_patches(shape: tuple[int, ...]) -> bool:
+    return is_image(shape) and axes_of(shape) == 2
 
 
 @register
@@ -43,24 +47,25 @@ class TokenEncoder(Encoder):
         self.codebook = Codebook(tuple(levels), (count,))
 
     def _body_shape(self, size: int) -> tuple[int, ...]:
-        if isinstance(self.body, PatchEncoder) and is_image(self.data_shape):
+        if isinstance(self.body, PatchEncoder) and _has_patches(self.data_shape):
             return *self.data_shape[:2], size // math.prod(self.data_shape[:2])
-        return super()._body_shape(size)
+        return (size,) if isinstance(self.body, PatchEncoder) else super()._body_shape(size)
 
     def _build_top(self, hidden: tuple[int, ...]) -> None:
         levels = self.codebook.levels
-        if len(hidden) == 1:
-            self._build_heads(self._joined(hidden[0]), {"loc": self.latent_dim}, gain=1)
-            return
-        self.codebook = Codebook(levels, hidden[:-1])
+        self.codebook = Codebook(levels, hidden[:-1] or self.codebook.grid)
         if self.codebook.count > MOST_TOKENS:
             raise ValueError(
                 f"An example may have {MOST_TOKENS:,} tokens, and these would have "
-                f"{self.codebook.count:,}. Shrink them, or raise `patch` in kvae.latents.Tokens."
+                f"{self.codebook.count:,}. Lower `latent_dim` or, for images, raise `patch` in "
+                "kvae.latents.Tokens."
             )
         self.latent_dim = self.codebook.count * len(levels)
         self.hidden_size = self.codebook.count * max(hidden[-1], self.codebook.size, 512)
-        self._build_heads(hidden[-1], {"loc": len(levels)}, gain=1)
+        if hidden[:-1]:
+            self._build_heads(hidden[-1], {"loc": len(levels)}, gain=1)
+        else:
+            self._build_heads(self._joined(hidden[0]), {"loc": self.latent_dim}, gain=1)
 
     def gaussian_from(self, hidden: tf.Tensor) -> tfd.VectorDeterministic:
         (head,) = self.heads
@@ -88,7 +93,7 @@ class PatchEncoder(ConvBody):
 
     def build(self, input_shape: Any) -> None:
         inputs = keras.Input(input_shape[1:])
-        if is_image(tuple(input_shape[1:])):
+        if len(input_shape) == 4:  # as `TokenEncoder` gives an image
             hidden = self._blocks(self._conv(self.filters, self.patch + 2, self.patch)(inputs))
         else:
             hidden = MLP(dtype=self.dtype_policy)(inputs)
@@ -108,7 +113,8 @@ class PatchDecoder(ConvDecoder):
 
     def build(self, input_shape: Any) -> None:
         shape, policy = tuple(self.image_shape or ()), {"dtype": self.dtype_policy}
-        self.grid = tuple(-(-side // self.patch) for side in shape[:2]) if is_image(shape) else ()
+        sides = shape[:2] if _has_patches(shape) else ()
+        self.grid = tuple(-(-side // self.patch) for side in sides)
         inputs = keras.Input(self._on_grid(tf.zeros((1, input_shape[1]))).shape[1:])
         if self.grid:
             hidden = self._blocks(self._conv(self.filters)(inputs))
