@@ -77,7 +77,7 @@ def scvi(seed: int) -> Embedding:
 
 methods: dict[str, Callable[[int], Embedding]] = {
     "kvae": vae,
-    "kvae without the products": lambda seed: vae(seed, decoder_body=Dense(144, "relu")),
+    "kvae without the products": lambda seed: vae(seed, decoder_body=Dense(160, "relu")),
     'kvae with "mlp" bodies': lambda seed: vae(seed, encoder_body="mlp", decoder_body="mlp"),
     "kvae with linear bodies": lambda s: vae(s, encoder_body=Identity(), decoder_body=Identity()),
     "kvae without the size factor": lambda seed: vae(seed, size_factor=False),

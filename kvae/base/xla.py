@@ -8,6 +8,7 @@ import tensorflow as tf
 Trace: TypeAlias = tf.types.experimental.ConcreteFunction
 
 _SLOW_ON_CPU = ("Conv2D", "Conv3D", "DepthwiseConv")  # where oneDNN's kernels are faster
+_MANY_COUNTS = 200_000  # in a batch, where XLA is no faster and its compiler still takes 250 MB
 
 
 class Mode(NamedTuple):
@@ -17,11 +18,13 @@ class Mode(NamedTuple):
     jit: bool | None
 
 
-def pays_off(trace: Trace) -> bool:
+def pays_off(trace: Trace, values: int = 0) -> bool:
+    """Whether to compile `trace`, for batches of that many `values`."""
+    slow = _SLOW_ON_CPU + ("Lgamma",) * (values > _MANY_COUNTS)
     graph = trace.graph.as_graph_def()
     inner = (node for function in graph.library.function for node in function.node_def)
-    convolves = any(node.op.startswith(_SLOW_ON_CPU) for node in (*graph.node, *inner))
-    return not convolves or bool(tf.config.list_logical_devices("GPU"))
+    is_slow = any(node.op.startswith(slow) for node in (*graph.node, *inner))
+    return not is_slow or bool(tf.config.list_logical_devices("GPU"))
 
 
 class Fallback:

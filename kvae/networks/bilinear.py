@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from kvae.base.parts import register
 
-WIDTH, PRODUCTS = 80, 64
+WIDTH, PRODUCTS = 96, 64
 
 
 @register

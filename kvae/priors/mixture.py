@@ -25,6 +25,11 @@ class GaussianMixture(tfd.MixtureSameFamily):
         super().__init__(tfd.Categorical(logits), tfd.Independent(tfd.Normal(loc, scale), 1))
         self.logits, self.loc, self.scale = logits, loc, scale
 
+    @classmethod
+    def _parameter_properties(cls, dtype: tf.DType, num_classes: int | None = None) -> Any:
+        """The parent's, which hold here too. TFP warns unless a subclass says so."""
+        return tfd.MixtureSameFamily.parameter_properties(dtype, num_classes)
+
     def log_prob(self, value: tf.Tensor, name: str = "log_prob") -> tf.Tensor:
         # In float64, because the terms of the expanded square nearly cancel for a narrow component.
         z, loc, scale = (tf.cast(part, tf.float64) for part in (value, self.loc, self.scale))

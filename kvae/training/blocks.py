@@ -78,7 +78,7 @@ class BlockRunner:
             self._loops[key] = plain
             if self._mode.jit:
                 self._loops[key] = _compiled(step, spec)
-            elif xla.pays_off(step):
+            elif xla.pays_off(step, block.rows.x.shape[1:].num_elements()):
                 self._loops[key] = xla.Fallback(_compiled(step, spec), plain)
         return self._loops[key](data, tf.constant(block.steps))
 

@@ -151,3 +151,9 @@ def test_convolutions_stay_out_of_xla_on_a_cpu(fitted):
     assert xla.pays_off(trace(fitted.encoder.body))
     on_gpu = bool(tf.config.list_physical_devices("GPU"))
     assert xla.pays_off(trace(keras.layers.Conv1D(2, 3))) == on_gpu
+
+
+def test_only_large_batches_of_counts_stay_out_of_xla_on_a_cpu():
+    trace = tf.function(tf.math.lgamma).get_concrete_function(tf.ones(3))
+    assert xla.pays_off(trace, 64 * 1000)
+    assert xla.pays_off(trace, 128 * 2000) == bool(tf.config.list_physical_devices("GPU"))
