@@ -14,7 +14,7 @@ from kvae.priors.tokens import OverTokens
 
 WIDTH = 128
 NEIGHBOURS = [step for step in itertools.product(range(-2, 3), repeat=2) if step < (0, 0)]
-GAIN = 6.0  # on the weights of a component, which few batches reach
+GAIN = 6.0  # on a component's weights, which few batches reach; 1 loses 20 points of legibility
 
 
 class AutoregressivePrior(OverTokens, FittedPrior):
