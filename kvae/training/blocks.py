@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -78,7 +79,7 @@ class BlockRunner:
             self._loops[key] = plain
             if self._mode.jit:
                 self._loops[key] = _compiled(step, spec)
-            elif xla.pays_off(step, block.rows.x.shape[1:].num_elements()):
+            elif xla.pays_off(step, math.prod(block.rows.x.shape[1:])):
                 self._loops[key] = xla.Fallback(_compiled(step, spec), plain)
         return self._loops[key](data, tf.constant(block.steps))
 
