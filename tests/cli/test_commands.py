@@ -105,7 +105,7 @@ def test_fit_fits_the_prior_and_too_few_rows_for_that_lose_nothing(capsys):
     x[::2, 1] = np.nan
     np.save("few.npy", x)
     run("fit few.npy -o few.keras --epochs 1 --latent-dim 2")
-    assert "The prior stays N(0, I)" in capsys.readouterr().err
+    assert "No prior was fitted" in capsys.readouterr().err
     run("evaluate few.keras few.npy")
     assert "9 draws" in capsys.readouterr().out
 
