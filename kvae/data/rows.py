@@ -116,7 +116,8 @@ def _numeric(name: str, value: Any) -> Any:
             f"The examples in `{name}` differ in length. Pad them with NaN, as with "
             "keras.utils.pad_sequences(x, length, 'float32', 'post', value=np.nan)."
         )
-    value = SparseRows(value) if sparse.issparse(value) and value.ndim == 2 else value
+    if sparse.issparse(value) and value.ndim == 2:
+        value = SparseRows(value)
     array = value if isinstance(value, SparseRows) else _array(value)
     if array.dtype == tf.bfloat16.as_numpy_dtype:
         return array[:].astype("float32")

@@ -49,8 +49,6 @@ def fit_to_codes(run: Evaluator, source: Source, seed: int | None) -> PriorFit:
             "`fit_prior` needs one vector of latents. A ladder learns its prior in `fit`; for more "
             "typical draws from it, use sample(n, temperature=0.8)."
         )
-    if run.inference.encoder.codebook is not None:
-        raise NoPriorError("No mixture of Gaussians describes tokens.")
     if latents > MOST_LATENTS:
         raise NoPriorError(
             f"`fit_prior` takes at most {MOST_LATENTS:,} latents. The model has {latents:,}."

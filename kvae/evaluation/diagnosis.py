@@ -53,8 +53,9 @@ def diagnose(run: Evaluator, source: Source, num_samples: int, seed: int | None)
         report.notes.append("For tokens, the log-likelihood given is the ELBO: a lower bound.")
         if run.inference.fitted_prior is None:
             report.warnings.append("All tokens are equally likely until you call `fit_prior`.")
-    with contextlib.suppress(NoPriorError):
-        _explain_prior(report, *fit_to_codes(run, source, seed).gain(run))
+    else:
+        with contextlib.suppress(NoPriorError):
+            _explain_prior(report, *fit_to_codes(run, source, seed).gain(run))
     return report
 
 

@@ -66,7 +66,9 @@ class NegativeBinomial(Likelihood):
             self.input_unit.assign(np.maximum(logs.std(0).filled(1), 0.1))
 
     def heads(self) -> dict[str, int]:
-        return dict.fromkeys(["log_mean"] + ["log_shape"] * (not self.size_factor), self.size)
+        if self.size_factor:
+            return {"log_mean": self.size}
+        return {"log_mean": self.size, "log_shape": self.size}
 
     def given_row(self, params: Params, x: tf.Tensor, mask: tf.Tensor | None) -> Params:
         """With gaps the sum is an estimate, from the values that are there.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import keras
 import numpy as np
@@ -83,9 +83,7 @@ class Tokens(Latents):
         return 1
 
     def fit_prior(self, run: Evaluator, source: Source, seed: int, verbose: bool) -> FittedPrior:
-        return prior.fit(
-            run, cast(TokenEncoder, run.inference.encoder).codebook, source, seed, verbose
-        )
+        return prior.fit(run, source, seed, verbose)
 
 
 def latents_of(run: Evaluator, tokens: Any) -> np.ndarray:

@@ -35,11 +35,9 @@ class _Trainee(keras.Model):
         return -self.prior.joint_log_prob(*inputs)[:, None]
 
 
-def fit(
-    run: Evaluator, codebook: Codebook, source: Source, seed: int, verbose: bool
-) -> AutoregressivePrior:
+def fit(run: Evaluator, source: Source, seed: int, verbose: bool) -> AutoregressivePrior:
     """Gives each row a component, and raises their likelihood until held-out rows stop gaining."""
-    random = np.random.default_rng(seed)
+    codebook, random = run.inference.codebook, np.random.default_rng(seed)
     most = min(codes.MOST_ROWS, codes.MOST_CODE_VALUES // codebook.count)
     sample = RandomRows(source, run.adapter, most, random)
     tokens, features = run.over_rows(_tokens, sample)
@@ -93,7 +91,6 @@ def _clusters(
 def _tokens(inference: Inference, x: tf.Tensor, y: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
     """[B, T], and the condition's features, with unknown labels guessed."""
     y = inference.likeliest(x, y)
-    tokens = inference.tokenize(x, y)
-    tokens = tf.reshape(tokens, [-1, math.prod(tokens.shape[1:])])
+    tokens = inference.codebook.tokens(inference.encoder.means(x, y))
     features = inference.decoder.condition_features(y)
     return tokens, tf.zeros_like(tokens[:, :0], tf.float32) if features is None else features
