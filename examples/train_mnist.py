@@ -1,4 +1,4 @@
-"""Train a VAE on MNIST, fit its prior, export it, and sample from the export."""
+"""Train a VAE on MNIST, export it, and sample from the export."""
 
 import argparse
 import math
@@ -40,7 +40,7 @@ model = kvae.VAE(
     latent_dim=24,
     likelihood=kvae.likelihoods.Bernoulli(binarize=True) if binary else "gaussian",
     encoder_body=kvae.networks.MLP(128, depth=2),
-    decoder_body=kvae.networks.MLP(232, depth=3),
+    decoder_body=kvae.networks.MLP(224, depth=3),
     seed=args.seed,
 )
 steps = epochs * math.ceil(len(x_train) / BATCH_SIZE)
@@ -50,22 +50,25 @@ rate = keras.optimizers.schedules.CosineDecay(
 model.compile(keras.optimizers.AdamW(rate, weight_decay=0.02, beta_2=0.99))
 
 
-def report(prior: str, picture: str) -> None:
+def report(prior: str) -> None:
     log_prob = model.log_prob(x_test, draws, verbose=False).mean()
     print(f"Test log-likelihood under {prior}: {log_prob:.2f} nats ({draws} draws)")
-    digits = model.sample(60, seed=args.seed)
-    kvae.plots.image_grid(digits, 12, value_range=(0, 1)).savefig(pictures / picture)
+
+
+def draw(digits: np.ndarray, name: str) -> None:
+    kvae.plots.image_grid(digits, 12, value_range=(0, 1)).savefig(pictures / name)
 
 
 # 2. Fit. If this run is killed, the same command goes on from the last finished epoch.
 history = model.fit(
     x_train, batch_size=BATCH_SIZE, epochs=epochs, validation_data=x_test, checkpoint=progress
 )
-report("N(0, I)", "samples_standard_prior.png")
+report("N(0, I)")
+draw(model.sample(60, args.seed, exact=True), "samples_standard_prior.png")
 
-# 3. Fit the prior to the digits' codes, which fill little of N(0, I).
+# 3. Optional: make the digits' codes the prior of log p(x) too. `sample` keeps to them either way.
 model.fit_prior(x_train)
-report("the fitted prior", "samples.png")
+report("the fitted prior")
 
 # 4. Export. From here on, TensorFlow alone is enough.
 model.export(args.out)
@@ -75,6 +78,7 @@ discard(progress)
 exported = tf.saved_model.load(str(args.out))
 print(f"Exported to {args.out}; sample(16) gives shape {exported.sample(16).shape}")
 
+draw(exported.sample(60, args.seed).numpy(), "samples.png")
 kvae.plots.reconstructions(model, x_test).savefig(pictures / "reconstructions.png")
 kvae.plots.training_curves(history).savefig(pictures / "training_curves.png")
 kvae.plots.latent_space(model, x_test, labels).savefig(pictures / "latent_space.png")

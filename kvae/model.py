@@ -1,9 +1,7 @@
 """The variational autoencoder. docs/mathematics.md has the formulas."""
 
-import contextlib
 import functools
-from collections import UserDict
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Container, Hashable
 from typing import Any, Self
 
 import keras
@@ -18,14 +16,16 @@ from kvae.base.limits import MOST_INT32
 from kvae.base.parts import register, resolve
 from kvae.core import assembly
 from kvae.core.assembly import Parts
-from kvae.core.inference import Inference
+from kvae.core.inference import Footprint, Inference
 from kvae.data.adapter import Feed, InputAdapter, as_source, split
+from kvae.data.reservoir import Reservoir
 from kvae.data.rows import NOT_IN_GRAPH
 from kvae.data.sources import Source
 from kvae.evaluation.diagnosis import diagnose
 from kvae.evaluation.evaluator import Evaluator
+from kvae.evaluation.ex_post import ExPost, has_footprint
 from kvae.evaluation.report import Report
-from kvae.export import formats, keras_file
+from kvae.export import ex_post, formats, keras_file
 from kvae.labels.classifier import Classifier
 from kvae.labels.inference import with_classifier
 from kvae.labels.prediction import class_probabilities
@@ -33,11 +33,10 @@ from kvae.latents import NAMED as LATENTS
 from kvae.latents import Latents
 from kvae.latents.tokens.kind import latents_of
 from kvae.objectives.base import Terms
-from kvae.priors.fitted import FittedPrior
 from kvae.training import distribute, precision, survey
 from kvae.training.callbacks import listed
 from kvae.training.engine import Engine, Plan
-from kvae.training.resuming import source_for_run
+from kvae.training.resuming import keep_dense_bodies, source_for_run
 
 _NO_CLASSES = "A VAE has no classes to weigh, but it takes `sample_weight`."
 
@@ -64,9 +63,10 @@ class VAE(keras.Model):
         prior: p(z) in training: "normal", "mixture", "vamp" or "flow". See also `fit_prior`.
         posterior: The family of q(z|x): "normal" or "flow".
         objective: What training minimises: "elbo", "iwae", "tc" or "mmd".
-        condition: "label" or "vector", for a model of p(x|y). Its data is (x, y), and its methods
-            take `condition=`: one value, or one for each row. Labels may be few, or none.
+        condition: "label", "vector" or "attributes", for a model of p(x|y). Its data is (x, y), and
+            its methods take `condition=`: one value, or one for each row. Labels may be few.
         encoder_body: "mlp", "conv", or any Keras model from standardised examples to a tensor.
+            By default "conv" for colour images and large grey ones, and otherwise "mlp".
         decoder_body: The same, from latents to a tensor. kvae adds the heads to both.
         seed: Decides the first weights, the order of the data and the noise of training.
     """
@@ -104,8 +104,7 @@ class VAE(keras.Model):
         self._engine.least_batch_size = self.likelihood.least_batch_size
         self._engine.stepper.gradient_filter = self.latents.gradient_filter(self)
         self._given_seed, self._given_latent_dim = seed and self.seed, self.latent_dim
-        self._fitted_prior: FittedPrior | None = None
-        self._traces: Any = UserDict()  # Keras would track and save what a plain dict holds
+        self._ex_post = ExPost()
 
     # A step
 
@@ -192,19 +191,41 @@ class VAE(keras.Model):
     # Using a fitted model
 
     def sample(
-        self, n: int, seed: int | None = None, *, condition: Any = None, temperature: float = 1.0
+        self,
+        n: int,
+        seed: int | None = None,
+        *,
+        condition: Any = None,
+        temperature: float = 1.0,
+        exact: bool = False,
     ) -> np.ndarray:
         """Draws `n` new examples, [n, ...]. They are fresh unless `seed` is given.
 
-        A `temperature` below 1 narrows the prior by that factor, for more typical examples.
+        z comes from where the codes of the training data lie. An image is the mean of p(x|z),
+        with the data's contrast and range. Other data has the noise of p(x|z). See docs/samples.md.
+
+        Args:
+            temperature: Below 1, it narrows the prior by that factor, for more typical examples.
+            exact: Draws z ~ p(z) and x ~ p(x|z): from the density that `log_prob` measures.
+
+        Raises:
+            RuntimeError: For tokens before `fit_prior`, unless the draw is `exact`.
         """
-        return self._evaluator.sample(n, seed, condition, temperature, mean=False)
+        run = self._evaluator if exact else self._drawing()
+        return run.sample(n, seed, condition, temperature, mean=False, exact=exact)
 
     def sample_mean(
-        self, n: int, seed: int | None = None, *, condition: Any = None, temperature: float = 1.0
+        self,
+        n: int,
+        seed: int | None = None,
+        *,
+        condition: Any = None,
+        temperature: float = 1.0,
+        exact: bool = False,
     ) -> np.ndarray:
-        """The means of p(x|z) for `n` draws of z from the prior: `sample` without its noise."""
-        return self._evaluator.sample(n, seed, condition, temperature, mean=True)
+        """The means of p(x|z), for the `n` draws of z that `sample` makes."""
+        run = self._evaluator if exact else self._drawing()
+        return run.sample(n, seed, condition, temperature, mean=True, exact=exact)
 
     def encode(self, x: Any, *, condition: Any = None) -> np.ndarray:
         """The means of q(z|x), [N, latent_dim]. A flow gives the image of its Gaussian's mean."""
@@ -220,6 +241,13 @@ class VAE(keras.Model):
     def reconstruct(self, x: Any, *, condition: Any = None) -> np.ndarray:
         """`decode(encode(x))`. With a size factor, it is scaled to each row's own sum."""
         return self._adapter.in_given_order(self._map("reconstruct", x, condition), x)
+
+    def edit(self, x: Any, *, to: Any, condition: Any = None) -> np.ndarray:
+        """`x` as it would be under another condition: `decode(encode(x, condition), to)`.
+
+        With `condition="attributes"`, those that `to` leaves out stay as they are.
+        """
+        return self._adapter.in_given_order(self._evaluator.edit(x, condition, to), x)
 
     def tokenize(self, x: Any, *, condition: Any = None) -> np.ndarray:
         """With `latents="tokens"`, the tokens: int32 [N, h, w] for images, and else [N, T]."""
@@ -316,7 +344,7 @@ class VAE(keras.Model):
             format: "saved_model", or "litert" for one `.tflite` file at that path.
             batch_size: For LiteRT, a fixed number of rows, which its runtime for browsers needs.
         """
-        formats.write(self._evaluator.inference, folder, format, batch_size, self._is_chief)
+        formats.write(self._drawing().inference, folder, format, batch_size, self._is_chief)
 
     # Training
 
@@ -348,7 +376,7 @@ class VAE(keras.Model):
     def adapt(self, x: Any, y: Any = None) -> None:
         """Builds the model and learns the data's location and scale, as the first `fit` does."""
         self._adapt(self._feed(self._adapter.wrap(x, y), same_units=False))
-        self._set_fitted_prior(None)
+        self._ex_post.reset()
 
     def fit(
         self,
@@ -386,6 +414,8 @@ class VAE(keras.Model):
         refuse("class_weight", class_weight, _NO_CLASSES)
         if checkpoint is not None:
             files.require_writable(files.local(checkpoint) / "epoch")
+            keep_dense_bodies(self.encoder, self.decoder, checkpoint)
+        span = range(initial_epoch, whole_number("epochs", epochs, least=0))
         wrap = functools.partial(as_source, x, y, sample_weight, batch_size)
         source = source_for_run(wrap, self._adapter.facts, checkpoint)
         held_size = validation_batch_size or batch_size
@@ -394,29 +424,29 @@ class VAE(keras.Model):
             self._engine.choose_batch_size(source, self.latents.batch_size, checkpoint)
         is_trained = self._engine.progress.steps > 0
         train = self._feed(source, steps_per_epoch, "steps_per_epoch", same_units=is_trained)
-        self._meet(train)
+        self._meet(train, widen=len(span) > 0)
         self._inference.prepare(train, is_trained)
         if validation_data is not None:  # only now are the names of the columns known
             held = self._adapter.wrap_validation(validation_data, held_size)
         validation = self._feed(held, validation_steps, "validation_steps") if held else None
-        span = range(initial_epoch, whole_number("epochs", epochs, least=0))
-        plan = Plan(train, validation, span, shuffle, validation_freq)
+        reservoir = self._new_reservoir()
+        plan = Plan(train, validation, span, shuffle, validation_freq, reservoir)
         pace = {"epochs": epochs, "steps": train.length, "validation_freq": validation_freq}
         callbacks, saved = listed(self, callbacks, verbose, True, **pace), None
         if checkpoint is not None:
             facts = self._adapter.facts
             saved = self._engine.checkpoints(checkpoint, plan, callbacks, self._run_parts(), facts)
-        with self._dropping_fitted_prior():
+        with self._ex_post.training(reservoir, lambda: self._engine.steps_taken):
             self._engine.fit(plan, callbacks, saved)
         return self.history
 
     def fit_prior(self, x: Any, y: Any = None, *, verbose: bool = True) -> None:
-        """Fits p(z) to the codes of the training data, so that samples look like that data.
+        """Fits p(z) to the codes of the training data, which raises the likelihood.
 
         The new prior is a mixture of Gaussians, whose size is chosen on held-out codes. For tokens
-        it is an autoregressive network, whose progress `verbose` shows. Every method and export
-        uses it until the next `fit`, which goes back to `self.prior`. It encodes a sample of at
-        most 50,000 rows. See docs/samples.md.
+        it is an autoregressive network, whose progress `verbose` shows, and `sample` needs it.
+        Every method and export uses it until the next `fit`, which goes back to `self.prior`. It
+        encodes a sample of at most 50,000 rows. See docs/samples.md.
 
         Raises:
             ValueError: For a ladder, too few rows, or data on another scale than the model
@@ -425,7 +455,7 @@ class VAE(keras.Model):
         evaluator = self._evaluator
         source = self._adapter.wrap(x, y)
         self._adapter.require_same_units(source)
-        self._set_fitted_prior(self.latents.fit_prior(evaluator, source, self.seed, verbose))
+        self._ex_post.set_prior(self.latents.fit_prior(evaluator, source, self.seed, verbose))
 
     def evaluate(
         self,
@@ -458,8 +488,12 @@ class VAE(keras.Model):
         feed = self._feed(source, same_units=self._engine.progress.steps > 0)
         self._meet(feed)
         self.reset_metrics()
-        with self._dropping_fitted_prior():
-            logs = self._engine.train(feed.epoch(), 1, listed(self, None, 0))
+        reservoir = self._ex_post.reservoir or self._new_reservoir()
+        batches = feed.epoch() if reservoir is None else reservoir.watching(feed.epoch())
+        with self._ex_post.training(
+            reservoir, lambda: self._engine.steps_taken, is_whole_fit=False
+        ):
+            logs = self._engine.train(batches, 1, listed(self, None, 0))
         return self._engine.in_keras_order(logs, return_dict)
 
     def test_on_batch(
@@ -501,7 +535,7 @@ class VAE(keras.Model):
     @property
     def _inference(self) -> Inference:
         sampled_kl = getattr(self.objective, "kl", None) == "monte_carlo"
-        priors = self.prior, self._fitted_prior
+        priors = self.prior, self._ex_post.prior
         inference = Inference(self.encoder, self.decoder, self.latents, *priors, sampled_kl)
         return with_classifier(inference, self._classifier)
 
@@ -513,9 +547,20 @@ class VAE(keras.Model):
     def _evaluator(self) -> Evaluator:
         if tf.inside_function():
             raise RuntimeError(NOT_IN_GRAPH)
-        if not (self.built and self._engine.progress.has_seen_data):
+        if not self._has_seen_data:
             raise RuntimeError("The model has seen no data yet. Call `fit` first.")
-        return Evaluator(self._inference, self._engine.mode, self._traces)
+        return Evaluator(self._inference, self._engine.mode, self._ex_post.traces)
+
+    def _drawing(self) -> Evaluator:
+        """The evaluator with the footprint. As a property, Keras's walks would set off its fit."""
+        return self._ex_post.with_footprint(self._evaluator, self._engine.progress.steps, self.seed)
+
+    def _new_reservoir(self) -> Reservoir | None:
+        return Reservoir(self._adapter, self.seed) if has_footprint(self._inference) else None
+
+    @property
+    def _has_seen_data(self) -> bool:
+        return self.built and self._engine.progress.has_seen_data
 
     @property
     def _is_chief(self) -> bool:
@@ -535,22 +580,6 @@ class VAE(keras.Model):
     def _constants(self) -> Hashable:
         return id(self.objective), *self.objective.constants().items(), self._inference.constants()
 
-    def _set_fitted_prior(self, prior: FittedPrior | None) -> None:
-        if prior is not self._fitted_prior:
-            self._fitted_prior, self._traces = prior, UserDict()
-
-    @contextlib.contextmanager
-    def _dropping_fitted_prior(self) -> Iterator[None]:
-        """For training. The prior comes back if an error leaves the model as it was."""
-        fitted, steps = self._fitted_prior, self._engine.steps_taken
-        self._set_fitted_prior(None)
-        try:
-            yield
-        except BaseException:
-            if self._engine.steps_taken == steps:
-                self._set_fitted_prior(fitted)
-            raise
-
     def _feed(
         self,
         source: Source,
@@ -561,13 +590,13 @@ class VAE(keras.Model):
         feed = self._adapter.feed(source, steps, argument, same_units=same_units)
         return distribute.share(self.distribute_strategy, feed)
 
-    def _meet(self, feed: Feed) -> None:
+    def _meet(self, feed: Feed, widen: bool = True) -> None:
         """Gets ready to train on `feed`, which may be the first data or show new features."""
-        if self.built and self._engine.progress.has_seen_data:
+        if not self._has_seen_data:
+            self._adapt(feed)
+        elif widen:
             survey.widen(feed, self.likelihood, self.distribute_strategy)
             self._adapter.remember(feed.source)
-        else:
-            self._adapt(feed)
         self._engine.get_ready(self.likelihood.data_shape)
 
     def _adapt(self, feed: Feed) -> None:
@@ -607,14 +636,20 @@ class VAE(keras.Model):
         with files.replacing(filepath, keep=self._is_chief, overwrite=overwrite) as draft:
             super().save_weights(draft, **kwargs)
 
-    def save_own_variables(self, store: keras_file.Store) -> None:
-        super().save_own_variables(store)
-        keras_file.write_prior(store, self._fitted_prior)
+    def set_weights(self, weights: list[np.ndarray]) -> None:
+        super().set_weights(weights)
+        self._ex_post.mark_stale()
 
-    def load_own_variables(self, store: keras_file.Store) -> None:
-        variables, prior = keras_file.read_prior(store)
-        super().load_own_variables(variables)
-        self._set_fitted_prior(prior)
+    def save_own_variables(self, store: ex_post.Store) -> None:
+        super().save_own_variables(store)
+        footprint = self._drawing().inference.footprint if self._has_seen_data else Footprint()
+        ex_post.write(store, self._ex_post.prior, footprint)
+
+    def load_own_variables(self, store: ex_post.Store) -> None:
+        input_shape = None, self.encoder.input_size if self.built else 0
+        saved = ex_post.read(store, ex_post.Sizes(self.latent_dim, input_shape))
+        super().load_own_variables(saved.variables)
+        self._ex_post.restore(saved.fitted_prior, saved.footprint)
 
     def _parts(self) -> dict[str, object]:
         return {

@@ -47,12 +47,42 @@ def by_name(value: Any, names: Names | None, role: str) -> Any:
     return value
 
 
+def as_columns(value: Any) -> Any:
+    """A frame, a dict or one row of a DataFrame as a dict of arrays. Anything else is kept."""
+    names = names_of(value)
+    if names is not None:
+        value = _unwrapped(value)
+        if len(set(names)) < len(names):
+            raise ValueError(f"Two columns have one name. Received: {_listed(list(names))}")
+        labels = value.columns if hasattr(value, "iloc") else names
+        return {name: as_array(value[label]) for name, label in zip(names, labels, strict=True)}
+    if hasattr(value, "iloc") and isinstance(value.name, str) and value.index.dtype.kind != "O":
+        return {value.name: as_array(value)}  # one column
+    if is_dict(value) or hasattr(value, "iloc"):
+        return {str(name): _kept(values) for name, values in value.items()}
+    return value
+
+
+def as_array(column: Any) -> np.ndarray:
+    """Categories become texts, so that they stay classes even if they are numbers."""
+    if str(getattr(column, "dtype", "")) == "category" and not column.isna().any():
+        return np.asarray(column).astype(str)
+    if np.ma.is_masked(column):
+        return np.ma.filled(column.astype(object), np.nan)
+    return np.asarray(column, object if isinstance(column, list | tuple) else None)
+
+
 def given_order(value: Any, names: Names | None) -> np.ndarray | None:
     """The indices that put the columns `names` in the order of the frame `value`, if it differs."""
     given = names_of(value)
     if names is None or given is None or given == names:
         return None
     return np.argsort(_places(names, given, "data"))
+
+
+def _kept(column: Any) -> Any:
+    """A tensor stays one, since in a graph it has no values."""
+    return column if hasattr(type(column), "__tf_tensor__") else as_array(column)
 
 
 def _places(names: Names, given: Names, role: str) -> list[int]:

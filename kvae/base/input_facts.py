@@ -12,26 +12,29 @@ from kvae.base.frames import Names
 
 @dataclasses.dataclass(frozen=True)
 class InputFacts:
-    """Each is None where the input did not say.
+    """Each of the first four is None where the input did not say.
 
     Attributes:
         feature_names: The columns of x.
         condition_names: The columns of y.
         background: The colour that the command put behind transparent images.
         size: The height and width to which the command resized them.
+        keeps_columns: Whether y goes on as a dict of its columns, to a condition that matches them.
     """
 
     feature_names: Names | None = None
     condition_names: Names | None = None
     background: str | None = None
     size: tuple[int, int] | None = None
+    keeps_columns: bool = False
 
     def with_names_from(self, x: Any, y: Any) -> Self:
         """Takes the names that it lacks from the columns of `x` and `y`."""
+        condition_names = None if self.keeps_columns else frames.names_of(y)
         return dataclasses.replace(
             self,
             feature_names=self.feature_names or frames.names_of(x),
-            condition_names=self.condition_names or frames.names_of(y),
+            condition_names=self.condition_names or condition_names,
         )
 
     def has_same_columns(self, other: "InputFacts") -> bool:
@@ -46,7 +49,15 @@ class InputFacts:
 
     def conditions_of(self, y: Any) -> Any:
         """Likewise for a condition, of which a Series or a dict may also give one row."""
-        return frames.by_name(y, self.condition_names, "condition")
+        if not self.keeps_columns:
+            return frames.by_name(y, self.condition_names, "condition")
+        columns = frames.as_columns(y)
+        if not (y is None or isinstance(columns, dict)):
+            raise ValueError(
+                "Attributes need names, so they must be a DataFrame or a dict. Received: "
+                f"{type(y).__name__}. For an array, use condition='label' or 'vector'."
+            )
+        return columns
 
     def call_arguments(self, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
         """Those of a layer's `call(x, condition, ...)`, with both matched."""
@@ -57,7 +68,7 @@ class InputFacts:
 
     def for_latents(self) -> "InputFacts":
         """What holds where z takes the place of x."""
-        return InputFacts(condition_names=self.condition_names)
+        return InputFacts(condition_names=self.condition_names, keeps_columns=self.keeps_columns)
 
     def get_config(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -6,14 +6,17 @@ over the components. Trying every size here is faster than fitting the largest o
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-MOST_COMPONENTS, MOST_COVARIANCE_VALUES = 128, 2**18
+SIZES = 2, 4, 8, 16, 32, 64, 128  # the numbers of components to try
+MOST_COVARIANCE_VALUES = 2**18
 MOST_MIXED_AXES = 32  # along the other axes, all components share one Gaussian
-LEAST_ROWS_EACH = 10  # for a component
+LEAST_ROWS_EACH = 10  # for a component, on average
+LEAST_ROWS_ANY = 5  # for any component, whose mean would otherwise give a row away
 MOST_STEPS, LEAST_GAIN = 40, 0.005  # of EM; the gain is in nats for one point
 CHUNK_ROWS = 4096
 LEAST_VARIANCE = 1e-4  # of the points' own, below which float32 monomials resolve nothing
@@ -28,9 +31,13 @@ class Gaussians(NamedTuple):
 
 
 def fit_mixture(
-    points: np.ndarray, weights: np.ndarray, held: np.ndarray, random: np.random.Generator
+    points: np.ndarray,
+    weights: np.ndarray,
+    held: np.ndarray,
+    random: np.random.Generator,
+    sizes: Sequence[int] = SIZES,
 ) -> tuple[Gaussians, np.ndarray, np.ndarray]:
-    """Doubles the number of components while the `held` points gain, and then refits on all.
+    """Tries each of `sizes` in turn while the `held` points gain, and then refits on all.
 
     Args:
         points: [N, J], on a scale near one, with the axes that have the most structure first.
@@ -46,12 +53,11 @@ def fit_mixture(
     white = linalg.solve_triangular(factor, (points - mean).T, lower=True).T
     terms = _monomials(white[:, :mixed])
     train, train_weights, test = terms[~held], weights[~held], terms[held]
-    most = min(MOST_COMPONENTS, MOST_COVARIANCE_VALUES / size**2)
-    most = min(most, train_weights.sum() / LEAST_ROWS_EACH)
+    most = min(MOST_COVARIANCE_VALUES / size**2, train_weights.sum() / LEAST_ROWS_EACH)
 
     best = Gaussians(np.zeros(1), np.zeros((1, mixed)), np.eye(mixed)[None])
     best_scores = _expect(best, test)[1]
-    for count in (2**power for power in range(1, int(math.log2(max(most, 1))) + 1)):
+    for count in (count for count in sizes if count <= most):
         nearest = _nearest_seed(train[:, 1 : 1 + mixed], count, random)
         candidate = _em(nearest, train, train_weights)
         scores = _expect(candidate, test)[1]
@@ -65,7 +71,7 @@ def fit_mixture(
         whole_mean, whole_factor = _one_gaussian(points, weights)
         mixture = Gaussians(np.zeros(1), whole_mean[None], (whole_factor @ whole_factor.T)[None])
     else:
-        best = _em(_expect(best, terms)[0], terms, weights)
+        best = _without_lone_points(_em(_expect(best, terms)[0], terms, weights), terms, weights)
         inside, outside = np.split(factor, [mixed], 1)
         covariances = inside @ best.covariances @ inside.T + outside @ outside.T
         mixture = Gaussians(best.log_weights, mean + best.means @ inside.T, covariances)
@@ -149,6 +155,18 @@ def _em(shares: np.ndarray, terms: np.ndarray, weights: np.ndarray, known: Any =
             break
         last = score
     return gaussians
+
+
+def _without_lone_points(gaussians: Gaussians, terms: np.ndarray, weights: np.ndarray) -> Gaussians:
+    """Hands the points of each component that has very few to the other components."""
+    while True:
+        is_shared = np.exp(gaussians.log_weights) * weights.sum() >= LEAST_ROWS_ANY
+        if is_shared.all():
+            return gaussians
+        others = Gaussians(*(part[is_shared] for part in gaussians))
+        shares = _expect(others, terms)[0] * weights.astype("float32")[:, None]
+        size = gaussians.means.shape[1]
+        gaussians = _maximise(shares.T @ terms, size, prior_rows=size)
 
 
 def _maximise(sums: np.ndarray, size: int, prior_rows: int) -> Gaussians:

@@ -44,6 +44,12 @@ def supports_jit(layer: keras.Layer) -> bool:
     return all(inner.supports_jit for inner in layer._flatten_layers())
 
 
+def replace_layer(owner: keras.Layer, name: str, new: keras.Layer) -> None:
+    """Sets that attribute, and gives `new` the old layer's place in the order of the weights."""
+    owner._tracker.replace_tracked_value("layers", getattr(owner, name), new)
+    setattr(owner, name, new)
+
+
 def slot_index(optimizer: keras.Optimizer, variable: keras.Variable | tf.Variable) -> int:
     """Where `variable`, or a replica's copy of it, stands among those that `optimizer` knows."""
     return int(optimizer._get_variable_index(variable))

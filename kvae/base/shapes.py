@@ -1,5 +1,6 @@
 """What the shape of one example says: whether it is a vector, a signal or an image."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -8,6 +9,8 @@ Kind = Literal["vector", "signal", "image"]
 MIN_SIDE = 8  # of an image's longer side: anything shorter has no neighbourhoods to speak of
 MAX_CHANNELS = 16  # of a signal: narrower than the images that are in common use
 STEPS_PER_CHANNEL = 4  # the least of a signal, so that a small square is not one
+MIN_PHOTOGRAPH_SIDE = 16
+MAX_DENSE_PIXELS = 64 * 64  # of a grey image, beyond which dense bodies have millions of weights
 
 
 def kind_of(shape: Sequence[int], axes: int | None = None) -> Kind:
@@ -21,6 +24,13 @@ def kind_of(shape: Sequence[int], axes: int | None = None) -> Kind:
     if axes is None and looks_channels_first(shape):
         return "vector"
     return "image" if has_grid(shape) else "vector"
+
+
+def is_photograph(shape: Sequence[int]) -> bool:
+    """Whether `shape` is that of an image which gets convolutions by default."""
+    if kind_of(shape) != "image" or min(shape[:2]) < MIN_PHOTOGRAPH_SIDE:
+        return False
+    return math.prod(shape[2:]) > 1 or shape[0] * shape[1] > MAX_DENSE_PIXELS
 
 
 def has_grid(shape: Sequence[int]) -> bool:

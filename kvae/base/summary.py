@@ -132,6 +132,23 @@ class Summary:
         return np.maximum(variance**0.5 * self.extent, least)
 
     @property
+    def by_channel(self) -> tuple[np.ndarray, np.ndarray]:
+        """`mean` and `unit` for images, alike at all the pixels of a channel that share a range.
+
+        A pixel's own statistics have sampling noise, which would print one grain on every picture.
+        """
+        mean = self.mean.copy()
+        unit = self.unit.copy()
+        channels = math.prod(self.shape[2:])
+        for channel in range(channels):
+            pixels = np.arange(channel, len(mean), channels)
+            pixels = pixels[~self.unseen[pixels]]
+            if shared_range(self.low[pixels], self.high[pixels]):
+                unit[pixels] = np.sqrt(np.square(unit[pixels]).mean() + mean[pixels].var())
+                mean[pixels] = mean[pixels].mean()
+        return mean, unit
+
+    @property
     def dtype(self) -> str:
         """float32, unless the data's offset or size is beyond what float32 resolves."""
         varies = self.high > self.low

@@ -103,7 +103,7 @@ def kvae() -> None:
 @option("arrays", "--latents", type=Choice(LATENTS), help="A ladder with --size.")
 @option("arrays", "--objective", type=Choice(OBJECTIVES), default="elbo", show_default=True)
 @option("arrays", "--size-factor", is_flag=True, help="Counts, with each row's sum as given.")
-@option("arrays", "--body", type=Choice(["mlp", "conv"]))
+@option("arrays", "--body", type=Choice(["mlp", "conv"]), help="[default: conv for photographs]")
 @option("arrays", "--labels", is_flag=True, help="Subfolders are classes; the rest is unknown.")
 @option("arrays", "--clusters", type=IntRange(2, MOST_CLASSES), help="Find so many.")
 def fit(**given: Any) -> None:

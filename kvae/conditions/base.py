@@ -19,6 +19,8 @@ class Condition(Part, abc.ABC):
     value_dtype: str
     without_y = ""  # a remedy, for errors
     infer: bool | None = False  # whether the model can do without y
+    is_amplified = True  # whether its features are made loud by default
+    by_name = False  # whether y is a table, whose columns it takes as a dict
 
     def needs_data(self) -> bool:
         return not self.size
@@ -26,6 +28,22 @@ class Condition(Part, abc.ABC):
     def coded(self, y: Any, count: int) -> Any:
         """`y` for `count` rows in numbers, where the condition takes more than those."""
         return y
+
+    def uncoded(self, y: np.ndarray) -> Any:
+        """The reverse of `coded`, where the model's methods would not take those numbers."""
+        return y
+
+    def as_given(self, y: Any, count: int) -> Any:
+        """Settles what a method's `condition=` means, where one value could be taken for many."""
+        return y
+
+    def coded_in_graph(self, y: Any) -> tf.Tensor:
+        """`coded` for tensors, which it does not check. A dict of one stands for that one."""
+        return next(iter(y.values())) if isinstance(y, Mapping) else y
+
+    def vocabulary(self) -> list[str]:
+        """The texts that `coded` has met so far. A new one may change the numbers of the others."""
+        return []
 
     def forget(self) -> None:
         """Drops what `coded` noted of data to which the model was not fitted after all."""
@@ -48,12 +66,24 @@ class Condition(Part, abc.ABC):
             raise ValueError("The condition must be finite; it cannot have missing values.")
         return self._rows(y, count)
 
+    def changed(self, y: np.ndarray, to: Any) -> np.ndarray:
+        """The conditions of some rows after an edit, from those before it."""
+        return self.rows(self.as_given(to, len(y)), len(y))
+
+    def input_spec(self) -> tf.TensorSpec | dict[str, tf.TensorSpec]:
+        """What a SavedModel takes as y, for one row or for each."""
+        return tf.TensorSpec(None, self.value_dtype)
+
     @abc.abstractmethod
     def _rows(self, y: np.ndarray, count: int) -> np.ndarray: ...
 
     @abc.abstractmethod
     def features(self, y: tf.Tensor) -> tf.Tensor:
         """[B, size] in float32."""
+
+    def dials(self) -> tuple[int, ...]:
+        """The places of the features that also turn the decoder's last layer up and down."""
+        return ()
 
     @abc.abstractmethod
     def accepts(self, y: tf.Tensor) -> tf.Tensor:
@@ -63,7 +93,7 @@ class Condition(Part, abc.ABC):
     def plan(self, summary: Summary) -> None:
         """Settles `size` from the data, if it was not given."""
 
-    def build(self, input_shape: Any = None) -> None:
+    def build(self, input_shape: Any) -> None:
         self.built = True
 
     def adapt(self, summary: Summary) -> None:

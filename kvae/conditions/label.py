@@ -12,18 +12,18 @@ from kvae.base.limits import MOST_CLASSES
 from kvae.base.parts import register
 from kvae.base.summary import Summary
 from kvae.base.text import composed
-from kvae.conditions.base import Condition
+from kvae.conditions.amplified import Amplified
 
 UNKNOWN = -1
-# Beside a plain one-hot code, z is the louder input and learns the class first. Saved weights
-# depend on this number.
-INFERRED_STRENGTH = 10.0
+INFERRED_STRENGTH = 10.0  # with which the figures of docs/few-labels.md were found
 UNKNOWN_TEXT = ("", "-1", "nan")  # what NumPy and tf.data make of a gap among texts
 
 
 @register
-class Label(Condition):
-    """A class: a text, or a number from 0. -1, NaN and None mean unknown. See docs/few-labels.md.
+class Label(Amplified):
+    """A class: a text, a number from 0, or a one-hot row.
+
+    -1, NaN and None mean unknown. See docs/few-labels.md.
 
     Args:
         num_classes: By default the data's largest label is the last. With no labels at all, the
@@ -31,6 +31,9 @@ class Label(Condition):
         classes: Their names, in order. By default the data's texts, sorted.
         infer: Whether the model learns q(y|x), and so works without labels. By default it does if
             the first data has a row without one.
+        one_hot: Whether `condition=[0, 1, 0]` is one label and not three. By default it is if the
+            first data's labels are one-hot.
+        strength: What the networks see in the place of the one in a one-hot row.
     """
 
     value_shape, value_dtype = (), "int32"
@@ -43,9 +46,13 @@ class Label(Condition):
         *,
         classes: Sequence[str] | None = None,
         infer: bool | None = None,
+        one_hot: bool | None = None,
+        strength: float | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(strength, **kwargs)
+        self.one_hot = one_hot
+        self._one_hot_width = 0  # of the first data
         given = num_classes is not None
         self.size = whole_number("num_classes", num_classes, most=MOST_CLASSES) if given else 0
         self.infer, self._stated = infer, classes is not None
@@ -66,6 +73,10 @@ class Label(Condition):
 
     def forget(self) -> None:
         self.names = self.names if self._stated or self.built else self.names[:0]
+        self._one_hot_width = 0
+
+    def vocabulary(self) -> list[str]:
+        return self.names.tolist()
 
     def coded(self, y: Any, count: int) -> Any:
         if y is None:
@@ -76,9 +87,47 @@ class Label(Condition):
             y = np.ma.filled(y.astype(object), np.nan)
         if (y := np.asarray(y)).dtype.kind == "V":
             raise ValueError(f"Expected one label for each of the {count} rows, and got others.")
+        if y.dtype.kind in "biuf" and y.ndim == 2 and y.shape[1] > 1:
+            return self._from_one_hot(y, count)
         if y.dtype.kind in "OSUT":
             y = self._numbered(y)
         return np.where(np.isnan(y), UNKNOWN, y) if y.dtype.kind == "f" else y
+
+    def coded_in_graph(self, y: Any) -> tf.Tensor:
+        y = tf.convert_to_tensor(super().coded_in_graph(y))
+        is_one_hot = y.shape.rank == 2 and y.shape[1] == self.size > 1
+        return tf.argmax(tf.cast(y, tf.float32), 1, tf.int32) if is_one_hot else y
+
+    def _from_one_hot(self, y: np.ndarray, count: int) -> np.ndarray:
+        """A row of NaN is an unknown label."""
+        is_known = ~np.isnan(y).all(1)
+        if not _is_one_hot(y[is_known]):
+            raise ValueError(
+                f"Expected one label for each of the {count} rows, or rows that hold one 1 among "
+                f"zeros. Received: shape {y.shape}. For several labels, use "
+                "condition='attributes', and for numbers condition='vector'."
+            )
+        if self.size not in (0, y.shape[1]):
+            raise ValueError(
+                f"The model has {self.size} classes, so a one-hot label has that many values. "
+                f"Received: shape {y.shape}"
+            )
+        if not self.built:
+            self._one_hot_width = y.shape[1]
+        labels = np.where(is_known, y.argmax(1), UNKNOWN).astype("int32")
+        return labels.repeat(count) if len(labels) == 1 else labels
+
+    def as_given(self, y: Any, count: int) -> Any:
+        """A lone one-hot row looks like labels that are 0 or 1, which only a user's word may be."""
+        row = np.asarray(y) if self.one_hot and np.ndim(y) == 1 else np.zeros(0)
+        if len(row) != self.size or row.dtype.kind not in "biuf" or not _is_one_hot(row[None]):
+            return y
+        if self.size == count == 2:
+            raise ValueError(
+                f"{row.tolist()} may be one one-hot label, or two labels. Give one-hot rows, as "
+                f"[{row.tolist()}]."
+            )
+        return row[None]
 
     def _numbered(self, y: np.ndarray) -> np.ndarray:
         texts = np.array([_text(value) for value in y.flat], str).reshape(y.shape)
@@ -108,8 +157,7 @@ class Label(Condition):
         if y.ndim == 2 and len(y) == count and y.shape[1] > 1:
             raise ValueError(
                 f"Expected one label for each of the {count} rows. Received: shape {y.shape}. For "
-                "one-hot labels, use y.argmax(1). Join several labels into one text, or give them "
-                "as numbers to a model with condition='vector'."
+                "several labels, use condition='attributes'."
             )
         if y.shape not in ((), (count,), (count, 1)):
             raise ValueError(f"Expected one label, or {count} of them. Received: shape {y.shape}")
@@ -129,7 +177,7 @@ class Label(Condition):
 
     def features(self, y: tf.Tensor) -> tf.Tensor:
         y = tf.reshape(tf.cast(y, tf.int32), [-1])
-        return tf.one_hot(y, self.size, INFERRED_STRENGTH if self.infer else 1.0)
+        return tf.one_hot(y, self.size) * self.strength
 
     def typical(self, count: int) -> np.ndarray:
         return np.arange(count) % self.size
@@ -140,6 +188,8 @@ class Label(Condition):
     def plan(self, summary: Summary) -> None:
         if len(self.names):
             self._count_names()
+        self.size = self.size or self._one_hot_width
+        self.one_hot = bool(self._one_hot_width) if self.one_hot is None else self.one_hot
         if not self.size and summary.high[0] == UNKNOWN:
             raise ValueError("No label is known. To find clusters, use Label(num_classes=...).")
         if not self.size and summary.high[0] == 255 and len(np.unique(summary.sample)) < 128:
@@ -159,8 +209,12 @@ class Label(Condition):
             )
         self.size = whole_number("the number of classes", len(self.names), most=MOST_CLASSES)
 
-    def build(self, input_shape: Any = None) -> None:
-        self.infer, self.built = bool(self.infer), True
+    def build(self, input_shape: Any) -> None:
+        self.infer = bool(self.infer)
+        super().build(input_shape)
+
+    def default_strength(self, data_size: int) -> float:
+        return INFERRED_STRENGTH if self.infer else super().default_strength(data_size)
 
     def adapt(self, summary: Summary) -> None:
         known = summary.sample[summary.sample != UNKNOWN].astype(int)
@@ -172,7 +226,7 @@ class Label(Condition):
         return counts / counts.sum()
 
     def get_config(self) -> dict[str, Any]:
-        optional = {"classes": self.names.tolist(), "infer": self.infer}
+        optional = {"classes": self.names.tolist(), "infer": self.infer, "one_hot": self.one_hot}
         chosen = {name: value for name, value in optional.items() if value}
         return {**super().get_config(), "num_classes": self.size or None, **chosen}
 
@@ -182,6 +236,10 @@ def _text(value: object) -> str:
     if isinstance(value, str | bytes):
         return composed(value.decode() if isinstance(value, bytes) else value)
     return "" if str(value) in ("None", "<NA>", "-1.0") else str(value)
+
+
+def _is_one_hot(rows: np.ndarray) -> bool:
+    return bool(((rows == 0) | (rows == 1)).all() and (rows.sum(1) == 1).all())
 
 
 def _wrapped(y: np.ndarray) -> bool:

@@ -13,7 +13,7 @@ from kvae import conditions, likelihoods, objectives, posteriors, priors
 from kvae.base.arguments import whole_number
 from kvae.base.batch import CHANNELS_LAST
 from kvae.base.parts import resolve
-from kvae.base.shapes import MIN_SIDE, looks_channels_first
+from kvae.base.shapes import MIN_SIDE, is_photograph, looks_channels_first
 from kvae.base.summary import Summary
 from kvae.core.inference import CHUNK_VALUES, Inference
 
@@ -87,14 +87,25 @@ def build(inference: Inference, shape: tuple[int, ...], seed: int) -> None:
                 "first, or give it `num_classes=` or `size=`."
             )
     with _seeded(seed):
+        inference.encoder.settle_body(shape)
+        inference.decoder.settle_body(shape)
         likelihood.build((None, *shape), likelihood.data_dtype)
         if condition is not None:
-            condition.build()
+            # A loud batch of cells would blur their kinds, and their decoder heeds it anyway.
+            condition.is_amplified = not likelihood.size_factor
+            condition.build((None, *shape))
         inference.encoder.build((None, *shape))
+        likelihood.of_photographs = _convolves_photographs(inference, shape)
         inference.decoder.build((None, inference.latent_dim))
         inference.built_prior.build(inference.latent_dim, (None, inference.encoder.input_size))
         for layer in inference.other_layers:
             layer.build((None, inference.encoder.input_size))
+
+
+def _convolves_photographs(inference: Inference, shape: tuple[int, ...]) -> bool:
+    """Whether convolutions draw them from one vector. Tokens and a ladder have their own ways."""
+    is_from_vector = inference.encoder.codebook is None
+    return is_from_vector and inference.decoder.convolves and is_photograph(shape)
 
 
 def adapt(inference: Inference, data: Summary, conditions: Summary) -> None:

@@ -3,29 +3,36 @@
 import dataclasses
 import functools
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import keras
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
-from kvae.base import noise, spans
+from kvae.base import noise
 from kvae.base.batch import Batch
 from kvae.base.codebook import Codebook
 from kvae.base.limits import MOST_SAMPLED_VALUES
 from kvae.base.replaced_prior import ReplacedPrior
 from kvae.core.joint import Joint
+from kvae.core.tones import ToneCurve
 from kvae.likelihoods import Likelihood
 from kvae.networks import Decoder, Encoder
 from kvae.objectives.base import Terms
 from kvae.priors.base import Prior
-from kvae.priors.fitted import FittedPrior
 
 if TYPE_CHECKING:
     from kvae.data.adapter import Feed
     from kvae.latents import Latents
 
 CHUNK_VALUES = 2**24  # the most in one array
+
+
+class Footprint(NamedTuple):
+    """Where the training data lies. `sample` keeps to it, and no density depends on it."""
+
+    code_prior: Prior | None = None  # which follows the data's codes
+    tones: ToneCurve | None = None  # if the data is pictures
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,8 +43,9 @@ class Inference:
     decoder: Decoder
     latents: "Latents"
     built_prior: Prior  # which training sees
-    fitted_prior: FittedPrior | None
+    fitted_prior: Prior | None
     sampled_kl: bool  # even where it has a closed form
+    footprint: Footprint = dataclasses.field(default=Footprint(), kw_only=True, compare=False)
 
     @property
     def likelihood(self) -> Likelihood:
@@ -48,8 +56,13 @@ class Inference:
         return self.encoder.latent_dim
 
     @property
-    def prior(self) -> Prior | FittedPrior:
+    def prior(self) -> Prior:
         return self.fitted_prior or self.built_prior
+
+    @property
+    def prior_of_draws(self) -> Prior:
+        """That of `sample`, unless it is asked for an exact draw."""
+        return self.fitted_prior or self.footprint.code_prior or self.built_prior
 
     @property
     def codebook(self) -> Codebook:
@@ -64,14 +77,12 @@ class Inference:
 
     @property
     def variables(self) -> list[keras.Variable]:
-        layers = self.prior, self.encoder, self.decoder, *self.other_layers
+        layers = self.prior, self.encoder, self.decoder, *self.other_layers, self.prior_of_draws
         return list({id(v): v for layer in layers for v in layer.variables}.values())
 
-    def prior_given(self, y: tf.Tensor | None, features: Any = None) -> Prior | FittedPrior:
+    def prior_given(self, y: tf.Tensor | None, features: Any = None) -> Prior:
         """p(z|y), which differs from p(z) only for a fitted prior."""
-        if self.fitted_prior is None:
-            return self.built_prior
-        return self.fitted_prior.given(y, features or self.decoder.condition_features)
+        return self.prior.given(y, features or self.decoder.condition_features)
 
     def prior_distribution(self, y: tf.Tensor | None = None) -> tfd.Distribution:
         return self.prior_given(y).distribution(self.encoder.gaussian)
@@ -136,29 +147,9 @@ class Inference:
     def explain(self, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
         return self.latents.explain(self.given_labels, x, self.likeliest(x, y))
 
-    def sample_prior(
-        self, n: tf.Tensor, seed: tf.Tensor, temperature: tf.Tensor = None, y: tf.Tensor = None
-    ) -> tf.Tensor:
-        """Draws z [n, J], given n known conditions or none."""
-        prior, encode, seed = self.prior_given(y), self.encoder.gaussian, noise.fold(seed, -1)
-        return prior.sample(encode, n, seed, temperature)
-
-    def sample(
-        self, n: tf.Tensor, y: Any, seed: tf.Tensor, temperature: Any = None, mean: bool = False
-    ) -> tf.Tensor:
-        """Draws z from the prior, then x from p(x|z) or, with `mean`, takes its mean."""
-        y = self.drawn_labels(n, y, seed)
-        return self.generate(self.sample_prior(n, seed, temperature, y), y, seed, mean)
-
-    def generate(self, z: tf.Tensor, y: tf.Tensor | None, seed: tf.Tensor, mean: bool) -> tf.Tensor:
-        def chunk(index: tf.Tensor, span: slice) -> tf.Tensor:
-            params = spans.padded(self.decoder.params_for, z[span], None if y is None else y[span])
-            if mean:
-                return self.likelihood.mean(params)
-            return self.likelihood.sample(params, noise.fold(seed, index))
-
-        spec = tf.TensorSpec((None, self.likelihood.size), self.likelihood.data_dtype)
-        return self.decoder.shaped(spans.in_chunks(chunk, tf.shape(z)[0], self.chunk_size, spec))
+    def sample_prior(self, n: tf.Tensor, seed: tf.Tensor, y: tf.Tensor = None) -> tf.Tensor:
+        """Draws z [n, J] from p(z), given n known conditions or none."""
+        return self.prior_given(y).sample(self.encoder.gaussian, n, noise.fold(seed, -1), None)
 
     # Sizes
 

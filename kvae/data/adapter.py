@@ -21,6 +21,7 @@ from kvae.data.sources import ArraySource, DatasetSource, PyDatasetSource, Sourc
 from kvae.likelihoods import Likelihood, overloads
 
 SURVEY_BATCHES = 200
+NOT_CONDITIONAL = "This model is not conditional. Make it with condition='label'."
 
 Check = Callable[[Rows], Rows]
 
@@ -59,7 +60,10 @@ class InputAdapter:
 
     @property
     def facts(self) -> InputFacts:
-        return input_facts.facts_of(self.likelihood)
+        facts = input_facts.facts_of(self.likelihood)
+        if self.condition is not None and self.condition.by_name:
+            return dataclasses.replace(facts, keeps_columns=True)
+        return facts
 
     def remember(self, source: Source) -> None:
         """Keeps the names of the columns of `source`, once the model has taken it as its data."""
@@ -162,9 +166,10 @@ class InputAdapter:
     def conditions(self, condition: Any, count: int) -> np.ndarray | None:
         """One condition for each of `count` rows. One value may stand for all."""
         if self.condition is not None:
-            return self.condition.rows(self.facts.conditions_of(condition), count)
+            given = self.condition.as_given(self.facts.conditions_of(condition), count)
+            return self.condition.rows(given, count)
         if condition is not None:
-            raise ValueError("This model is not conditional. Make it with condition='label'.")
+            raise ValueError(NOT_CONDITIONAL)
         return None
 
     def source(
@@ -219,8 +224,8 @@ class InputAdapter:
 
     def traced_condition(self, condition: Any, rows: tf.Tensor) -> Any:
         """For a call inside `tf.function`. A tensor has no values yet, and so goes unchecked."""
-        if self.condition is not None and tf.is_tensor(condition):
-            return condition
+        if self.condition is not None and any(map(tf.is_tensor, tf.nest.flatten(condition))):
+            return self.condition.coded_in_graph(condition)
         return self.conditions(condition, rows.shape[0] or 1)
 
     def _cast(self, x: np.ndarray) -> np.ndarray:

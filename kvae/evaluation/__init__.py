@@ -2,12 +2,13 @@
 
 from kvae.evaluation.annealing import Bounds, annealed_bounds, annealed_log_prob
 from kvae.evaluation.factors import Disentanglement, disentanglement
-from kvae.evaluation.quality import SampleQuality, sample_quality
+from kvae.evaluation.quality import PictureQuality, SampleQuality, sample_quality
 from kvae.evaluation.report import Report
 
 __all__ = [
     "Bounds",
     "Disentanglement",
+    "PictureQuality",
     "Report",
     "SampleQuality",
     "annealed_bounds",

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import gating, noise
-from kvae.base.mixtures import fit_mixture, mean_and_error
+from kvae.base.mixtures import SIZES, fit_mixture, mean_and_error
 from kvae.conditions import Condition, Label
 from kvae.core.inference import Inference
 from kvae.data.rows import Rows
@@ -18,6 +18,7 @@ from kvae.priors.fitted import FittedMixture
 MOST_ROWS, MOST_CODE_VALUES = 50_000, 2**23  # in the sample
 LEAST_ROWS, MOST_LATENTS = 20, 2048
 WANTED_DRAWS, MOST_DRAWS_EACH = 20_000, 4  # few rows give several codes each
+QUICK_SIZES = (4, 16)
 HELD_OUT = 5  # one row in so many
 WILD = 5  # times the reach of nine codes in ten: one such code would widen every component
 
@@ -41,8 +42,11 @@ class PriorFit(NamedTuple):
         return mean_and_error(self.held_log_prob - present, self.held_weights)
 
 
-def fit_to_codes(run: Evaluator, source: Source, seed: int | None) -> PriorFit:
-    """Maximises the mean of log p(z) over the codes, which is all of the ELBO that p(z) moves."""
+def fit_to_codes(run: Evaluator, source: Source, seed: int | None, quick: bool = False) -> PriorFit:
+    """Maximises the mean of log p(z) over the codes, which is all of the ELBO that p(z) moves.
+
+    A `quick` fit takes one code of each row, and tries only small mixtures.
+    """
     latents, random = run.inference.latent_dim, np.random.default_rng(seed)
     if len(run.inference.encoder.group_sizes) > 1:
         raise NoPriorError(
@@ -62,21 +66,23 @@ def fit_to_codes(run: Evaluator, source: Source, seed: int | None) -> PriorFit:
             f"{len(kept)} rows. Give it more rows, or the model fewer latents."
         )
     if not np.isfinite(draws[kept]).all():
-        raise ValueError("Some rows' codes are not finite. Look for extreme values in the data.")
+        raise NoPriorError("Some rows' codes are not finite. Look for extreme values in the data.")
     distances = np.linalg.norm(draws[kept] - np.median(centres[kept], 0), axis=-1).max(1)
     usual = distances <= WILD * np.quantile(distances, 0.9)
     kept, weights = kept[usual], weights[usual]
-    each = min(MOST_DRAWS_EACH, max(1, WANTED_DRAWS // len(kept)))
+    each = 1 if quick else min(MOST_DRAWS_EACH, max(1, WANTED_DRAWS // len(kept)))
     centres, codes = centres[kept], draws[kept, :each].reshape(-1, latents)
     held = _held_out(centres, random).repeat(each)
     weights = (weights / weights.mean() / each).repeat(each)
     # The principal axes of the centres put the latents that are in use first.
     axes = np.linalg.eigh(np.atleast_2d(np.cov(centres.T)))[1][:, ::-1]
-    turned, scores, shares = fit_mixture(codes @ axes, weights, held, random)
+    sizes = QUICK_SIZES if quick else SIZES
+    turned, scores, shares = fit_mixture(codes @ axes, weights, held, random, sizes)
     means, covariances = turned.means @ axes.T, axes @ turned.covariances @ axes.T
     y, shares = y[kept].repeat(each, 0), weights[:, None] * shares
     slopes = _slopes(run.adapter.condition, y, shares, held)
-    prior = FittedMixture(turned.log_weights, slopes, means, np.linalg.cholesky(covariances))
+    scale_tril = np.linalg.cholesky(covariances)
+    prior = FittedMixture.from_parameters(turned.log_weights, slopes, means, scale_tril)
     return PriorFit(prior, codes[held], weights[held], scores)
 
 

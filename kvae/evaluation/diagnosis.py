@@ -116,7 +116,6 @@ def _explain(report: Report, likelihood: Likelihood, collapsed: bool) -> None:
 def _explain_prior(report: Report, gain: float, error: float) -> None:
     if gain > max(NOTABLE_GAIN, 2 * error):
         report.warnings.append(
-            "The codes do not fill the prior, so many samples come from where the decoder has "
-            f"seen no data. A prior fitted to these rows gains {gain:.1f} nats on others. Call "
-            "`fit_prior` on the training data."
+            "The codes do not fill the prior, which lowers the likelihood. A prior fitted to "
+            f"these rows gains {gain:.1f} nats on others. Call `fit_prior` on the training data."
         )

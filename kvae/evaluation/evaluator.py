@@ -5,13 +5,15 @@ from collections.abc import Callable, Hashable
 from typing import Any, Protocol
 
 import numpy as np
+import tensorflow as tf
 
 from kvae.base import noise
 from kvae.base.arguments import real_number, whole_number
 from kvae.base.xla import Mode
 from kvae.conditions.label import UNKNOWN
+from kvae.core import sampling
 from kvae.core.inference import Inference
-from kvae.data.adapter import InputAdapter
+from kvae.data.adapter import NOT_CONDITIONAL, InputAdapter
 from kvae.data.rows import Rows
 from kvae.data.sources import ArraySource, Source
 from kvae.evaluation import scores
@@ -137,13 +139,32 @@ class Evaluator:
         return self.over_rows(getattr(type(self.inference), method), source, **options)
 
     def sample(
-        self, n: int, seed: int | None, condition: Any, temperature: float, mean: bool
+        self, n: int, seed: int | None, condition: Any, temperature: float, mean: bool, exact: bool
     ) -> np.ndarray:
+        if sampling.lacks_prior(self.inference) and not exact:
+            raise RuntimeError(sampling.NO_PRIOR)
         temperature = real_number("temperature", temperature, zero=True)
         n = whole_number("n", n, least=0, most=self.inference.most_samples)
-        y, key = self.adapter.conditions(condition, n), noise.make_seed(seed)
-        given = n, y, key, None if temperature == 1 else temperature
-        return self.run(Inference.sample, *given, jit=False, mean=mean).numpy()
+        y = self.adapter.conditions(condition, n)
+        given = n, y, noise.make_seed(seed), None if temperature == 1 else temperature
+        return self.run(sampling.sample, *given, jit=False, mean=mean, exact=bool(exact)).numpy()
+
+    def edit(self, x: Any, condition: Any, to: Any) -> np.ndarray:
+        """Encodes `x` under its `condition`, and decodes it under the one that `to` makes of it."""
+        kind = self.adapter.condition
+        if kind is None:
+            raise ValueError(NOT_CONDITIONAL)
+        z, y = self.over_rows(_codes_and_conditions, self.adapter.source(x, condition))
+        changed = kind.changed(y, self.adapter.facts.conditions_of(to))
+        return self.map(
+            "decode", self.adapter.source(z, kind.uncoded(changed), self.inference.latent_dim)
+        )
+
+
+def _codes_and_conditions(
+    inference: Inference, x: tf.Tensor, y: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    return inference.encode(x, y), tf.identity(y)
 
 
 class Evaluable(Protocol):

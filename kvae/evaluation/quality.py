@@ -1,17 +1,20 @@
 """How like real examples a model's draws are."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
 from kvae.data.rows import Rows
+from kvae.evaluation.pictures import dinov2_features
 
 NEIGHBOURS = 3  # as in Kynkäänniemi et al. (2019)
 MOST_ROWS = 10_000  # of each set, since every pair is compared
 BATCH_SIZE = 512
+
+Features = Callable[[np.ndarray], ArrayLike]
 
 
 class SampleQuality(NamedTuple):
@@ -36,9 +39,34 @@ class SampleQuality(NamedTuple):
         )
 
 
+class PictureQuality(NamedTuple):
+    """The figures of `SampleQuality`, on DINOv2's features, and one more.
+
+    Attributes:
+        kid: The kernel distance (Bińkowski et al. 2018). Real pictures have about 0 however many
+            there are, and blur and speckle both raise it.
+    """
+
+    frechet: float
+    precision: float
+    recall: float
+    kid: float
+
+    def __str__(self) -> str:
+        return f"  kernel distance     {self.kid:.1f} (lower is better)\n{SampleQuality(*self[:3])}"
+
+
+@overload
 def sample_quality(
-    real: ArrayLike, drawn: ArrayLike, features: Callable[[np.ndarray], ArrayLike] | None = None
-) -> SampleQuality:
+    real: ArrayLike, drawn: ArrayLike, features: Literal["dinov2"]
+) -> PictureQuality: ...
+@overload
+def sample_quality(
+    real: ArrayLike, drawn: ArrayLike, features: Features | None = None
+) -> SampleQuality: ...
+def sample_quality(
+    real: ArrayLike, drawn: ArrayLike, features: Features | str | None = None
+) -> SampleQuality | PictureQuality:
     """Compares `drawn` examples [M, ...] with `real` ones [N, ...], best held-out ones.
 
     A point is near an example if it is no further from it than that example's third nearest
@@ -46,8 +74,13 @@ def sample_quality(
 
     Args:
         features: Maps a batch of examples to the numbers to compare, as a classifier's hidden
-            layer does. By default the examples' own values are compared.
+            layer does. By default the examples' own values are compared. For pictures, "dinov2"
+            takes those of a pretrained network, and the result also has `kid`. That needs the
+            extra `photos`, and downloads 88 MB once. The pictures may run from 0 to 255, from 0
+            to 1 or from -1 to 1, as the real ones show.
     """
+    if isinstance(features, str) and features != "dinov2":
+        raise ValueError(f"`features` must be 'dinov2' or a function. Received: {features!r}")
     names = [list(x.columns) for x in (real, drawn) if hasattr(x, "columns")]
     if names and names[0] != names[-1]:
         raise ValueError(
@@ -59,15 +92,20 @@ def sample_quality(
             "`real` and `drawn` must hold examples of one shape. Received: shapes "
             f"{real.shape} and {drawn.shape}"
         )
-    real, drawn = _points("real", real, features), _points("drawn", drawn, features)
+    extract = dinov2_features(real[:]) if isinstance(features, str) else features
+    real = _points("real", real, extract)
+    drawn = _points("drawn", drawn, extract)
+    quality = _compare(real, drawn)
+    return PictureQuality(*quality, _kid(real, drawn)) if isinstance(features, str) else quality
+
+
+def _compare(real: np.ndarray, drawn: np.ndarray) -> SampleQuality:
     origin = real.mean(0)  # far from it, distances would be lost in rounding
     real, drawn = real - origin, drawn - origin
     return SampleQuality(_frechet(real, drawn), _share_near(drawn, real), _share_near(real, drawn))
 
 
-def _points(
-    name: str, x: np.ndarray, features: Callable[[np.ndarray], ArrayLike] | None
-) -> np.ndarray:
+def _points(name: str, x: np.ndarray, features: Features | None) -> np.ndarray:
     """[N, F] in float64."""
     if len(x) <= NEIGHBOURS:
         raise ValueError(f"`{name}` needs at least {NEIGHBOURS + 1} rows. Received: {len(x)}")
@@ -103,6 +141,22 @@ def _frechet(first: np.ndarray, second: np.ndarray) -> float:
     spread = sum(np.square(root).sum() for root in roots)
     overlap = linalg.svdvals(roots[0] @ roots[1].T).sum()
     return max(float(np.square(first.mean(0) - second.mean(0)).sum() + spread - 2 * overlap), 0.0)
+
+
+def _kid(first: np.ndarray, second: np.ndarray) -> float:
+    """The unbiased squared maximum mean discrepancy, under the kernel (u.v / F + 1)^3."""
+    size = first.shape[1]
+
+    def total(rows: np.ndarray, columns: np.ndarray) -> float:
+        batches = np.split(rows, range(BATCH_SIZE, len(rows), BATCH_SIZE))
+        return sum(((batch @ columns.T / size + 1) ** 3).sum() for batch in batches)
+
+    def among(points: np.ndarray) -> float:
+        each_with_itself = ((np.square(points).sum(1) / size + 1) ** 3).sum()
+        return (total(points, points) - each_with_itself) / (len(points) * (len(points) - 1))
+
+    between = total(first, second) / (len(first) * len(second))
+    return float(among(first) + among(second) - 2 * between)
 
 
 def _share_near(points: np.ndarray, examples: np.ndarray) -> float:

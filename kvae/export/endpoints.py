@@ -10,6 +10,7 @@ from kvae.base import spans
 from kvae.base.batch import map_arrays
 from kvae.conditions import Label
 from kvae.conditions.label import UNKNOWN
+from kvae.core import sampling
 from kvae.core.inference import Inference
 from kvae.evaluation import scores
 from kvae.evaluation.importance import MOST_DRAWS, Sampler, chunk_shape, run_estimates
@@ -59,22 +60,34 @@ def endpoints(inference: Inference) -> dict[str, Endpoint]:
     def for_rows(condition: Any, rows: tf.Tensor, needed: bool = False) -> tf.Tensor | None:
         if kind is None:
             return None
+        condition = kind.coded_in_graph(condition)
         valid = tf.reduce_all(kind.accepts(condition))
         if needed and kind.infer:
             valid &= tf.reduce_all(condition != UNKNOWN)
-        condition = checked(condition, valid, "`condition` is out of range. Received:", condition)
+        known = " ".join(kind.vocabulary()) if kind.by_name else ""
+        problem = f"`condition` is out of range. {known:.2000}".strip()
+        condition = checked(condition, valid, f"{problem} Received:", condition)
         shape = kind.value_shape
         return tf.broadcast_to(tf.reshape(condition, [-1, *shape]), [rows, *shape])
 
     def sample(
-        n: tf.Tensor, condition: tf.Tensor, seed: int = -1, temperature: float = 1.0, *, mean: bool
+        n: tf.Tensor,
+        condition: tf.Tensor,
+        seed: int = -1,
+        temperature: float = 1.0,
+        exact: bool = False,
+        *,
+        mean: bool,
     ) -> tf.Tensor:
-        n, key = within("n", n, 0, inference.most_samples), seed_or_fresh(seed)
+        n = within("n", n, 0, inference.most_samples)
+        if sampling.lacks_prior(inference):
+            n = checked(n, exact, sampling.NO_PRIOR)
+        key = seed_or_fresh(seed)
         temperature = within("temperature", temperature, 0, 10**6)
         y = inference.drawn_labels(n, for_rows(condition, n), key)
-        latents = functools.partial(inference.sample_prior, n, key, y=y)
-        z = tf.cond(temperature == 1, lambda: latents(), lambda: latents(temperature))
-        return inference.generate(z, y, key, mean)
+        latents = functools.partial(sampling.draw_latents, inference, n, y, key, exact=exact)
+        z = tf.cond(temperature == 1, lambda: latents(None), lambda: latents(temperature))
+        return sampling.generate(inference, z, y, key, mean, exact)
 
     def encode(x: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
         inputs = _data(likelihood, x), for_rows(condition, tf.shape(x)[0])
@@ -123,15 +136,16 @@ def endpoints(inference: Inference) -> dict[str, Endpoint]:
         return spans.over_rows(score, rows, tf.TensorSpec((None,)), *inputs)
 
     size = inference.chunk_size
-    specs = {
+    specs: dict[str, Any] = {
         "x": tf.TensorSpec((None, *likelihood.data_shape), likelihood.data_dtype),
         "z": tf.TensorSpec((None, inference.latent_dim)),
         "temperature": tf.TensorSpec(()),
+        "exact": tf.TensorSpec((), tf.bool),
         **dict.fromkeys(["n", "seed", "num_samples"], INTEGER),
     }
     fixed: dict[str, Any] = {"condition": None}
     if kind is not None:
-        specs["condition"], fixed = tf.TensorSpec(None, kind.value_dtype), {}
+        specs["condition"], fixed = kind.input_spec(), {}
     usual = fixed | {"defaults": {"condition": UNKNOWN} if infers else {}}
     functions = {
         "sample": Endpoint(variables, sample, specs, "x", mean=False, **usual),

@@ -1,7 +1,6 @@
 """The `.keras` file: its version, and what it holds beside Keras's own configs and weights."""
 
 import json
-from collections.abc import MutableMapping
 from operator import attrgetter
 from typing import Any
 
@@ -12,16 +11,11 @@ from kvae.base.input_facts import InputFacts, facts_of, remember
 from kvae.base.parts import restore_trainable
 from kvae.conditions import Label
 from kvae.core.inference import Inference
-from kvae.priors.autoregressive import AutoregressivePrior
-from kvae.priors.fitted import FittedMixture, FittedPrior
 
-FORMAT_VERSION = 4  # which added the facts about the input: its columns, background and size
+FORMAT_VERSION = 4  # which added the input's facts, the footprint, and a condition's strength
 # Layers whose `trainable` a file keeps. Setting one sets all inside it, so outer ones lead.
 _FREEZABLE = ("encoder", "decoder", "prior", "likelihood")
 _INNER = ("encoder.body", "decoder.body", "encoder.posterior")
-_PRIOR = "fitted_prior_"  # begins the name of each of its arrays
-
-Store = MutableMapping[str, np.ndarray]  # a layer's own arrays in the file of weights
 
 
 def state_of(inference: Inference) -> dict[str, Any]:
@@ -49,21 +43,6 @@ def restore(inference: Inference, state: dict[str, Any]) -> None:
 
 def _layer(inference: Inference, name: str) -> Any:
     return inference.built_prior if name == "prior" else attrgetter(name)(inference)
-
-
-def write_prior(store: Store, prior: FittedPrior | None) -> None:
-    """Puts a fitted prior beside the model's variables, so that a file of weights has it too."""
-    for name, array in zip(prior.ARRAYS, prior.arrays, strict=True) if prior else ():
-        store[_PRIOR + name] = array.numpy()
-
-
-def read_prior(store: Store) -> tuple[Store, FittedPrior | None]:
-    """The rest of `store`, and the fitted prior if it holds one."""
-    rest = {key: np.array(store[key]) for key in list(store.keys())}
-    for kind in FittedMixture, AutoregressivePrior:
-        if _PRIOR + kind.ARRAYS[-1] in rest:
-            return rest, kind(*(rest.pop(_PRIOR + name) for name in kind.ARRAYS))
-    return rest, None
 
 
 def check(path: files.PathLike) -> None:

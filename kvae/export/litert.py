@@ -4,6 +4,7 @@ import contextlib
 import io
 import re
 import tempfile
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,8 +12,11 @@ import tensorflow as tf
 
 from kvae.base import files
 from kvae.base.arguments import whole_number
+from kvae.core import sampling
 from kvae.core.inference import Inference
 from kvae.export import portable
+
+_NO_SAMPLE = "The file has no `sample`, since tokens need `fit_prior` before they can be drawn."
 
 
 def write(inference: Inference, path: files.PathLike, rows: int | None, keep: bool) -> None:
@@ -27,13 +31,15 @@ def write(inference: Inference, path: files.PathLike, rows: int | None, keep: bo
     files.require_model_path(path)
     with portable.refusing(inference):
         signatures = portable.functions(inference, rows)
-        content = _converted(inference, signatures)
+        content = _converted(inference, portable.offered(inference, signatures))
         interpreter = Interpreter(model_content=content)
 
         def run(name: str, inputs: portable.Arrays) -> np.ndarray:
             return interpreter.get_signature_runner(name)(**inputs)[signatures[name].output]
 
         portable.check(inference, signatures, run)
+    if sampling.lacks_prior(inference):
+        warnings.warn(_NO_SAMPLE, stacklevel=4)
     with files.replacing(path, keep=keep) as draft:
         draft.write_bytes(content)
 

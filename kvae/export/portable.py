@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from kvae.base import noise
 from kvae.conditions.label import UNKNOWN
+from kvae.core import sampling
 from kvae.core.inference import Inference
 from kvae.evaluation import scores
 from kvae.labels.inference import SemiSupervised
@@ -71,11 +72,12 @@ def functions(inference: Inference, rows: int | None = None) -> dict[str, Functi
             drawn = tf.cast(noise.pick(classifier.log_shares()[None], u), tf.int32)
             y = drawn if y is None else tf.where(y == UNKNOWN, drawn, y)
         pick, *pair, rest = tf.split(uniform, [1, *[inference.latent_dim] * 2, for_x], -1)
-        prior = inference.prior_given(y)
+        prior = inference.prior_of_draws.given(y, inference.decoder.condition_features)
         z = prior.from_noise(inference.encoder.gaussian, noise.box_muller(*pair), pick)
         params = inference.decoder.params_for(z, y)
-        drawn = likelihood.from_noise(params, tf.split(rest, 2, -1))
-        return inference.decoder.shaped(drawn)
+        if sampling.draws_pictures(inference):
+            return inference.decoder.shaped(sampling.picture(inference, params))
+        return inference.decoder.shaped(likelihood.from_noise(params, tf.split(rest, 2, -1)))
 
     def function(run: Callable[..., tf.Tensor], name: str, *shape: int, output: str) -> Function:
         inputs = [tf.TensorSpec((rows, *shape), tf.float32, name)]
@@ -99,6 +101,12 @@ def functions(inference: Inference, rows: int | None = None) -> dict[str, Functi
     return named
 
 
+def offered(inference: Inference, signatures: Mapping[str, Function]) -> dict[str, Function]:
+    """Those that a file gets. Tokens without their prior would draw noise."""
+    can_draw = not sampling.lacks_prior(inference)
+    return {name: f for name, f in signatures.items() if can_draw or not name.startswith("sample")}
+
+
 def check(
     inference: Inference,
     signatures: Mapping[str, Function],
@@ -106,7 +114,7 @@ def check(
 ) -> None:
     """Compares `run(name, inputs)` with the model, on its own draws, in two sizes of batch."""
     for inputs in _trials(inference, signatures["sample"]):
-        for name, function in signatures.items():
+        for name, function in offered(inference, signatures).items():
             given = {spec.name: inputs[spec.name] for spec in function.inputs}
             expected = function.run(*map(tf.constant, given.values())).numpy()
             result = run(name, given)

@@ -3,14 +3,16 @@
 import inspect
 import keyword
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 import tensorflow as tf
 
 from kvae.base import files
+
+Spec: TypeAlias = tf.TensorSpec | dict[str, tf.TensorSpec]
 
 INTEGER = tf.TensorSpec((), tf.int32)
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets", ".DS_Store"}
@@ -33,7 +35,7 @@ class Endpoint(tf.Module):
         self,
         variables: Sequence[keras.Variable],
         function: Callable[..., Any],
-        specs: Mapping[str, tf.TensorSpec],
+        specs: Mapping[str, Spec],
         output: str | None,
         defaults: Mapping[str, object] | None = None,
         **fixed: Any,
@@ -52,38 +54,64 @@ class Endpoint(tf.Module):
         # Bare variables: the Keras model would bring its optimiser, and a need for TFP.
         self.weights = [variable.value for variable in variables]
         self.__call__ = tf.function(endpoint, input_signature=ordered, autograph=False)
-        self._layout = tuple(parameters), ordered, output
+        # In a closure, since a module would track and save a dict of specs.
+        self._layout = lambda: (parameters, ordered, output)
 
     def signatures(self, name: str) -> dict[str, Callable[..., Any]]:
         """The function with named inputs and outputs, for serving.
 
         A signature cannot have optional inputs. So `name` takes the required ones alone,
-        `name_seeded` all but a temperature, and `name_tempered` that too. A label that may be
-        left out is in none of those, and each has a twin that ends in `_labelled`.
+        `name_seeded` all but a temperature, and `name_tempered` that too. `name_exact` is
+        `name_seeded` with exact=True. A label that may be left out is in none of those, and each
+        has a twin that ends in `_labelled`. Each entry of a dict is an input of its own.
         """
-        parameters, specs, output = self._layout
-        pairs = zip(parameters, specs, strict=True)
-        inputs = {p.name: tf.TensorSpec(spec.shape, spec.dtype, p.name) for p, spec in pairs}
+        parameters, specs, output = self._layout()
+        inputs = {p.name: _named(p.name, spec) for p, spec in zip(parameters, specs, strict=True)}
         required = [p.name for p in parameters if p.default is p.empty]
 
-        def serving(names: list[str]) -> Callable[..., Any]:
+        def serving(names: list[str], **fixed: object) -> Callable[..., Any]:
+            layout = [inputs[name] for name in names]
+
             def serve(*args: tf.Tensor) -> Any:
-                result = self.__call__(**dict(zip(names, args, strict=True)))
+                values = tf.nest.pack_sequence_as(layout, args)
+                result = self.__call__(**dict(zip(names, values, strict=True)), **fixed)
                 return result if output is None else {output: result}
 
             # Left for `save` to trace, which would otherwise store each graph twice.
-            return tf.function(serve, [inputs[name] for name in names], autograph=False)
+            return tf.function(serve, tf.nest.flatten(layout), autograph=False)
 
-        label = ["condition"] * ("condition" in inputs and "condition" not in required)
-        rest = [key for key in inputs if key not in label]
-        variants = {name: required}
-        if len(required) < len(rest):
-            variants[f"{name}_seeded"] = [key for key in rest if key != "temperature"]
+        has_label = "condition" in inputs and "condition" not in required
+        usual = [key for key in inputs if key != "exact" and not (has_label and key == "condition")]
+        seeded = [key for key in usual if key != "temperature"]
+        variants: dict[str, tuple[list[str], dict[str, object]]] = {name: (required, {})}
+        if len(required) < len(usual):
+            variants[f"{name}_seeded"] = seeded, {}
         if "temperature" in inputs:
-            variants[f"{name}_tempered"] = rest
-        if label:
-            variants |= {f"{key}_labelled": names + label for key, names in variants.items()}
-        return {key: serving(names) for key, names in variants.items()}
+            variants[f"{name}_tempered"] = usual, {}
+        if "exact" in inputs:
+            variants[f"{name}_exact"] = seeded, {"exact": True}
+        for key, (names, fixed) in list(variants.items()) if has_label else ():
+            variants[f"{key}_labelled"] = [*names, "condition"], fixed
+        return {key: serving(names, **fixed) for key, (names, fixed) in variants.items()}
+
+
+def _named(name: str, spec: Spec) -> Spec:
+    """An entry of a dict is named after both, as in `condition_kind`."""
+    if isinstance(spec, tf.TensorSpec):
+        return tf.TensorSpec(spec.shape, spec.dtype, name)
+    keys = _identifiers(f"{name}_{key}" for key in spec)
+    return {key: _named(new, spec[key]) for key, new in zip(spec, keys, strict=True)}
+
+
+def _identifiers(names: Iterable[str]) -> list[str]:
+    """An input's name must be a Python identifier, so any other character becomes "_"."""
+    keys: list[str] = []
+    for name in names:
+        key = re.sub("^(?![A-Za-z])", "column_", re.sub(r"\W", "_", name, flags=re.ASCII))
+        while key.lower() in ("self", *map(str.lower, keys)) or keyword.iskeyword(key):
+            key += "_"
+        keys.append(key)
+    return keys
 
 
 class Scoring(tf.Module):
@@ -117,18 +145,13 @@ class Scoring(tf.Module):
         self._specs = tuple(specs.items())
 
     def signatures(self, name: str) -> dict[str, Callable[..., Any]]:
-        """An input's name must be a Python identifier, so any other character becomes "_"."""
-        inputs: dict[str, tf.TensorSpec] = {}
-        for column, spec in self._specs:
-            key = re.sub("^(?![A-Za-z])", "column_", re.sub(r"\W", "_", column, flags=re.ASCII))
-            while key.lower() in ("self", *map(str.lower, inputs)) or keyword.iskeyword(key):
-                key += "_"
-            inputs[key] = tf.TensorSpec(spec.shape, spec.dtype, key)
+        specs = dict(self._specs)
+        inputs = list(map(_named, _identifiers(specs), specs.values()))
 
         def serve(*args: tf.Tensor) -> dict[str, tf.Tensor]:
-            return self.__call__(dict(zip(dict(self._specs), args, strict=True)))
+            return self.__call__(dict(zip(specs, args, strict=True)))
 
-        return {name: tf.function(serve, list(inputs.values()), autograph=False)}
+        return {name: tf.function(serve, inputs, autograph=False)}
 
 
 def write(

@@ -10,7 +10,7 @@ from tensorflow_probability import distributions as tfd
 
 from kvae.base import noise
 from kvae.base.batch import Batch, map_arrays
-from kvae.conditions.label import UNKNOWN
+from kvae.conditions.label import UNKNOWN, Label
 from kvae.core.inference import Inference
 from kvae.data.adapter import Feed
 from kvae.labels.candidates import Candidates
@@ -48,11 +48,11 @@ class SemiSupervised(Inference):
         self, x: tf.Tensor, y: Any, seed: tf.Tensor = None, training: bool = False, **options: Any
     ) -> Batch:
         """The rows of `x`, repeated under each of their likely classes."""
-        y, seed = _labels(y, tf.shape(x)[0]), None if seed is None else noise.fold(seed, -4)
+        y, seed = self._labels(y, tf.shape(x)[0]), None if seed is None else noise.fold(seed, -4)
         log_q, log_p = self.log_q_classes(x, training), self.classifier.log_shares()
         classes = Candidates.choose(log_q, log_p, y, self.candidates, seed)
         batch = self.encoder.batch(x, y, **options)._replace(condition=None)
-        features = self.encoder.condition_features(classes.y)
+        features = self.encoder.condition_features(tf.reshape(classes.y, [-1]))
         return map_arrays(classes.tiled, batch)._replace(condition=features, classes=classes)
 
     def conclude(
@@ -84,11 +84,11 @@ class SemiSupervised(Inference):
         return tf.exp(self.log_q_classes(x))
 
     def likeliest(self, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
-        y = _labels(y, tf.shape(x)[0])
+        y = self._labels(y, tf.shape(x)[0])
         return tf.where(y == UNKNOWN, tf.argmax(self.log_q_classes(x), -1, tf.int32), y)
 
     def drawn_labels(self, n: tf.Tensor, y: tf.Tensor | None, seed: tf.Tensor) -> tf.Tensor:
-        shares, y = self.classifier.log_shares()[None], _labels(y, n)
+        shares, y = self.classifier.log_shares()[None], self._labels(y, n)
         return tf.where(y == UNKNOWN, noise.categorical(shares, n, noise.fold(seed, -4))[0], y)
 
     def encode(self, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
@@ -103,8 +103,7 @@ class SemiSupervised(Inference):
         copies = tf.reshape(batch.given, [-1, *self.likelihood.data_shape])
         return classes.mean(function(copies, tf.reshape(classes.y, [-1])))
 
-
-def _labels(y: Any, rows: tf.Tensor) -> tf.Tensor:
-    """int32 [rows], from one label, one for each row, or None."""
-    (y,) = tf.nest.flatten(y) if isinstance(y, dict) else [UNKNOWN if y is None else y]
-    return tf.reshape(tf.cast(y, tf.int32), [-1]) + tf.zeros([rows], tf.int32)
+    def _labels(self, y: Any, rows: tf.Tensor) -> tf.Tensor:
+        """int32 [rows], from one label, one for each row, or None."""
+        y = UNKNOWN if y is None else cast(Label, self.decoder.condition).coded_in_graph(y)
+        return tf.reshape(tf.cast(y, tf.int32), [-1]) + tf.zeros([rows], tf.int32)

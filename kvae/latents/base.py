@@ -1,6 +1,7 @@
 """The base class of latents, and the classic kind."""
 
 import abc
+import functools
 
 import keras
 import tensorflow as tf
@@ -13,16 +14,17 @@ from kvae.core.inference import Inference
 from kvae.data.sources import Source
 from kvae.evaluation.codes import fit_to_codes
 from kvae.evaluation.evaluator import Evaluator
-from kvae.likelihoods import Likelihood
+from kvae.likelihoods import Columns, Likelihood
 from kvae.networks import Decoder, Encoder
 from kvae.networks.bilinear import Bilinear
 from kvae.priors import Prior
-from kvae.priors.fitted import FittedPrior
 from kvae.training.step import GradientFilter
 
 
 class Latents(Settings, abc.ABC):
     """A kind of latents. It makes the two networks, and brings its own defaults and score."""
+
+    code_prior = False  # whether `fit` leaves a mixture over the codes, for `sample` to draw from
 
     @abc.abstractmethod
     def networks(self, parts: Parts) -> tuple[Encoder, Decoder]:
@@ -32,13 +34,14 @@ class Latents(Settings, abc.ABC):
         """p(z) in training."""
         return parts.prior
 
-    def fit_prior(self, run: Evaluator, source: Source, seed: int, verbose: bool) -> FittedPrior:
+    def fit_prior(self, run: Evaluator, source: Source, seed: int, verbose: bool) -> Prior:
         """p(z) after `VAE.fit_prior`."""
         return fit_to_codes(run, source, seed).prior
 
     def bodies(self, encoder: Encoder, decoder: Decoder) -> dict[str, keras.Layer]:
         """The VAE's arguments for its bodies, which a saved file hands to `networks` again."""
-        return {"encoder_body": encoder.body, "decoder_body": decoder.body}
+        named = {"encoder_body": encoder, "decoder_body": decoder}
+        return {name: net.body for name, net in named.items() if net.photograph_body is None}
 
     def optimizer(self) -> keras.Optimizer:
         """The default, for a model that is compiled without one."""
@@ -89,12 +92,27 @@ class Latents(Settings, abc.ABC):
 
 @register
 class Single(Latents):
-    """One vector of `latent_dim` latents: the classic model."""
+    """One vector of `latent_dim` latents: the classic model.
+
+    Args:
+        code_prior: Whether `sample` draws z from where the codes of the training data lie. Without
+            it, `fit` keeps no rows in memory for that, and files hold nothing about the codes.
+    """
+
+    def __init__(self, code_prior: bool = True) -> None:
+        self.code_prior = code_prior
 
     def networks(self, parts: Parts) -> tuple[Encoder, Decoder]:
-        first, last = ready_bodies(parts)
+        encoder_body, decoder_body = ready_bodies(parts)
         shared = parts.likelihood, parts.condition
-        return Encoder(first, *shared, parts.posterior, parts.latent_dim), Decoder(last, *shared)
+        encoder = Encoder(encoder_body, *shared, parts.posterior, parts.latent_dim)
+        decoder = Decoder(decoder_body, *shared)
+        may_convolve = not (parts.likelihood.size_factor or isinstance(parts.likelihood, Columns))
+        if may_convolve and parts.encoder_body is None:
+            encoder.photograph_body = functools.partial(networks.ConvEncoder, dtype=parts.policy)
+        if may_convolve and parts.decoder_body is None:
+            decoder.photograph_body = functools.partial(networks.ConvDecoder, dtype=parts.policy)
+        return encoder, decoder
 
 
 def ready_bodies(parts: Parts) -> tuple[keras.Layer, keras.Layer]:

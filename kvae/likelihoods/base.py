@@ -26,6 +26,8 @@ class Likelihood(Part, abc.ABC):
     support = "real numbers"  # in words, for errors
     remedy = "Use likelihood='gaussian' for real numbers."
     reports_bits = False
+    has_classes = False  # whether a value may stand for a class, and not for an amount
+    of_photographs = False  # whether a convolutional decoder draws photographs with it
     size_factor = False  # whether it takes the sum of each row as given
     least_batch_size = 32  # of `fit`'s default for arrays
     data_dtype = "float32"
@@ -148,8 +150,9 @@ class Likelihood(Part, abc.ABC):
 
     def adapt(self, summary: Summary) -> None:
         """Learns the data's location and scale."""
-        self.location.assign(summary.mean)
-        self.unit.assign(summary.unit)
+        location, unit = summary.by_channel if self.of_photographs else (summary.mean, summary.unit)
+        self.location.assign(location)
+        self.unit.assign(unit)
 
     def has_bounds(self) -> bool:
         """Whether some means are held within the range of the data so far."""

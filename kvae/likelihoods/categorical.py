@@ -25,6 +25,7 @@ class Categorical(Likelihood):
         num_classes: By default, the data's largest value is the last class.
     """
 
+    has_classes = True
     remedy = "Number the classes from 0, and pass Categorical(num_classes=...) if some are unseen."
 
     def __init__(self, num_classes: int | None = None, **kwargs: Any) -> None:

@@ -31,6 +31,7 @@ class Columns(Likelihood):
         slices: Each likelihood with the number of features that it covers, in their order.
     """
 
+    has_classes = True
     support = "values that the likelihood of each column takes"
 
     def __init__(self, slices: Sequence[tuple[Likelihood | str, int]], **kwargs: Any) -> None:

@@ -75,7 +75,7 @@ class Gaussian(Likelihood):
             self.floor.assign(SMOOTH_FLOOR + summary.pile * (PILED_FLOOR - SMOOTH_FLOOR))
             bounds = np.where(np.isfinite(summary.limits), summary.limits, bounds)
         else:
-            self.floor.assign(self.min_scale / summary.unit)
+            self.floor.assign(self.min_scale / self.unit.numpy())
         self.mean_bounds.assign(bounds)
 
     def has_bounds(self) -> bool:
@@ -149,14 +149,20 @@ class Gaussian(Likelihood):
 
         A weight of variance / shared variance turns the mean's gradient, error / variance, into
         error / shared variance. The best scale for a given mean stays where it was.
+
+        All the pixels of a batch of photographs share one, or a calm sea would drown every town.
         """
         if self.min_scale is not None:
             return params
-        pile = self._pile()
+        pile = tf.ones(self.size) if self.of_photographs else self._pile()
         if mask is not None:
             pile = tf.where(mask, pile, 0.0)
         variance = pile * tf.square(self._standard_scale(params))
-        count, summed = (tf.reduce_sum(each, -1, keepdims=True) for each in (pile, variance))
+        count = tf.reduce_sum(pile, -1, keepdims=True)
+        summed = tf.reduce_sum(variance, -1, keepdims=True)
+        if self.of_photographs:
+            count = tf.reduce_mean(count)
+            summed = tf.reduce_mean(summed)
         # Many features, as pixels are, err together, and so tell less than their number suggests.
         inflation = tf.maximum(tf.math.log(count / FEW_FEATURES), 1.0)
         weight = 1 - pile + variance * tf.math.divide_no_nan(count, inflation * summed)

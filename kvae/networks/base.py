@@ -1,18 +1,20 @@
 """What the encoder and the decoder share: a body, and linear heads on top of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import keras
 import tensorflow as tf
 
-from kvae.base import files
+from kvae.base import files, private
 from kvae.base.input_facts import InputFacts, facts_of, remember
 from kvae.base.parts import register, restore_trainable
+from kvae.base.shapes import is_photograph
 from kvae.conditions import Condition
 from kvae.likelihoods import Likelihood
 from kvae.networks.conv import ConvBody
 
+SMALL_GAIN = 0.01  # of a head, so that its distribution starts near the data's mean and spread
 _DATA_FACTS = ("data_shape", "data_dtype", "unseen")
 
 
@@ -20,6 +22,8 @@ class Network(keras.Model):
     """A Keras model that returns a distribution. Only its body runs in mixed precision."""
 
     row_shape: tuple[int, ...]  # of one input
+    # Makes the body that replaces a default one if the data turns out to be photographs.
+    photograph_body: Callable[[], keras.Layer] | None = None
 
     def __init__(
         self, body: keras.Layer, likelihood: Likelihood, condition: Condition | None, **kwargs: Any
@@ -43,13 +47,19 @@ class Network(keras.Model):
         """Whether it takes an example's first axes for space or time, and its last for channels."""
         return isinstance(self.body, ConvBody)
 
+    def settle_body(self, shape: Sequence[int]) -> None:
+        """Chooses a default body for examples of `shape`. Call it before `build`."""
+        if self.photograph_body is not None and is_photograph(shape):
+            private.replace_layer(self, "body", self.photograph_body())
+        self.photograph_body = None
+
     def condition_features(self, y: tf.Tensor | None) -> tf.Tensor | None:
         """[B, C] in a conditional model. Any other model ignores y."""
         if self.condition is None:
             return None
         if y is None:
             raise ValueError(f"The {self.name} is conditional, so it needs `condition=`.")
-        return self.condition.features(next(iter(y.values())) if isinstance(y, dict) else y)
+        return self.condition.features(self.condition.coded_in_graph(y))
 
     def _build_body(self, input_shape: Sequence[int]) -> tuple[int, ...]:
         """Returns the shape of the body's output for one example."""
@@ -68,8 +78,7 @@ class Network(keras.Model):
             )
         return tuple(hidden.shape[1:])
 
-    def _build_heads(self, width: int, sizes: dict[str, int], gain: float = 0.01) -> None:
-        # Small weights start every distribution near the data's own mean and spread.
+    def _build_heads(self, width: int, sizes: dict[str, int], gain: float = SMALL_GAIN) -> None:
         self.heads = []
         for name, size in sizes.items():
             small = keras.initializers.VarianceScaling(gain)
@@ -131,7 +140,7 @@ class Network(keras.Model):
             self.likelihood.unseen = tuple(config["unseen"])
             remember(self.likelihood, InputFacts.from_config(config.get("input_facts", {})))
             if self.condition is not None:
-                self.condition.build()
+                self.condition.build((None, *config["data_shape"]))
         self.build((None, *config["row_shape"]))
         restore_trainable(self, config["trainable"])
         for name in config["frozen"]:

@@ -13,13 +13,16 @@ from kvae.base.parts import register
 from kvae.conditions import Condition
 from kvae.likelihoods import Columns
 from kvae.likelihoods.base import Likelihood, Params
-from kvae.networks.base import Network
+from kvae.networks.base import SMALL_GAIN, Network
 from kvae.networks.conv import ConvDecoder
+from kvae.networks.dials import Dials
 
 
 @register
 class Decoder(Network):
     """Maps z [B, latent_dim] to p(x|z), with batch shape [B] and event shape [D]."""
+
+    dials: Dials | None = None
 
     def __init__(
         self, body: keras.Layer, likelihood: Likelihood, condition: Condition | None
@@ -43,7 +46,13 @@ class Decoder(Network):
         self.positions = math.prod(hidden[:-1]) if shared else 1
         self.width = math.prod(hidden) // self.positions
         self.head_sizes = tuple(self.likelihood.heads().items())
-        self._build_heads(self.width, {name: n // self.positions for name, n in self.head_sizes})
+        sizes = {name: size // self.positions for name, size in self.head_sizes}
+        # A small head on so few features would learn brightness first, and the colours very late.
+        gain = 1.0 if self.likelihood.of_photographs else SMALL_GAIN
+        self._build_heads(self.width, sizes, gain)
+        if self.condition is not None and self.condition.dials():
+            places = [self.latent_dim + place for place in self.condition.dials()]
+            self.dials = Dials(places, self.width)
 
     def call(
         self, z: tf.Tensor, condition: tf.Tensor | None = None, training: bool = False
@@ -77,8 +86,12 @@ class Decoder(Network):
     ) -> Params:
         """The heads' outputs, each [..., B, size], for z [..., B, J] and a condition [B, C]."""
         z = self._inputs(z, condition)
-        hidden = self.body(tf.reshape(z, [-1, z.shape[-1]]), training=training)
-        hidden = tf.reshape(tf.cast(hidden, tf.float32), [-1, self.width])
+        inputs = tf.reshape(z, [-1, z.shape[-1]])
+        hidden = tf.cast(self.body(inputs, training=training), tf.float32)
+        if self.dials is not None:
+            hidden = tf.reshape(hidden, [-1, self.positions, self.width])
+            hidden *= self.dials(inputs)[:, None]
+        hidden = tf.reshape(hidden, [-1, self.width])
         leading = tf.unstack(tf.shape(z))[:-1]
         return {
             name: tf.reshape(head(hidden), [*leading, size])

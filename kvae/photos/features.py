@@ -10,8 +10,8 @@ from tqdm.auto import tqdm
 
 from kvae.base.threads import in_threads
 from kvae.evaluation.chunks import THREADS
-from kvae.photos.dinov2 import PATCH
 from kvae.photos.sources import Photographs, take
+from kvae.pretrained.dinov2 import PATCH
 
 PHOTO = tf.TensorSpec((None, None, None), tf.uint8)
 T = TypeVar("T")

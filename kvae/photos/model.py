@@ -14,10 +14,11 @@ from kvae.evaluation.chunks import PROGRESS_AFTER
 from kvae.evaluation.evaluator import evaluator_of
 from kvae.export import saved_model
 from kvae.model import VAE
-from kvae.photos import dinov2, patches, scoring, serving, split, storage, training
+from kvae.photos import patches, scoring, serving, split, storage, training
 from kvae.photos.features import Extractor, each, progress
 from kvae.photos.sources import Photographs, as_photographs, names
 from kvae.photos.storage import FittedPhotos
+from kvae.pretrained import dinov2
 
 SIZE, MOST_SIZE = 336, 1024
 

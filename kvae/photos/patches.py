@@ -9,8 +9,10 @@ import numpy as np
 import tensorflow as tf
 from sklearn.covariance import LedoitWolf
 
+from kvae.conditions import Vector
 from kvae.core.anomalies import fixed_draws
 from kvae.core.inference import Inference
+from kvae.latents import Single
 from kvae.likelihoods import Gaussian
 from kvae.model import VAE
 from kvae.networks import MLP
@@ -82,8 +84,9 @@ def fit(sample: Sample, held_out: Sample, seed: int, verbose: bool) -> VAE:
     spread = float(np.sqrt(features.var(0).mean()))
     vae = VAE(
         LATENTS,
+        latents=Single(code_prior=False),
         likelihood=Gaussian(min_scale=LEAST_SCALE * spread),
-        condition="vector",
+        condition=Vector(strength=1),
         encoder_body=MLP(WIDTH, 0, dtype="float32"),
         decoder_body=MLP(WIDTH, 1, dtype="float32"),
         seed=seed,

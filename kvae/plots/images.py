@@ -11,6 +11,7 @@ from kvae.base import noise
 from kvae.base.arguments import whole_number
 from kvae.base.batch import CHANNELS_LAST
 from kvae.conditions import Label
+from kvae.core import sampling
 from kvae.data.rows import Rows
 from kvae.evaluation.evaluator import evaluator_of
 from kvae.model import VAE
@@ -65,17 +66,19 @@ def samples(
     condition: Any = None,
     temperature: float = 1.0,
 ) -> Figure:
-    """Draws `model.sample_mean(n)`: by default, of each label in turn or of the mean vector."""
+    """Draws `n` samples without noise: by default, of each label in turn or of the mean vector."""
     n = whole_number("n", n, most=MOST_IMAGES)
     y = _or_typical(model, condition, n)
-    images = model.sample_mean(n, seed, condition=y, temperature=temperature)
+    is_flat = not sampling.draws_pictures(evaluator_of(model).inference)
+    draw = model.sample_mean if is_flat else model.sample
+    images = draw(n, seed, condition=y, temperature=temperature)
     return image_grid(images, title="Samples")
 
 
 def reconstructions(model: VAE, x: Any, n: int = 12, *, condition: Any = None) -> Figure:
     """Draws the first `n` images of `x` above their reconstructions."""
     x, y = _first(model, x, condition, n)
-    both = np.concatenate([x, model.reconstruct(x, condition=y)])
+    both = np.concatenate([x, model.reconstruct(x, condition=uncoded(model, y))])
     span = float(np.nanmin(x)), float(np.nanmax(x))
     return image_grid(both, len(x), row_labels=["data", "reconstruction"], value_range=span)
 
@@ -104,9 +107,9 @@ def interpolation(
 ) -> Figure:
     """Decodes the line between the latents of two examples, under the first one's condition."""
     x, y = _first(model, np.stack([start, end]), condition, 2)
-    first, last = model.encode(x, condition=y)
+    first, last = model.encode(x, condition=uncoded(model, y))
     z = np.linspace(first, last, whole_number("steps", steps, least=2, most=MOST_IMAGES))
-    images = model.decode(z, condition=None if y is None else y[0])
+    images = model.decode(z, condition=_of_first(model, y))
     return image_grid(images, steps, title="Interpolation")
 
 
@@ -123,7 +126,7 @@ def traversals(
     for row, latent in zip(moved, order, strict=True):
         low, high = np.quantile(z[:, latent], [0.005, 0.995])
         row[:, latent] = np.linspace(low, high, steps)
-    images = model.decode(np.concatenate(moved), condition=None if y is None else y[0])
+    images = model.decode(np.concatenate(moved), condition=_of_first(model, y))
     return image_grid(images, steps, title="Traversals", row_labels=[f"latent {j}" for j in order])
 
 
@@ -135,20 +138,34 @@ def manifold(model: VAE, x: Any = None, side: int = 15, *, condition: Any = None
     if model.latent_dim < 2:
         raise ValueError("A manifold needs two latents. For one, use `traversals`.")
     z = _spread_of(model, x, condition)
-    y = _or_typical(model, condition, 1) if x is None else _first(model, x, condition, 1)[1]
+    if x is None:
+        y = _or_typical(model, condition, 1)
+    else:
+        y = _of_first(model, _first(model, x, condition, 1)[1])
     pair = np.sort(np.argsort(-z.var(0))[:2])
     levels = (np.arange(whole_number("side", side, most=50)) + 0.5) / side
     across, up = np.quantile(z[:, pair], levels, axis=0).T
     points = np.tile(z.mean(0), (side * side, 1))
     points[:, pair] = np.stack(np.meshgrid(across, up[::-1]), -1).reshape(-1, 2)
-    images = model.decode(points, condition=None if y is None else np.squeeze(y))
+    images = model.decode(
+        points, condition=y if y is None or isinstance(y, dict) else np.squeeze(y)
+    )
     return image_grid(images, side, title=f"Latent {pair[0]} across, latent {pair[1]} up")
+
+
+def uncoded(model: VAE, y: np.ndarray | None) -> Any:
+    """Conditions that the model has coded, as its methods take them."""
+    return None if y is None or model.condition is None else model.condition.uncoded(y)
+
+
+def _of_first(model: VAE, y: np.ndarray | None) -> Any:
+    return None if y is None else uncoded(model, y[0])
 
 
 def _or_typical(model: VAE, condition: Any, count: int) -> Any:
     if condition is None and model.condition is not None:
         evaluator_of(model)  # which refuses a model that has seen no data
-        return model.condition.typical(count)
+        return uncoded(model, model.condition.typical(count))
     return condition
 
 

@@ -14,7 +14,7 @@ from kvae.data.rows import Rows
 from kvae.evaluation.evaluator import evaluator_of
 from kvae.model import VAE
 from kvae.photos import PhotoModel
-from kvae.plots.images import as_images, image_grid
+from kvae.plots.images import as_images, image_grid, uncoded
 
 MARKED = 0.85, 0.99  # the quantiles at which a mark begins and is full, over all the pictures
 MARK = 255, 0, 51
@@ -32,14 +32,14 @@ def anomalies(model: VAE, x: Any, n: int = 8, *, condition: Any = None) -> Figur
     places, seen = np.empty(0, int), 0
     # In one pass, since a dataset may come in another order each time.
     for rows in evaluator.adapter.source(x, condition).batches():
-        scores = model.anomaly_score(rows.x, condition=rows.y, verbose=False)
+        scores = model.anomaly_score(rows.x, condition=uncoded(model, rows.y), verbose=False)
         scores = np.concatenate([worst, scores])
         order = np.argsort(-scores, kind="stable")[:n]
         places = np.concatenate([places, seen + np.arange(len(rows.x))])[order]
         worst, kept = scores[order], [Rows.join([*kept, rows]).take(order)]
         seen += len(rows.x)
     images, y = kept[0].x, kept[0].y
-    photos, heats, scale = on_one_scale(images, model.explain(images, condition=y))
+    photos, heats, scale = on_one_scale(images, model.explain(images, condition=uncoded(model, y)))
     both = np.stack([*photos, *(_marked(*pair, scale) for pair in zip(photos, heats, strict=True))])
     figure = image_grid(both, len(images), row_labels=["data", "strange"], value_range=(0, 255))
     width = both.shape[2]

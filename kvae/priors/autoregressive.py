@@ -1,15 +1,16 @@
 """The prior that `VAE.fit_prior` makes for tokens: each one given those before it."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Any, Self
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from kvae.base import noise, spans
 from kvae.base.codebook import Codebook
-from kvae.priors.fitted import FittedPrior
+from kvae.base.parts import register
+from kvae.priors.base import ConditionalPrior
 from kvae.priors.tokens import OverTokens
 
 WIDTH = 128
@@ -17,7 +18,8 @@ NEIGHBOURS = [step for step in itertools.product(range(-2, 3), repeat=2) if step
 GAIN = 6.0  # on a component's weights, which few batches reach; 1 loses 20 points of legibility
 
 
-class AutoregressivePrior(OverTokens, FittedPrior):
+@register
+class AutoregressivePrior(OverTokens, ConditionalPrior):
     """A mixture of M models that read the tokens in order, and share one network.
 
     The network is a NADE (Larochelle and Murray 2011) with a residual block on top. Its first layer
@@ -26,34 +28,49 @@ class AutoregressivePrior(OverTokens, FittedPrior):
     one for each token. A component adds its own terms to the logits, and so plans a whole example.
     """
 
-    ARRAYS = (
-        *("levels", "grid", "logits", "slopes", "of_component"),
-        *("by_place", "by_offset", "of_place", "of_condition"),
-        *("kernels", "biases", "output", "output_bias"),
-    )
+    def __init__(self, levels: Sequence[int], grid: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.codebook = Codebook(tuple(levels), tuple(grid))
 
-    def __init__(self, *arrays: np.ndarray) -> None:
-        self.arrays = [keras.Variable(array, dtype="float32") for array in arrays]
-        self.variables = self.arrays[2:]
-        self.codebook = Codebook(*(tuple(map(int, array)) for array in arrays[:2]))
-        self.logits, self.slopes, self.of_component, *network = (v.value for v in self.variables)
-        self.by_place, self.by_offset, self.of_place, self.of_condition, *self.top = network
+    def build(self, latent_dim: int, input_shape: Any) -> None:
+        super().build(latent_dim, input_shape)
+        count, size = self.codebook.count, self.codebook.size
+        digits = sum(self.codebook.levels)
+        given = self.condition_size + 1
+
+        def weight(name: str, *shape: int) -> tf.Variable:
+            return self.add_weight(shape, "zeros", autocast=False, name=name).value
+
+        self.logits = weight("logits", self.components)
+        self.slopes = weight("slopes", given, self.components)
+        self.of_component = weight("of_component", self.components, count, digits)
+        self.by_place = weight("by_place", count, digits, WIDTH)
+        self.by_offset = weight("by_offset", len(NEIGHBOURS) * digits, WIDTH)
+        self.of_place = weight("of_place", count, WIDTH)
+        self.of_condition = weight("of_condition", given, WIDTH)
+        self.kernels = weight("kernels", 2, WIDTH, WIDTH)
+        self.biases = weight("biases", 2, WIDTH)
+        self.output_kernel = weight("output", WIDTH, size)
+        self.output_bias = weight("output_bias", size)
 
     @classmethod
     def untrained(
         cls, codebook: Codebook, shares: np.ndarray, conditions: int, random: np.random.Generator
     ) -> Self:
         """It is uniform. `shares` are the components'. A condition has `conditions` features."""
-        count, digits, size = codebook.count, sum(codebook.levels), codebook.size
-        mixture = np.zeros((conditions + 1, len(shares))), np.zeros((len(shares), count, digits))
-        inputs = (count, digits), (len(NEIGHBOURS) * digits,), (count,), (conditions + 1,)
-        first = [random.normal(0, 0.05, (*shape, WIDTH)) for shape in inputs]
-        kernels = np.stack(
-            [random.normal(0, WIDTH**-0.5, (WIDTH, WIDTH)), np.zeros((WIDTH, WIDTH))]
+        prior = cls(
+            codebook.levels, codebook.grid, components=len(shares), condition_size=conditions
         )
-        top = kernels, np.zeros((2, WIDTH)), np.zeros((WIDTH, size)), np.zeros(size)
-        layout = np.array(codebook.levels), np.array(codebook.grid)
-        return cls(*layout, np.log(shares), *mixture, *first, *top)
+        prior.build(codebook.count * len(codebook.levels), None)
+        prior.logits.assign(np.log(shares).astype("float32"))
+        for weight in prior.by_place, prior.by_offset, prior.of_place, prior.of_condition:
+            weight.assign(random.normal(0, 0.05, weight.shape).astype("float32"))
+        prior.kernels[0].assign(random.normal(0, WIDTH**-0.5, (WIDTH, WIDTH)).astype("float32"))
+        return prior
+
+    def get_config(self) -> dict[str, Any]:
+        layout = {"levels": list(self.codebook.levels), "grid": list(self.codebook.grid)}
+        return super().get_config() | layout
 
     def joint_log_prob(
         self, tokens: tf.Tensor, component: tf.Tensor, given: tf.Tensor
@@ -100,7 +117,7 @@ class AutoregressivePrior(OverTokens, FittedPrior):
 
     def sample(self, encode: Any, n: Any, seed: tf.Tensor, temperature: Any = None) -> tf.Tensor:
         def chunk(u: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
-            return self.given(y, self._features).draw(u, temperature)
+            return self.given(y, self.features).draw(u, temperature)
 
         u = noise.uniform([n, self.codebook.count + 1], seed)
         y = None if self.y is None else tf.gather(self.y, tf.range(n) % tf.shape(self.y)[0])
@@ -112,7 +129,7 @@ class AutoregressivePrior(OverTokens, FittedPrior):
         zeros = tf.zeros([rows, self.slopes.shape[0]])
         if self.y is None:
             return zeros
-        features = self._features(self.y)
+        features = self.features(self.y)
         return zeros + tf.concat([features, tf.ones([tf.shape(features)[0], 1])], 1)
 
     def _log_weights(self, given: tf.Tensor) -> tf.Tensor:
@@ -158,7 +175,6 @@ class AutoregressivePrior(OverTokens, FittedPrior):
         return tf.reshape(digits @ self.by_offset, [-1, places.shape[0], width])
 
     def _top(self, hidden: tf.Tensor) -> tf.Tensor:
-        kernels, biases, output, output_bias = self.top
-        inner = tf.nn.relu(hidden) @ kernels[0] + biases[0]
-        hidden += tf.nn.relu(inner) @ kernels[1] + biases[1]
-        return tf.nn.relu(hidden) @ output + output_bias
+        inner = tf.nn.relu(hidden) @ self.kernels[0] + self.biases[0]
+        hidden += tf.nn.relu(inner) @ self.kernels[1] + self.biases[1]
+        return tf.nn.relu(hidden) @ self.output_kernel + self.output_bias

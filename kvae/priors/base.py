@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
@@ -11,10 +11,15 @@ from kvae.base.parts import Part
 
 # The encoder's Gaussian, as a function of what its body sees.
 Encode = Callable[[tf.Tensor], tfd.Distribution]
+# A condition's features [B, C], as a function of y.
+Features = Callable[[tf.Tensor], tf.Tensor]
 
 
 class Prior(Part, abc.ABC):
-    """p(z). A subclass adds its weights in `build` and defines `distribution`."""
+    """p(z). A subclass adds its weights in `build` and defines `distribution`.
+
+    Its config and its weights are all that a file needs of it, whether it learns in `fit` or after.
+    """
 
     def build(self, latent_dim: int, input_shape: Any) -> None:
         """Optional: adds the weights. `input_shape` is that of the encoder's body."""
@@ -22,6 +27,10 @@ class Prior(Part, abc.ABC):
 
     def adapt(self, inputs: tf.Tensor) -> None:
         """May set the first weights from `inputs`, random examples as the body sees them."""
+
+    def given(self, y: tf.Tensor | None, features: Features = tf.identity) -> Self:
+        """p(z|y) for each row of `y`. By default that is p(z)."""
+        return self
 
     @abc.abstractmethod
     def distribution(self, encode: Encode) -> tfd.Distribution:
@@ -45,6 +54,27 @@ class Prior(Part, abc.ABC):
     def plain_log_prob(self, encode: Encode, z: tf.Tensor) -> tf.Tensor:
         """log p(z). LiteRT cannot convert float64, and garbles TFP's own Gaussian density."""
         return self.distribution(encode).log_prob(z)
+
+
+class ConditionalPrior(Prior):
+    """A prior whose methods read `y`, and its `condition_size` features. Without `y` it is p(z)."""
+
+    y: tf.Tensor | None = None
+    features: Features = staticmethod(tf.identity)
+
+    def __init__(self, components: int, condition_size: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.components = components
+        self.condition_size = condition_size
+
+    def given(self, y: tf.Tensor | None, features: Features = tf.identity) -> Self:
+        view = object.__new__(type(self))  # `copy.copy` would save and load a Keras layer
+        vars(view).update(vars(self), y=y, features=features)
+        return view
+
+    def get_config(self) -> dict[str, Any]:
+        sizes = {"components": self.components, "condition_size": self.condition_size}
+        return super().get_config() | sizes
 
 
 def tempered(eps: tf.Tensor, temperature: tf.Tensor | None) -> tf.Tensor:

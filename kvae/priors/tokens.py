@@ -15,8 +15,8 @@ from kvae.base.parts import register
 from kvae.priors.base import Encode, Prior
 
 
-class OverTokens(abc.ABC):
-    """The methods of a `Prior`, from two on tokens. A density is then a probability."""
+class OverTokens(Prior):
+    """A prior that follows from two methods on tokens. A density is then a probability."""
 
     codebook: Codebook
 
@@ -56,7 +56,7 @@ class OverTokens(abc.ABC):
 
 
 @register
-class UniformTokens(OverTokens, Prior):
+class UniformTokens(OverTokens):
     """Every token is as likely as any other."""
 
     def __init__(self, levels: Sequence[int], **kwargs: Any) -> None:

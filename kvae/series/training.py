@@ -11,6 +11,7 @@ from scipy import special, stats
 from kvae.base import noise
 from kvae.conditions import Vector
 from kvae.evaluation.evaluator import evaluator_of
+from kvae.latents import Single
 from kvae.likelihoods import Columns, Likelihood
 from kvae.likelihoods.base import Params
 from kvae.model import VAE
@@ -40,8 +41,9 @@ class Training(NamedTuple):
         width = 32 if held.sum() < 400 else 64
         vae = VAE(
             int(np.clip(x.shape[1], 1, 8)),
+            latents=Single(code_prior=False),
             likelihood=Columns(parts),
-            condition="vector",
+            condition=Vector(strength=1),
             encoder_body=MLP(width, 0),
             decoder_body=MLP(width, 1),
             seed=self.seed,

@@ -19,13 +19,15 @@ import numpy as np
 from kvae.base import files
 from kvae.base.input_facts import InputFacts
 from kvae.base.private import EMA_SWAPPED
+from kvae.conditions.amplified import STRENGTH_WEIGHT, strength_in_format_3
 from kvae.data.adapter import Feed
 from kvae.likelihoods.gaussian import MEAN_BOUNDS, no_bounds
 from kvae.training import distribute, fingerprint
 
-FORMAT_VERSION = 4  # which added the facts about the input
+FORMAT_VERSION = 4  # which added the facts about the input, and a condition's strength
 KEPT = 2
 AVERAGE_START = "average_start"  # a variable of a ladder's optimiser, from format 3 on
+_STRENGTH = f"condition/{STRENGTH_WEIGHT}#1"
 _NAMES = "epoch-" + "[0-9]" * 8 + ".npz"
 # What Keras's callbacks remember between epochs. Your own callbacks can use the same names.
 CALLBACK_STATE = ("wait", "best", "best_epoch", "stopped_epoch", "cooldown_counter", EMA_SWAPPED)
@@ -55,6 +57,11 @@ def discard(folder: Path) -> None:
 def batch_size_in(folder: files.PathLike) -> int | None:
     """That of the run in `folder`. The default depends on a model's past, and must give way."""
     return _newest_header(folder).get("settings", {}).get("batch_size")
+
+
+def part_in(folder: files.PathLike, argument: str) -> str | None:
+    """The registered name of one of the model's parts in the run in `folder`, if there is a run."""
+    return _newest_header(folder).get("settings", {}).get(argument, {}).get("registered_name")
 
 
 def origin_of(folder: files.PathLike) -> tuple[int, str] | None:
@@ -142,6 +149,8 @@ class Checkpoints:
                 self._from_format_1(header, arrays)
             if header["format_version"] <= 2:
                 self._from_format_2(arrays)
+            if header["format_version"] <= 3:
+                self._from_format_3(header, arrays)
             return header, arrays
         if paths:
             raise ValueError(f"Every checkpoint in {self.folder} is damaged. Delete the folder.")
@@ -150,8 +159,8 @@ class Checkpoints:
     def _from_format_1(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         """Format 1 numbered the variables, in the order that Keras lists them."""
         header["settings"] = fingerprint.comparable(header["settings"])
-        variables = itertools.filterfalse(_is_bounds, self.variables)
-        weights = itertools.filterfalse(_is_bounds, self._weights)
+        variables = itertools.filterfalse(_is_after_format_1, self.variables)
+        weights = itertools.filterfalse(_is_after_format_1, self._weights)
         renamed = {f"variable_{i}": name for i, name in enumerate(variables)}
         for number, (i, name) in itertools.product(range(len(self.callbacks)), enumerate(weights)):
             renamed[f"best_{number}_{i}"] = f"best_{number}/{name}"
@@ -160,10 +169,16 @@ class Checkpoints:
     def _from_format_2(self, arrays: dict[str, np.ndarray]) -> None:
         """Up to format 2, a Gaussian's means had no bounds, and an average had no start."""
         arrays[f"optimizer/{AVERAGE_START}#1"] = np.zeros((), "float32")
-        holders = {"", *(name.split("/")[0] + "/" for name in arrays if name.startswith("best_"))}
-        for holder, name in itertools.product(holders, filter(_is_bounds, self.variables)):
+        for holder, name in itertools.product(_holders(arrays), filter(_is_bounds, self.variables)):
             variable = self.variables[name]
             arrays[holder + name] = no_bounds(variable.shape, variable.dtype)
+
+    def _from_format_3(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        """Up to format 3, a condition's strength was fixed, and no weight."""
+        condition = header["settings"].get("condition") or {}
+        strength = strength_in_format_3(condition.get("config", {}).get("infer"))
+        for holder in _holders(arrays):
+            arrays[holder + _STRENGTH] = strength
 
     def _require_same_run(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         if not self.facts.has_same_columns(_input_facts(header)):
@@ -223,6 +238,15 @@ class Checkpoints:
 
 def _is_bounds(name: str) -> bool:
     return name.startswith(f"likelihood/{MEAN_BOUNDS}#")
+
+
+def _is_after_format_1(name: str) -> bool:
+    return _is_bounds(name) or name == _STRENGTH
+
+
+def _holders(arrays: Mapping[str, np.ndarray]) -> set[str]:
+    """What begins the names of each set of weights: the model's, and those of early stopping."""
+    return {"", *(name.split("/")[0] + "/" for name in arrays if name.startswith("best_"))}
 
 
 def _paths(folder: Path) -> list[Path]:

@@ -20,6 +20,7 @@ from kvae.base.arguments import whole_number
 from kvae.base.batch import map_arrays
 from kvae.base.input_facts import InputFacts
 from kvae.data.adapter import Feed
+from kvae.data.reservoir import Reservoir
 from kvae.data.rows import Rows
 from kvae.data.sources import LARGE_BATCH, SMALL_BATCH, ArraySource, Source
 from kvae.training import adam, distribute, fingerprint, names, precision
@@ -46,6 +47,7 @@ class Plan(NamedTuple):
     epochs: range
     shuffle: bool
     validation_freq: int | Container[int]
+    reservoir: Reservoir | None  # which is to hold a sample of the training rows
 
     @property
     def feeds(self) -> list[Feed]:
@@ -146,12 +148,17 @@ class Engine:
     def fit(self, plan: Plan, callbacks: Callbacks, checkpoints: Checkpoints | None) -> None:
         model, (source, steps) = self._model, plan.train
         model.stop_training, average = False, self._average
+        stream_sample = plan.reservoir  # an array is sampled at once, and a stream as it passes
+        if stream_sample is not None and isinstance(source.whole, ArraySource):
+            stream_sample.add(source.whole.rows)
+            stream_sample = None
         callbacks.on_train_begin()
         first = (restored := private.take_restored_epoch(model)) or plan.epochs.start
         if checkpoints is not None:
             checkpoints.restore()
             first = max(first, checkpoints.epoch)
-        if restored or (checkpoints and checkpoints.epoch):  # the average was restored too
+        is_resumed = restored or (checkpoints and checkpoints.epoch)
+        if is_resumed:  # the average was restored too
             average.note_weights()
         seed = self.progress.seed if plan.shuffle else None
         stream = source.cycle(seed, self.steps_taken)
@@ -171,6 +178,8 @@ class Engine:
                 stream = source.cycle(seed, self.steps_taken)
             batches = source.epoch(stream, steps)
             batches = self._noting_first(batches) if epoch == first else batches
+            if stream_sample is not None and (steps or epoch == first):  # one whole pass will do
+                batches = stream_sample.watching(batches)
             try:
                 logs = self.train(batches, plan.train.length, callbacks, epoch)
             except FloatingPointError as error:
@@ -186,6 +195,9 @@ class Engine:
                 average.restart_if_stale()
             if checkpoints is not None:
                 checkpoints.save(epoch + 1)
+        if stream_sample is not None and is_resumed and not len(stream_sample):  # and was finished
+            for rows in plan.train.survey():
+                stream_sample.add(rows)
         if model.history.epoch:
             average.finish(swapped_average(callbacks))
         callbacks.on_train_end(logs)

@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 
 from kvae.base.summary import Summary
-from kvae.conditions import Condition, Label
+from kvae.conditions import Condition
 from kvae.data.adapter import Feed
 from kvae.data.rows import Rows
 from kvae.likelihoods import Likelihood
@@ -26,22 +26,22 @@ def summarise(
         x = x if condition is None else np.column_stack([x, condition.rows(rows.y, len(x))])
         return x if rows.weight is None else x[rows.weight > 0]
 
-    def named() -> int:
-        return len(condition.names) if isinstance(condition, Label) else 0
+    def vocabulary() -> list[str]:
+        return [] if condition is None else condition.vocabulary()
 
     while True:  # a text label that comes late renumbers the others, so those are read again
         batches = feed.survey()
         shape = (first := next(batches)).x.shape[1:]
         summary = Summary(numbers(first).shape[1:], distribute.worker_id(strategy))
-        at_first = named()
+        at_first = vocabulary()
         for rows in itertools.chain([first], batches):
             summary.add(numbers(rows))
-        if named() == at_first:
+        if vocabulary() == at_first:
             break
     summary.finish(functools.partial(distribute.gather, strategy))
-    if isinstance(condition, Label):
-        names = distribute.gather(strategy, np.array([[zlib.crc32(condition.names.tobytes())]]))
-        if np.ptp(names):
+    if condition is not None:
+        checksum = zlib.crc32(repr(vocabulary()).encode())
+        if np.ptp(distribute.gather(strategy, np.array([[checksum]]))):
             raise ValueError("The workers see different labels. Name all with Label(classes=...).")
     if np.isnan(summary.sample).all():
         raise ValueError("Nothing to learn from: every row is missing or has a weight of zero.")

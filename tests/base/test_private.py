@@ -42,6 +42,16 @@ def test_callbacks_keep_their_state_where_checkpoints_look():
     assert vars(callbacks[-1])[private.EMA_SWAPPED] is False
 
 
+def test_a_layer_that_is_replaced_keeps_its_place_among_the_weights():
+    owner = keras.layers.Layer()
+    owner.first = keras.layers.Dense(1)
+    owner.second = keras.layers.Dense(2)
+    private.replace_layer(owner, "first", keras.layers.Dense(3))
+    owner.first.build((1,))
+    owner.second.build((1,))
+    assert [weight.shape[-1] for weight in owner.weights] == [3, 3, 2, 2]
+
+
 def test_no_other_file_reaches_into_keras_or_tensorflow():
     ours = {path: path.read_text() for path in (ROOT / "kvae").rglob("*.py")}
     everything = "\n".join(ours.values())

@@ -6,7 +6,8 @@ import pytest
 from PIL import Image
 
 from kvae.cli import paths, run
-from kvae.photos import PhotoModel, dinov2
+from kvae.photos import PhotoModel
+from kvae.pretrained import dinov2
 from tests.photos.helpers import belts, holed, tiny_backbone
 
 

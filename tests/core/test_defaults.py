@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -10,7 +11,7 @@ from scipy import stats
 
 import kvae
 from kvae.base.summary import Summary
-from tests.helpers import small_vae
+from tests.helpers import assert_same_weights, small_vae
 
 
 def summary_of(*batches):
@@ -79,3 +80,61 @@ def test_the_defaults_come_near_the_truth_on_smooth_data_with_a_constant():
     assert_allclose(constant.mean()[:, -1], 7.0, atol=0.3)
     own = stats.norm(constant.mean()[:, -1], constant.stddev()[:, -1]).logpdf(7.0).mean()
     assert truth - 1.5 < model.log_prob(x[4000:], 100).mean() - own < truth + 0.2
+
+
+@pytest.mark.parametrize(
+    ("shape", "convolves"),
+    [
+        ((16, 20, 3), True),
+        ((60, 70), True),
+        ((28, 28, 1), False),
+        ((8, 8, 3), False),
+        ((99,), False),
+    ],
+)
+def test_the_default_bodies_follow_the_data(shape, convolves, tmp_path):
+    x = np.random.default_rng(0).random((4, *shape), "float32")
+    model = kvae.VAE.from_config(kvae.VAE(seed=0).get_config())
+    model.adapt(x)
+    named = "conv" if convolves else "mlp"
+    chosen = kvae.VAE(seed=0, encoder_body=named, decoder_body=named)
+    chosen.adapt(x)
+    assert_same_weights(model, chosen)
+    model.save_weights(tmp_path / "m.weights.h5")
+    chosen.load_weights(tmp_path / "m.weights.h5")
+
+
+def test_the_channels_of_photographs_each_have_one_mean_and_unit():
+    x = np.random.default_rng(0).random((50, 16, 16, 3), "float32") * [1, 2, 4]
+    model = kvae.VAE()
+    model.adapt(x)
+    for found, expected in (model.likelihood.location, np.mean), (model.likelihood.unit, np.std):
+        by_pixel = np.broadcast_to(expected(x, (0, 1, 2)), x.shape[1:])
+        assert_allclose(found, by_pixel.ravel(), rtol=0.02)
+
+
+def test_the_means_of_a_batch_of_photographs_learn_as_if_they_shared_one_scale():
+    random = np.random.default_rng(0)
+    x = random.random((5, 16, 16, 3), "float32")
+    model = kvae.VAE()
+    model.adapt(x)
+    likelihood = model.likelihood
+    params = {
+        name: tf.Variable(random.normal(0, 0.5, (5, 768)), dtype="float32")
+        for name in likelihood.heads()
+    }
+    with tf.GradientTape() as tape:
+        features = likelihood.features(likelihood.for_training(params, None))
+        log_prob = tf.reduce_sum(features.log_prob(x.reshape(5, -1)))
+    error = (x.reshape(5, -1) - features.mean()) / likelihood.unit
+    variance = np.square(features.stddev() / likelihood.unit).mean() * np.log(768 / 64)
+    assert_allclose(tape.gradient(log_prob, params["loc"]), error / variance, rtol=1e-3, atol=1e-5)
+
+
+def test_default_bodies_give_way_to_the_dense_ones_of_a_checkpoint(tmp_path):
+    x = np.random.default_rng(0).random((4, 16, 16, 3), "float32")
+    dense, default = kvae.VAE(seed=0, encoder_body="mlp", decoder_body="mlp"), kvae.VAE(seed=0)
+    for model in dense, default:
+        model.compile(run_eagerly=True)
+        model.fit(x, verbose=0, checkpoint=tmp_path)
+    assert_same_weights(dense, default)

@@ -15,6 +15,8 @@ import kvae
 from kvae import likelihoods, objectives, posteriors, priors
 from kvae.base import noise
 from kvae.networks.mlp import Dropout
+from kvae.priors.autoregressive import AutoregressivePrior
+from kvae.priors.fitted import FittedMixture
 from kvae.priors.mixture import GaussianMixture
 from kvae.priors.tokens import UniformTokens
 from kvae.tables import TableModel
@@ -43,6 +45,7 @@ def test_no_part_is_left_out(family):
     table = TableModel.load(ROOT / "tests/formats/v1/table.kvae").vae.likelihood
     concrete -= {Row, *map(type, (table, *table.parts))}  # which `tests/tables` covers
     concrete -= {UniformTokens}  # which tokens bring with them
+    concrete -= {AutoregressivePrior, FittedMixture}  # which `fit_prior` makes
     exported = {getattr(module, name) for name in module.__all__}
     assert concrete == exported - {base} >= set(module.NAMED.values())
     chosen = [make()[0].get(family) for make in COMBINATIONS.values()]
@@ -67,9 +70,10 @@ def test_fit_save_load_and_export(name, tmp_path):
     exported = tf.saved_model.load(str(tmp_path / "export"))
     model.run_eagerly = True
     assert_allclose(exported.log_prob(x, 20), model.log_prob(x, 20), rtol=1e-3)
-    assert_allclose(exported.sample(5, 1), model.sample(5, 1), atol=1e-4)
+    exact = name == "tokens"  # which have no other draws before `fit_prior`
+    assert_allclose(exported.sample(5, 1, exact=exact), model.sample(5, 1, exact=exact), atol=1e-4)
     assert_allclose(exported.decode(exported.encode(x)), model.decode(model.encode(x)), atol=1e-3)
-    model.likelihood.check(model.sample(50))
+    model.likelihood.check(model.sample(50, exact=True))
 
 
 def shaken(**parts):

@@ -70,11 +70,11 @@ def test_batches_of_unequal_length_are_told_how_to_pad():
 def test_errors_count_the_rows_that_were_given():
     labels = RANDOM.integers(2, size=(1408, 2))
     model = small_vae(condition="label")
-    with pytest.raises(ValueError, match=r"each of the 1408 rows.*\(1408, 2\).*argmax"):
+    with pytest.raises(ValueError, match=r"each of the 1408 rows.*\(1408, 2\).*attributes"):
         model.fit(X, labels)
     model.adapt(X, labels[:, 0])
     for call in model.fit, model.fit_prior, model.evaluate, lambda *data: model.encode(data):
-        with pytest.raises(ValueError, match=r"\(1408, 2\).*argmax"):
+        with pytest.raises(ValueError, match=r"\(1408, 2\).*attributes"):
             call(X, labels)
         with pytest.raises(ValueError, match=r"\(1408, 2\)\. Reshape"):
             call(X[:, :2], labels[:, 0])

@@ -37,7 +37,7 @@ def test_other_units_give_a_warning_and_no_prior(first, then):
     for x in then, dataset:
         with pytest.raises(ValueError, match="another scale"):
             model.fit_prior(x)
-    assert model._fitted_prior is None
+    assert model._ex_post.prior is None
 
 
 @pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")

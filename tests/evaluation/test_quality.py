@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg
 
-from kvae.evaluation import sample_quality
+from kvae.evaluation import quality, sample_quality
+from tests.helpers import ROOT
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(300, 2, 3))
@@ -74,3 +75,29 @@ def test_tables_must_have_their_columns_in_one_order():
 def test_bad_input_is_named(drawn, features, cause):
     with pytest.raises(ValueError, match=cause):
         sample_quality(X, drawn, features)
+
+
+def test_the_kernel_distance_is_the_formulas():
+    first, second = RANDOM.normal(size=(600, 4)), RANDOM.normal(1, size=(7, 4))
+
+    def kernel(a, b):
+        return (a @ b.T / 4 + 1) ** 3
+
+    among = [kernel(x, x)[~np.eye(len(x), dtype=bool)].mean() for x in (first, second)]
+    assert_allclose(quality._kid(first, second), sum(among) - 2 * kernel(first, second).mean())
+
+
+@pytest.mark.slow
+def test_dinov2_sees_speckle_on_any_usual_scale():
+    digits = np.load(ROOT / "examples/data/mnist.npz")["x_test"][:24]
+    speckled = (digits[12:] + RANDOM.normal(0, 40, (12, 28, 28))).clip(0, 255).round()
+    found = sample_quality(digits[:12], speckled, "dinov2")
+    assert found.kid > 50 > 10 > abs(sample_quality(digits[:12], digits[12:], "dinov2").kid)
+    assert_allclose(sample_quality(digits[:12] / 255, speckled / 255, "dinov2"), found, 1e-4)
+
+
+def test_dinov2_takes_pictures_alone():
+    with pytest.raises(ValueError, match="takes pictures"):
+        sample_quality(X[:, 0], X[:, 0], "dinov2")
+    with pytest.raises(ValueError, match="'dinov2' or a function"):
+        sample_quality(X, X, "inception")

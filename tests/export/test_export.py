@@ -65,6 +65,8 @@ def test_signatures_have_named_inputs_and_outputs(loaded, data):
         "sample_mean_tempered": (["n", "seed", "temperature"], "x"),
         "sample_mean": (["n"], "x"),
         "sample_mean_seeded": (["n", "seed"], "x"),
+        "sample_exact": (["n", "seed"], "x"),
+        "sample_mean_exact": (["n", "seed"], "x"),
         "encode": (["x"], "z"),
         "decode": (["z"], "x"),
         "anomaly_score": (["x"], "anomaly_score"),
@@ -109,6 +111,7 @@ def test_other_files_are_never_replaced(fitted, folder, tmp_path, beside_a_model
 def test_the_pretrained_model_is_small_and_draws_strokes():
     folder = ROOT / "saved_models" / "mnist_pretrained"
     assert sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) < 6e6
-    digits = tf.saved_model.load(str(folder)).sample_mean(200, seed=0).numpy()
+    digits = tf.saved_model.load(str(folder)).sample(200, seed=0).numpy()
     assert digits.shape == (200, 28, 28)
+    assert 0 <= digits.min() < digits.max() <= 1
     assert (digits > 0.8).mean() > 0.04  # grey blobs have next to no such pixels

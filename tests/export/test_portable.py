@@ -54,6 +54,8 @@ def litert(path):
 def test_each_part_converts_and_draws_as_the_model_does(name, tmp_path):
     parts, x = COMBINATIONS[name]()
     model = shaken(small_vae(3, **parts), x)
+    if name == "tokens":
+        model.fit_prior(x, verbose=False)
     model.export(tmp_path / "m.tflite", format="litert")
     run = litert(tmp_path / "m.tflite")
     assert_agrees(run, model, x)

@@ -88,9 +88,10 @@ def train(name, checkpoint, epochs, stop_after=None):
 
 
 def of_run(model):
+    weights = [w for w in model.weights if w.name != "strength"]  # which came with format 4
     return {
         "loss": model.history.history["loss"],
-        "weights": np.concatenate([*map(np.ravel, model.get_weights())]),
+        "weights": np.concatenate([*map(np.ravel, weights)]),
     }
 
 

@@ -55,6 +55,18 @@ def test_a_model_that_infers_its_labels(folder):
     assert_matches({"probabilities": model.predict_proba(expected["x"])}, expected)
 
 
+@pytest.mark.parametrize("folder", VERSIONS[:3], ids=lambda folder: folder.name)
+def test_a_file_without_a_footprint_draws_z_as_it_did(folder):
+    drawn = kvae.load(folder / "gaussian.keras").sample_mean(4, 1)
+    assert_matches({"sample_mean": drawn}, np.load(folder / "gaussian.npz"))
+
+
+@pytest.mark.parametrize("folder", VERSIONS[3:], ids=lambda folder: folder.name)
+def test_a_file_with_a_footprint(folder):
+    drawn = kvae.load(folder / "footprint.keras").sample(4, 1)
+    assert_matches({"sample": drawn}, np.load(folder / "footprint.npz"))
+
+
 @each_version
 def test_a_saved_model(folder):
     expected, exported = np.load(folder / "saved_model.npz"), str(folder / "saved_model")

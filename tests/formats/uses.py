@@ -46,11 +46,12 @@ def of_photos(model, x):
 def of_model(model, given):
     x, y = given["x"], given.get("y")
     model.run_eagerly = True
+    y = None if y is None else model.condition.uncoded(y)
     return {
         "encode": model.encode(x, condition=y),
         "reconstruct": model.reconstruct(x, condition=y),
         "elbo": model.elbo(x, 3, condition=y),
-        "sample_mean": model.sample_mean(len(x), 1, condition=y),
+        "sample_mean": model.sample_mean(len(x), 1, condition=y, exact=True),
         "optimiser": np.concatenate([np.ravel(v.numpy()) for v in model.optimizer.variables]),
     }
 

@@ -23,13 +23,17 @@ def write_models(folder, only=None):
     cases = {name: (*make(), None) for name, make in COMBINATIONS.items()}
     cases["label"] = {"condition": "label"}, x, np.arange(len(x)) % 3
     cases["vector"] = {"condition": "vector"}, x, x[:, 0, :2]
+    named = {"kind": np.resize(["a", "b", "c"], len(x)), "size": x[:, 0, 0]}
+    cases["attributes"] = {"condition": "attributes"}, x, named
     for name, (parts, x, y) in cases.items():
         if only and name not in only:
             continue
         model = small_vae(3, eager=True, **parts)
         model.fit(x, y, batch_size=15, verbose=0)
         model.save(folder / f"{name}.keras")
-        given = {"x": x[:4]} if y is None else {"x": x[:4], "y": y[:4]}
+        given = (
+            {"x": x[:4]} if y is None else {"x": x[:4], "y": model.condition.rows(y, len(x))[:4]}
+        )
         np.savez(folder / f"{name}.npz", **given, **uses.of_model(model, given))
         if name == "gaussian":
             model.export(folder / "saved_model")
@@ -98,6 +102,17 @@ def write_fitted_prior(folder):
     np.savez(folder / "fitted_prior.npz", **given, **uses.of_model(model, given))
 
 
+def write_footprint(folder):
+    """A prior of the codes, and a tone curve."""
+    model = small_vae(eager=True)
+    model.fit(photographs(64), verbose=0)
+    model.compile()
+    model.save(folder / "footprint.keras")
+    given = {"x": photographs(4)}
+    results = uses.of_model(model, given) | {"sample": model.sample(4, 1)}
+    np.savez(folder / "footprint.npz", **given, **results)
+
+
 def write_default_bodies(folder):
     """Those of cells, and of tokens with their fitted prior."""
     x, y = np.random.default_rng(0).poisson(3, (300, 8, 6)).astype("float32"), np.arange(300) % 2
@@ -134,6 +149,7 @@ if __name__ == "__main__":
         write_ladder,
         write_few_labels,
         write_fitted_prior,
+        write_footprint,
         write_default_bodies,
         write_series,
         write_photos,

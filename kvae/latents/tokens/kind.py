@@ -22,7 +22,6 @@ from kvae.networks import Decoder, Encoder
 from kvae.objectives import IWAE, MMD, TotalCorrelation
 from kvae.posteriors import NormalPosterior
 from kvae.priors import NormalPrior, Prior
-from kvae.priors.fitted import FittedPrior
 from kvae.priors.tokens import UniformTokens
 
 MOST_CODES = 2**14
@@ -83,7 +82,7 @@ class Tokens(Latents):
     def score_draws(self, encoder: Encoder) -> int:
         return signals.DRAWS if encoder.data_kind == "signal" else 1
 
-    def fit_prior(self, run: Evaluator, source: Source, seed: int, verbose: bool) -> FittedPrior:
+    def fit_prior(self, run: Evaluator, source: Source, seed: int, verbose: bool) -> Prior:
         return prior.fit(run, source, seed, verbose)
 
 

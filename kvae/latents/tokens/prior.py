@@ -29,7 +29,7 @@ class _Trainee(keras.Model):
 
     def __init__(self, prior: AutoregressivePrior) -> None:
         super().__init__(name="prior", dtype="float32")
-        self.prior, self.trained = prior, prior.variables
+        self.prior = prior
 
     def call(self, inputs: tuple[tf.Tensor, tf.Tensor, tf.Tensor]) -> tf.Tensor:
         return -self.prior.joint_log_prob(*inputs)[:, None]

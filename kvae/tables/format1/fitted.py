@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 
 from kvae.base import noise
 from kvae.columns import Column, Schema
+from kvae.core import sampling
 from kvae.evaluation.chunks import PROGRESS_AFTER
 from kvae.evaluation.evaluator import evaluator_of
 from kvae.evaluation.importance import Chunk, Sampler, add_in_logs
@@ -130,7 +131,7 @@ class Format1Table:
 
         def sample(n: tf.Tensor, seed: int = -1) -> dict[str, tf.Tensor]:
             n = export.within("n", n, 0, inference.most_samples)
-            codes = inference.sample(n, None, export.seed_or_fresh(seed))
+            codes = sampling.sample(inference, n, None, export.seed_or_fresh(seed))
             return {str(c.name): served(c, codes[:, i]) for i, c in enumerate(self.schema.features)}
 
         return {"sample": export.Endpoint(inference.variables, sample, endpoints.SPECS, None)}

@@ -12,6 +12,7 @@ import tensorflow as tf
 from kvae.base import noise
 from kvae.base.files import PathLike
 from kvae.columns import Category, Column, Gap, Schema, Span
+from kvae.latents import Single
 from kvae.tables.network.likelihood import Row
 from kvae.tables.network.vae import TableVAE, Trunk
 from kvae.tables.rules.kinds import Lookup, Rule
@@ -83,6 +84,7 @@ def make_vae(schema: Schema, rules: Sequence[Rule], x: np.ndarray, run: FitOptio
     dropout = float(np.interp(np.log10(rows), [2.5, 3.6, 4.3], [0.3, 0.05, 0]))
     vae = TableVAE(
         int(np.clip(columns, 2, 24)),
+        latents=Single(code_prior=False),
         likelihood=Row(levels, classes, ramps),
         encoder_body=Trunk(64 if rows < FEW_ROWS else 128, 2, dropout, name="encoder_body"),
         decoder_body=Trunk(64, 1, name="decoder_body"),

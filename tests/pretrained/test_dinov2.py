@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from kvae.photos import PhotoModel, dinov2
+from kvae.photos import PhotoModel
+from kvae.pretrained import dinov2
 from tests.photos.helpers import belts
 
 # From `Dinov2Model` of transformers 5.27.1 on PyTorch 2.13.0: the mean of hidden states 6, 9 and

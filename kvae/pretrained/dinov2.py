@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -108,16 +109,23 @@ class DINOv2(keras.Model):
 
     def call(self, photos: tf.Tensor) -> tf.Tensor:
         count, rows, columns = tf.unstack(tf.shape(photos)[:3] // [1, PATCH, PATCH])
+        outputs = self.block_outputs(photos)
+        tapped = [_normalised(outputs[number - 1][:, 1:]) for number in TAPPED]
+        return tf.reshape(tf.add_n(tapped) / len(tapped), [count, rows, columns, WIDTH])
+
+    def block_outputs(self, photos: tf.Tensor) -> list[tf.Tensor]:
+        """Each block's tokens [N, 1 + h w, 384], of which the first is the class token."""
+        count, rows, columns = tf.unstack(tf.shape(photos)[:3] // [1, PATCH, PATCH])
         x = tf.nn.space_to_depth((photos / 255 - MEAN) / DEVIATION, PATCH)
         positions = tf.tensordot(_bicubic(rows), self.positions.value, 1)
         x = self.projection(x) + _bicubic(columns) @ positions
         x = tf.reshape(x, [count, -1, WIDTH])
-        x, tapped = tf.concat([self.class_token + tf.zeros_like(x[:, :1]), x], 1), []
-        for number, block in enumerate(self.blocks, 1):
+        x = tf.concat([self.class_token + tf.zeros_like(x[:, :1]), x], 1)
+        outputs = []
+        for block in self.blocks:
             x = block(x)
-            if number in TAPPED:
-                tapped.append(_normalised(x[:, 1:]))
-        return tf.reshape(tf.add_n(tapped) / len(tapped), [count, rows, columns, WIDTH])
+            outputs.append(x)
+        return outputs
 
     def take(self, weights: Weights) -> None:
         """Sets its weights from those of the `transformers` library, and refuses any others."""
@@ -150,6 +158,20 @@ def pretrained(folder: files.PathLike | None = None) -> DINOv2:
     return model
 
 
+def class_tokens() -> Callable[[tf.Tensor], tf.Tensor]:
+    """A function from what `DINOv2` takes to its makers' summary of each picture, [N, 384]."""
+    weights = _extra("safetensors.numpy").load_file(_downloaded())
+    model = DINOv2()
+    model.take(weights)
+    gain = tf.constant(weights["layernorm.weight"])
+    shift = tf.constant(weights["layernorm.bias"])
+
+    def summarise(photos: tf.Tensor) -> tf.Tensor:
+        return _normalised(model.block_outputs(photos)[-1][:, 0]) * gain + shift
+
+    return summarise
+
+
 def _downloaded() -> Path:
     """The pinned weights. The Hub's client makes no request for a revision that it has cached."""
     hub = _extra("huggingface_hub")
@@ -176,5 +198,5 @@ def _extra(name: str) -> ModuleType:
         return importlib.import_module(name)
     except ImportError as error:
         raise ImportError(
-            "The default backbone needs the extra `photos`: pip install huggingface_hub safetensors"
+            "DINOv2 needs the extra `photos`: pip install huggingface_hub safetensors"
         ) from error

@@ -1,0 +1,107 @@
+"""Drawing new examples.
+
+An exact draw is z ~ p(z) and then x ~ p(x|z). The usual one looks more like the data: its z comes
+from where the data's codes lie, and an image gets none of the noise of p(x|z), which is speckle.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import tensorflow as tf
+
+from kvae.base import noise, spans
+from kvae.core.inference import Inference
+from kvae.likelihoods.base import Params
+from kvae.priors import Prior
+
+NO_PRIOR = (
+    "Tokens have no prior to draw from yet. Call `fit_prior` on the training data first, which "
+    "takes minutes. With exact=True, `sample` draws equally likely tokens, which look like noise."
+)
+
+Flag: TypeAlias = bool | tf.Tensor  # a tensor in a SavedModel, whose caller decides
+
+
+def sample(
+    inference: Inference,
+    n: tf.Tensor,
+    y: tf.Tensor | None,
+    seed: tf.Tensor,
+    temperature: tf.Tensor | None = None,
+    *,
+    mean: bool = False,
+    exact: Flag = False,
+) -> tf.Tensor:
+    """[n, ...]. With `mean`, each is the mean of p(x|z)."""
+    y = inference.drawn_labels(n, y, seed)
+    z = draw_latents(inference, n, y, seed, temperature, exact)
+    return generate(inference, z, y, seed, mean, exact)
+
+
+def draw_latents(
+    inference: Inference,
+    n: tf.Tensor,
+    y: tf.Tensor | None,
+    seed: tf.Tensor,
+    temperature: tf.Tensor | None,
+    exact: Flag,
+) -> tf.Tensor:
+    """[n, J], given n known conditions or none."""
+
+    def draw(prior: Prior) -> tf.Tensor:
+        given = prior.given(y, inference.decoder.condition_features)
+        return given.sample(inference.encoder.gaussian, n, noise.fold(seed, -1), temperature)
+
+    if inference.prior_of_draws is inference.prior:
+        return draw(inference.prior)
+    return _either(exact, lambda: draw(inference.prior), lambda: draw(inference.prior_of_draws))
+
+
+def generate(
+    inference: Inference,
+    z: tf.Tensor,
+    y: tf.Tensor | None,
+    seed: tf.Tensor,
+    mean: bool,
+    exact: Flag,
+) -> tf.Tensor:
+    """An example for each of `z` [n, J], a chunk at a time."""
+    likelihood = inference.likelihood
+
+    def chunk(index: tf.Tensor, span: slice) -> tf.Tensor:
+        params = spans.padded(inference.decoder.params_for, z[span], None if y is None else y[span])
+        if mean:
+            return likelihood.mean(params)
+
+        def noisy() -> tf.Tensor:
+            return likelihood.sample(params, noise.fold(seed, index))
+
+        if not draws_pictures(inference):
+            return noisy()
+        return _either(exact, noisy, lambda: picture(inference, params))
+
+    spec = tf.TensorSpec((None, likelihood.size), likelihood.data_dtype)
+    flat = spans.in_chunks(chunk, tf.shape(z)[0], inference.chunk_size, spec)
+    return inference.decoder.shaped(flat)
+
+
+def draws_pictures(inference: Inference) -> bool:
+    return inference.encoder.data_kind == "image"
+
+
+def picture(inference: Inference, params: Params) -> tf.Tensor:
+    """The means of p(x|z), with the data's contrast and within its range."""
+    means = inference.likelihood.mean(params)
+    tones = inference.footprint.tones
+    return means if tones is None else tones.apply(means)
+
+
+def lacks_prior(inference: Inference) -> bool:
+    """Whether only exact draws are possible."""
+    return inference.encoder.codebook is not None and inference.fitted_prior is None
+
+
+def _either(flag: Flag, yes: Callable[[], tf.Tensor], no: Callable[[], tf.Tensor]) -> tf.Tensor:
+    if tf.is_tensor(flag):
+        return tf.cond(flag, yes, no)
+    return yes() if flag else no()
