@@ -16,9 +16,10 @@ from sklearn.metrics import roc_auc_score
 from sklearn.random_projection import GaussianRandomProjection
 from tqdm import tqdm
 
-from kvae.photos import PhotoModel, dinov2, patches
+from kvae.photos import PhotoModel, patches
 from kvae.photos.features import Extractor, each
 from kvae.photos.model import SIZE
+from kvae.pretrained import dinov2
 
 BANK, FAULTY_SHARE = 4000, 0.05
 
