@@ -4,6 +4,8 @@ BIN := .venv/bin
 PORT ?= 8000
 PYTHONS ?= 3.11 3.13
 PYTEST := -m pytest -n 2 --dist loadfile --no-loadscope-reorder --durations 15
+# TensorFlow never frees what it has compiled, so the tests run in two halves, with new workers.
+SECOND_HALF := tests/cli tests/series tests/tables tests/training
 QUICK := tests/core/test_mathematics.py tests/likelihoods tests/test_model.py tests/test_interface.py \
 	tests/formats tests/data/test_errors.py
 
@@ -22,7 +24,8 @@ docs: .venv/.installed-docs  ## Build the site in build/site. A broken link is a
 	$(BIN)/mkdocs build
 
 test: .venv/.installed-test
-	$(BIN)/python $(PYTEST)
+	$(BIN)/python $(PYTEST) $(SECOND_HALF:%=--ignore %)
+	$(BIN)/python $(PYTEST) $(SECOND_HALF)
 
 test-quick: .venv/.installed-test  ## The mathematics, the model and the formats, between commits
 	$(BIN)/python $(PYTEST) -m "not slow" $(QUICK)
@@ -33,7 +36,8 @@ test-installs: .venv/.installed-release  ## Use the wheel and a git URL, outside
 test-oldest: .venv/.installed-release  ## Run the tests on the oldest versions allowed
 	$(BIN)/uv venv --quiet --clear --python 3.11 .venv-oldest
 	$(BIN)/uv pip install --python .venv-oldest --resolution lowest-direct --compile-bytecode -e ".[test]"
-	.venv-oldest/bin/python $(PYTEST)
+	.venv-oldest/bin/python $(PYTEST) $(SECOND_HALF:%=--ignore %)
+	.venv-oldest/bin/python $(PYTEST) $(SECOND_HALF)
 
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .
