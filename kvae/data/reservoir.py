@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from kvae.base.sparse import SparseRows
 from kvae.data.adapter import InputAdapter
 from kvae.data.rows import Rows
 
 MAX_VALUES = 2**24  # 64 MB in float32
+MAX_SPARSE_VALUES = 2**21  # since whoever gives a sparse array is short of memory
 MIN_ROWS, MAX_ROWS = 256, 10_000
 
 
@@ -16,7 +18,7 @@ class Reservoir:
 
     def __init__(self, adapter: InputAdapter, seed: int) -> None:
         likelihood, self._condition = adapter.likelihood, adapter.condition
-        self._capacity = int(np.clip(MAX_VALUES // likelihood.size, MIN_ROWS, MAX_ROWS))
+        self._capacity = _rows_in(MAX_VALUES, likelihood.size)
         self._random = np.random.default_rng(seed).spawn(1)[0]  # the data may come from that seed
         self._seen = 0
         # Memory is taken only as the rows are written.
@@ -36,6 +38,8 @@ class Reservoir:
 
     def add(self, rows: Rows) -> None:
         """Takes a batch or a whole array. Rows with a weight of zero play no part."""
+        if isinstance(rows.x, SparseRows) and not self._seen:
+            self._capacity = _rows_in(MAX_SPARSE_VALUES, rows.x.shape[1])
         places = np.arange(len(rows.x)) if rows.weight is None else np.flatnonzero(rows.weight)
         numbers = np.arange(self._seen, self._seen + len(places))
         self._seen += len(places)
@@ -57,3 +61,7 @@ class Reservoir:
         weight[slots] = 1 if rows.weight is None else rows.weight  # type: ignore[index]
         if self._condition is not None:
             y[slots] = self._condition.rows(rows.y, len(slots))
+
+
+def _rows_in(values: int, row_size: int) -> int:
+    return int(np.clip(values // row_size, MIN_ROWS, MAX_ROWS))

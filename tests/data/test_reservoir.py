@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 
 from kvae.data import reservoir
 from kvae.data.reservoir import Reservoir
@@ -36,6 +36,15 @@ def test_data_that_was_drawn_from_the_same_seed_is_sampled_fairly(adapter):
     kept = Reservoir(adapter, seed=0)
     kept.add(Rows(x, np.zeros(len(x))))
     assert kept.rows.x.mean() == pytest.approx(0.5, abs=0.02)
+
+
+def test_few_rows_of_a_sparse_array_are_made_dense():
+    x = sparse.eye(5000, 2048, format="csr")
+    model = small_vae()
+    model.adapt(x[:10])
+    kept = Reservoir(model._adapter, seed=0)
+    kept.add(Rows.of(x, None, None))
+    assert kept.rows.x.shape == (1024, 2048)
 
 
 def test_it_holds_copies_and_no_row_without_weight(adapter):
