@@ -117,6 +117,10 @@ class Label(Amplified):
         labels = np.where(is_known, y.argmax(1), UNKNOWN).astype("int32")
         return labels.repeat(count) if len(labels) == 1 else labels
 
+    def uncoded(self, y: np.ndarray) -> np.ndarray:
+        """As a column, which `as_given` cannot take for one one-hot row."""
+        return y[:, None] if self.one_hot and y.ndim == 1 else y
+
     def as_given(self, y: Any, count: int) -> Any:
         """A lone one-hot row looks like labels that are 0 or 1, which only a user's word may be."""
         row = np.asarray(y) if self.one_hot and np.ndim(y) == 1 else np.zeros(0)

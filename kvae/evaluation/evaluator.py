@@ -156,9 +156,7 @@ class Evaluator:
             raise ValueError(NOT_CONDITIONAL)
         z, y = self.over_rows(_codes_and_conditions, self.adapter.source(x, condition))
         changed = kind.changed(y, self.adapter.facts.conditions_of(to))
-        return self.map(
-            "decode", self.adapter.source(z, kind.uncoded(changed), self.inference.latent_dim)
-        )
+        return self.map("decode", ArraySource(Rows(z, changed), None))
 
 
 def _codes_and_conditions(

@@ -89,7 +89,7 @@ def styles(model: VAE, x: Any, n: int = 8, *, condition: Any = None) -> Figure:
         raise ValueError("This model has no classes. Make it with condition='label'.")
     x, y = _first(model, x, condition, whole_number("n", n, most=50))
     names = model.condition.classes[:MOST_CLASSES_SHOWN]
-    z = model.encode(x, condition=y).repeat(len(names), 0)
+    z = model.encode(x, condition=uncoded(model, y)).repeat(len(names), 0)
     drawn = model.decode(z, condition=np.tile(np.arange(len(names)), len(x)))
     rows = np.concatenate([x[:, None], drawn.reshape(len(x), len(names), *x.shape[1:])], 1)
     images = as_images(np.concatenate(rows))

@@ -221,6 +221,20 @@ def test_one_hot_labels_are_labels(tmp_path):
         adapted(np.ones((900, 2)), "label")
 
 
+def test_an_edit_to_labels_that_look_like_one_one_hot_row():
+    model = adapted(np.eye(3)[KIND], "label")
+    to = np.eye(3)[[0, 1, 0]]
+    expected = model.decode(model.encode(X[:3], condition=2), condition=to)
+    assert_allclose(model.edit(X[:3], condition=2, to=to), expected, atol=1e-6)
+
+
+def test_a_plot_of_two_one_hot_classes():
+    x = np.random.default_rng(0).random((30, 8, 8))
+    model = adapted(np.eye(2)[np.arange(30) % 2], "label", x)
+    assert kvae.plots.samples(model, 2).axes[0].images
+    assert kvae.plots.interpolation(model, x[0], x[1], condition=np.eye(2)).axes[0].images
+
+
 def test_a_vector_may_mix_booleans_and_floats():
     y = pd.get_dummies(Y)
     mixed, floats = adapted(y, "vector"), adapted(y.astype(float), "vector")
