@@ -12,7 +12,7 @@ from tensorflow_probability import distributions as tfd
 from kvae import conditions, likelihoods, objectives, posteriors, priors
 from kvae.base import files, noise
 from kvae.base.arguments import refuse, seed_or_random, whole_number
-from kvae.base.limits import MOST_INT32
+from kvae.base.limits import MAX_INT32
 from kvae.base.parts import register, resolve
 from kvae.core import assembly
 from kvae.core.assembly import Parts
@@ -91,7 +91,7 @@ class VAE(keras.Model):
         self.seed = seed_or_random(seed)
         self.latents = resolve("latents", latents, Latents, LATENTS)
         chosen = likelihood, prior, posterior, objective, condition, encoder_body, decoder_body
-        parts = Parts.of(latent_dim, *chosen, self.dtype_policy)
+        parts = Parts.from_arguments(latent_dim, *chosen, self.dtype_policy)
         # These four names, and their order, are part of the saved formats.
         self.prior = self.latents.prior(parts)
         self.encoder, self.decoder = self.latents.networks(parts)
@@ -103,7 +103,8 @@ class VAE(keras.Model):
         self._engine = Engine(self, self.seed, logged, self._constants)
         self._engine.least_batch_size = self.likelihood.least_batch_size
         self._engine.stepper.gradient_filter = self.latents.gradient_filter(self)
-        self._given_seed, self._given_latent_dim = seed and self.seed, self.latent_dim
+        self._given_seed = seed and self.seed
+        self._given_latent_dim = self.latent_dim
         self._ex_post = ExPost()
 
     # A step
@@ -123,7 +124,8 @@ class VAE(keras.Model):
         prior = self._inference.prior_of_step(batch, seed, training)  # by default N(0, I)
         q = self.encoder.distribution(batch, training)  # by default a MultivariateNormalDiag
         log_prob = functools.partial(self.decoder.log_prob, batch, q, training=training)
-        if classic := self.objective.as_classic():
+        classic = self.objective.as_classic()
+        if classic:
             z, _ = noise.draw(q, classic.num_samples, seed)  # q.mean() + q.stddev() * noise
             reconstruction = tf.reduce_mean(log_prob(z), 0)
             kl = tfd.kl_divergence(q, prior)
@@ -432,7 +434,8 @@ class VAE(keras.Model):
         reservoir = self._new_reservoir()
         plan = Plan(train, validation, span, shuffle, validation_freq, reservoir)
         pace = {"epochs": epochs, "steps": train.length, "validation_freq": validation_freq}
-        callbacks, saved = listed(self, callbacks, verbose, True, **pace), None
+        callbacks = listed(self, callbacks, verbose, True, **pace)
+        saved = None
         if checkpoint is not None:
             facts = self._adapter.facts
             saved = self._engine.checkpoints(checkpoint, plan, callbacks, self._run_parts(), facts)
@@ -484,7 +487,7 @@ class VAE(keras.Model):
     ) -> Any:
         """Takes one training step."""
         refuse("class_weight", class_weight, _NO_CLASSES)
-        source = self._adapter.wrap(x, y, sample_weight, MOST_INT32)
+        source = self._adapter.wrap(x, y, sample_weight, MAX_INT32)
         feed = self._feed(source, same_units=self._engine.progress.steps > 0)
         self._meet(feed)
         self.reset_metrics()
@@ -500,7 +503,7 @@ class VAE(keras.Model):
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
         """Evaluates one batch."""
-        return self.evaluate(x, y, MOST_INT32, 0, sample_weight, return_dict=return_dict)
+        return self.evaluate(x, y, MAX_INT32, 0, sample_weight, return_dict=return_dict)
 
     def predict(
         self,
@@ -518,11 +521,12 @@ class VAE(keras.Model):
         return self._adapter.in_given_order(self._engine.predict(step, feed, callbacks), x)
 
     def predict_on_batch(self, x: Any) -> Any:
-        return self.predict(x, MOST_INT32, verbose=0)
+        return self.predict(x, MAX_INT32, verbose=0)
 
     @property
     def metrics(self) -> list[keras.Metric]:
-        others, stepper = super().metrics, self._engine.stepper
+        others = super().metrics
+        stepper = self._engine.stepper
         first = self.compiled + stepper.compares  # the loss, and what `compile` was given
         return [*others[:first], *stepper.trackers, *others[first:]]
 
@@ -690,7 +694,8 @@ class VAE(keras.Model):
         self._engine.least_batch_size = config.get("least_batch_size", Engine.least_batch_size)
 
     def get_compile_config(self) -> dict[str, Any]:
-        steps, jit = self._engine.block_steps or "auto", self._engine.jit_choice
+        steps = self._engine.block_steps or "auto"
+        jit = self._engine.jit_choice
         if not self.compiled:
             return {}
         chosen = {"steps_per_execution": steps, "jit_compile": jit, "built": self.optimizer.built}

@@ -24,9 +24,9 @@ from sklearn import base
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kvae.base.limits import MOST_CONTAMINATION, MOST_INT32
+from kvae.base.limits import MAX_CONTAMINATION, MAX_INT32
 from kvae.tables import TableModel
-from kvae.tables.split import LEAST_ROWS
+from kvae.tables.split import MIN_ROWS
 
 __all__ = ["Embedder", "Imputer", "OutlierDetector"]
 
@@ -53,8 +53,9 @@ class _Estimator(base.BaseEstimator):
         return self._fit(X, None)
 
     def _fit(self, X: Any, contamination: float | None) -> Self:
-        seed = int(check_random_state(self.random_state).randint(MOST_INT32))
-        table, types = self._table(X, first=True), dict(self.types or {})
+        seed = int(check_random_state(self.random_state).randint(MAX_INT32))
+        table = self._table(X, first=True)
+        types = dict(self.types or {})
         if not isinstance(X, pd.DataFrame):  # whose every column is meant as a feature
             types = dict.fromkeys(table, "number") | types
         self.model_ = TableModel(seed, types, self.rules or ())
@@ -74,7 +75,7 @@ class _Estimator(base.BaseEstimator):
         if isinstance(X, pd.DataFrame):
             table = validate_data(self, X, reset=first, skip_check_array=True)
         else:
-            least = LEAST_ROWS if first else 1
+            least = MIN_ROWS if first else 1
             finite = "allow-nan" if first else False  # an infinite reading is an outlier
             options = {"ensure_all_finite": finite, "ensure_min_samples": least}
             X = validate_data(self, X, reset=first, dtype="float64", accept_sparse="csr", **options)
@@ -93,7 +94,8 @@ class _Estimator(base.BaseEstimator):
         state = dict(super().__getstate__())
         if "model_" in state:
             with tempfile.TemporaryDirectory() as folder:
-                self.model_.save(path := Path(folder, "model.kvae"))
+                path = Path(folder, "model.kvae")
+                self.model_.save(path)
                 state["model_"] = path.read_bytes()
         return state
 
@@ -101,7 +103,8 @@ class _Estimator(base.BaseEstimator):
         super().__setstate__({"subject": None} | state)  # which was not saved before release 0.4
         if "model_" in state:
             with tempfile.TemporaryDirectory() as folder:
-                (path := Path(folder, "model.kvae")).write_bytes(state["model_"])
+                path = Path(folder, "model.kvae")
+                path.write_bytes(state["model_"])
                 self.model_ = TableModel.load(path)
 
 
@@ -158,7 +161,7 @@ class OutlierDetector(base.OutlierMixin, _Estimator):
         """Fits `model_`, and sets `offset_` to the `contamination` quantile of `score_samples`."""
         if not 0 < self.contamination <= 0.5:
             raise ValueError(f"`contamination` must be in (0, 0.5]. Received: {self.contamination}")
-        self._fit(X, min(self.contamination, MOST_CONTAMINATION))
+        self._fit(X, min(self.contamination, MAX_CONTAMINATION))
         self.offset_ = float(np.quantile(self.score_samples(X), self.contamination))
         return self
 

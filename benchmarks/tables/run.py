@@ -76,7 +76,7 @@ def by_kvae(model: TableModel, test: pd.DataFrame) -> dict[str, np.ndarray]:
     """
     state, cells = model._state, model.schema.cells(test)
     x = state.scorer.without_gap_flags(model.schema.codes(cells))
-    centres = Centres.of(model.schema.standardised(state.train_codes), state.split.subjects, 0)
+    centres = Centres.fit(model.schema.standardised(state.train_codes), state.split.subjects, 0)
     stated = dataclasses.replace(state.scorer, centres=centres)
     stated.learn(state.train_codes, state.held_codes)
     return {

@@ -3,7 +3,7 @@ export const SIDE = 28;
 const BOX = 20; // MNIST fits each digit into a box of this many pixels,
 const MIDDLE = 14; // and puts its centre of mass on this row and column.
 const PEN = 2.6; // pixels: the width of a usual stroke in MNIST
-const MOST_ZOOM = 8; // so that a dot stays a dot
+const MAX_ZOOM = 8; // so that a dot stays a dot
 
 export function trace(canvas, strokes, width) {
   const ink = canvas.getContext("2d", { willReadFrequently: true });
@@ -28,7 +28,7 @@ function pixelsOf(strokes) {
 export function asMnist(strokes) {
   const along = [0, 1].map((axis) => strokes.flat().map((point) => point[axis]));
   const [low, high] = [Math.min, Math.max].map((end) => along.map((all) => all.reduce((a, b) => end(a, b))));
-  const zoom = Math.min((BOX - PEN) / SIDE / Math.max(high[0] - low[0], high[1] - low[1]), MOST_ZOOM);
+  const zoom = Math.min((BOX - PEN) / SIDE / Math.max(high[0] - low[0], high[1] - low[1]), MAX_ZOOM);
   const placed = (shift) =>
     strokes.map((stroke) =>
       stroke.map((point) => point.map((at, axis) => 0.5 + zoom * (at - (low[axis] + high[axis]) / 2) + shift[axis])),

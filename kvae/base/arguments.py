@@ -5,10 +5,10 @@ import numbers
 import random
 from typing import Any
 
-from kvae.base.limits import MOST_INT32
+from kvae.base.limits import MAX_INT32
 
 
-def whole_number(name: str, value: Any, least: int = 1, most: int = MOST_INT32) -> int:
+def whole_number(name: str, value: Any, least: int = 1, most: int = MAX_INT32) -> int:
     """Returns `value` as an int, which must lie from `least` to `most`."""
     value = value.numpy() if hasattr(value, "numpy") else value
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):

@@ -12,7 +12,8 @@ import filelock
 
 from kvae.base.text import shortened
 
-_LOCK, _FILES = "lock", "files"
+_LOCK = "lock"
+_FILES = "files"
 _MAX_STEM_BYTES = 100  # which leaves room for the rest of the name, also on an encrypted disk
 
 

@@ -19,7 +19,9 @@ from kvae.base.text import shortened
 
 PathLike = str | os.PathLike[str]
 
-TABLE_HEADER, SERIES_HEADER, PHOTOS_HEADER = "table.json", "series.json", "photos.json"
+TABLE_HEADER = "table.json"
+SERIES_HEADER = "series.json"
+PHOTOS_HEADER = "photos.json"
 
 # An entry that marks each kind of archive, with the kind's name, its opener, and a word in it.
 _ARCHIVES = {
@@ -187,7 +189,8 @@ def _require_whole(archive: zipfile.ZipFile) -> None:
 @contextlib.contextmanager
 def replacing_keras(path: PathLike, *, keep: bool, overwrite: bool) -> Iterator[Path]:
     """`replacing` for a Keras model. Unzipped, its files must not land on others of their names."""
-    refuse_hdf5(folder := local(path))
+    folder = local(path)
+    refuse_hdf5(folder)
     if keep and not (folder / "model.weights.h5").exists():
         for name in ("config.json", "metadata.json"):
             if (folder / name).exists():
@@ -232,6 +235,7 @@ def _kinds(path: PathLike) -> list[str]:
 
 def marker_of(model: PathLike) -> str:
     """The entry that marks its kind."""
-    if not (kinds := _kinds(model)):
+    kinds = _kinds(model)
+    if not kinds:
         raise ValueError(f"{model} is not a kvae model, or it is cut off or damaged.")
     return kinds[0]

@@ -11,7 +11,7 @@ from tensorflow_probability import bijectors as tfb
 from kvae.base.arguments import whole_number
 from kvae.base.parts import Part
 
-MOST_LOG_SCALE = 3.0  # for one coupling
+MAX_LOG_SCALE = 3.0  # for one coupling
 
 
 class Flow(Part):
@@ -62,7 +62,7 @@ def _affine(
         fixed = tf.concat([fixed, tf.broadcast_to(context, [*leading, context.shape[-1]])], -1)
     outputs = network(tf.reshape(fixed, [-1, fixed.shape[-1]]))
     shift, log_scale = tf.split(tf.reshape(outputs, [*leading, 2 * size]), 2, -1)
-    log_scale = MOST_LOG_SCALE * tf.tanh(log_scale / MOST_LOG_SCALE)
+    log_scale = MAX_LOG_SCALE * tf.tanh(log_scale / MAX_LOG_SCALE)
     # In one piece, since LiteRT's converter garbles the constant Jacobian of TFP's `Shift`.
     return tfb.Inline(
         lambda x: x * tf.exp(log_scale) + shift,

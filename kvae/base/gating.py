@@ -31,8 +31,10 @@ def for_vectors(shares: np.ndarray, vectors: np.ndarray, held: np.ndarray) -> np
     """Linear discriminant analysis of the components, on standardised `vectors` [N, C]."""
 
     def fit(rows: np.ndarray, pseudocount: float) -> np.ndarray:
-        members, given = shares[rows], vectors[rows].astype("float64")
-        sums, weights = members.T @ given, members.sum(1)
+        members = shares[rows]
+        given = vectors[rows].astype("float64")
+        sums = members.T @ given
+        weights = members.sum(1)
         means = sums / (members.sum(0)[:, None] + 1)
         scatter = (weights * given.T) @ given - means.T @ sums
         within = (scatter + pseudocount * np.eye(len(scatter))) / weights.sum()
@@ -48,7 +50,8 @@ def _best(
     held_features: np.ndarray | sparse.csr_array,
     held: np.ndarray,
 ) -> np.ndarray:
-    log_weights, weights = np.log(shares.sum(0) / shares.sum()), shares[held].sum(1)
+    log_weights = np.log(shares.sum(0) / shares.sum())
+    weights = shares[held].sum(1)
 
     def gain(pseudocount: float) -> float:
         """The held points' log p(z|y) - log p(z), but for a constant."""

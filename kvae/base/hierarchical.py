@@ -48,7 +48,9 @@ class Hierarchical(tfd.Distribution):
     def __init__(
         self, walk: Callable[[Choose, tf.Tensor], AncestralSample], x: tf.Tensor, size: int
     ) -> None:
-        self._walk, self._x, self._size = walk, x, size
+        self._walk = walk
+        self._x = x
+        self._size = size
         super().__init__(tf.float32, tfd.FULLY_REPARAMETERIZED, False, True, name="Hierarchical")
 
     def draw(self, eps: tf.Tensor) -> AncestralSample:

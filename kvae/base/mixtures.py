@@ -13,13 +13,13 @@ import numpy as np
 from scipy import linalg
 
 SIZES = 2, 4, 8, 16, 32, 64, 128  # the numbers of components to try
-MOST_COVARIANCE_VALUES = 2**18
-MOST_MIXED_AXES = 32  # along the other axes, all components share one Gaussian
-LEAST_ROWS_EACH = 10  # for a component, on average
-LEAST_ROWS_ANY = 5  # for any component, whose mean would otherwise give a row away
-MOST_STEPS, LEAST_GAIN = 40, 0.005  # of EM; the gain is in nats for one point
+MAX_COVARIANCE_VALUES = 2**18
+MAX_MIXED_AXES = 32  # along the other axes, all components share one Gaussian
+MIN_ROWS_EACH = 10  # for a component, on average
+MIN_ROWS_ANY = 5  # for any component, whose mean would otherwise give a row away
+MAX_STEPS, MIN_GAIN = 40, 0.005  # of EM; the gain is in nats for one point
 CHUNK_ROWS = 4096
-LEAST_VARIANCE = 1e-4  # of the points' own, below which float32 monomials resolve nothing
+MIN_VARIANCE = 1e-4  # of the points' own, below which float32 monomials resolve nothing
 
 
 class Gaussians(NamedTuple):
@@ -48,12 +48,15 @@ def fit_mixture(
         The mixture, the log-density of the held points before they were fitted too, and each
         point's shares in the components [N, M].
     """
-    size, mixed = points.shape[1], min(points.shape[1], MOST_MIXED_AXES)
+    size = points.shape[1]
+    mixed = min(points.shape[1], MAX_MIXED_AXES)
     mean, factor = _one_gaussian(points[~held], weights[~held])
     white = linalg.solve_triangular(factor, (points - mean).T, lower=True).T
     terms = _monomials(white[:, :mixed])
-    train, train_weights, test = terms[~held], weights[~held], terms[held]
-    most = min(MOST_COVARIANCE_VALUES / size**2, train_weights.sum() / LEAST_ROWS_EACH)
+    train = terms[~held]
+    train_weights = weights[~held]
+    test = terms[held]
+    most = min(MAX_COVARIANCE_VALUES / size**2, train_weights.sum() / MIN_ROWS_EACH)
 
     best = Gaussians(np.zeros(1), np.zeros((1, mixed)), np.eye(mixed)[None])
     best_scores = _expect(best, test)[1]
@@ -63,7 +66,8 @@ def fit_mixture(
         scores = _expect(candidate, test)[1]
         gain, error = mean_and_error(scores - best_scores, weights[held])
         if gain > error:
-            best, best_scores = candidate, scores
+            best = candidate
+            best_scores = scores
         elif gain < -2 * error:
             break
 
@@ -86,7 +90,8 @@ def class_mixture(points: np.ndarray, start: np.ndarray, known: np.ndarray) -> n
     """
     points = (points - points.mean(0)) / (points.std(0) + 1e-3)
     fitted = known | (np.arange(len(points)) >= len(points) - CHUNK_ROWS)
-    terms, weights = _monomials(points[fitted]), np.ones(fitted.sum())
+    terms = _monomials(points[fitted])
+    weights = np.ones(fitted.sum())
     gaussians = _em(start[fitted], terms, weights, known[fitted])
     chunks = np.split(points, range(CHUNK_ROWS, len(points), CHUNK_ROWS))
     return np.concatenate([_expect(gaussians, _monomials(chunk))[0] for chunk in chunks])
@@ -98,7 +103,9 @@ def complete(x: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndar
     Returns:
         `x` with each gap at its conditional mean, and the mean of the conditional covariances.
     """
-    gaps, precision, x = np.isnan(x), np.linalg.inv(covariance), np.nan_to_num(x)
+    gaps = np.isnan(x)
+    precision = np.linalg.inv(covariance)
+    x = np.nan_to_num(x)
     patterns, pattern = np.unique(gaps, axis=0, return_inverse=True)
     pairs = patterns[:, None] & patterns[..., None]
     conditional = (np.linalg.inv(np.where(pairs, precision, np.eye(x.shape[1]))) * pairs)[pattern]
@@ -114,7 +121,8 @@ def mean_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[float, floa
 
 def _one_gaussian(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the Cholesky factor, as if J more rows had come from a Gaussian without tilt."""
-    size, count = points.shape[1], weights.sum()
+    size = points.shape[1]
+    count = weights.sum()
     mean = np.average(points, 0, weights)
     scatter = (weights[:, None] * (points - mean)).T @ (points - mean)
     untilted = np.diag(np.diag(scatter) + 1) / (count + 1)
@@ -130,28 +138,33 @@ def _monomials(points: np.ndarray) -> np.ndarray:
 def _nearest_seed(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """[N, count]: one where a point is nearest to that one of the seeds of k-means++."""
     squares = np.square(points).sum(1)
-    nearest, least = np.zeros(len(points), int), np.full(len(points), np.inf)
+    nearest = np.zeros(len(points), int)
+    least = np.full(len(points), np.inf)
     chosen = random.integers(len(points))
     for number in range(count):
         distances = np.maximum(squares - 2 * points @ points[chosen] + squares[chosen], 0)
-        nearest[distances < least], least = number, np.minimum(least, distances)
+        nearest[distances < least] = number
+        least = np.minimum(least, distances)
         chosen = np.searchsorted(np.cumsum(least), random.random() * least.sum())
     return np.eye(count, dtype="float32")[nearest]
 
 
 def _em(shares: np.ndarray, terms: np.ndarray, weights: np.ndarray, known: Any = ()) -> Gaussians:
     """Goes on from each point's `shares` [N, M] in the components. `known` points keep theirs."""
-    weights, last, known = weights.astype("float32"), -np.inf, np.flatnonzero(known)
+    weights = weights.astype("float32")
+    last = -np.inf
+    known = np.flatnonzero(known)
     size, given = math.isqrt(2 * terms.shape[1]) - 1, shares[known]  # F = (J + 1)(J + 2) / 2
     # Known points pull the rest away from a poor start, but slowly at first.
-    least_gain = LEAST_GAIN / 100 if len(known) else LEAST_GAIN
-    for _ in range(MOST_STEPS):
+    least_gain = MIN_GAIN / 100 if len(known) else MIN_GAIN
+    for _ in range(MAX_STEPS):
         shares[known] = given
         shares *= weights[:, None]
         # Classes often differ in shape, so theirs are hardly shrunk.
         gaussians = _maximise(shares.T @ terms, size, prior_rows=1 if len(known) else size)
         shares, scores = _expect(gaussians, terms)
-        if (score := np.average(scores, weights=weights)) < last + least_gain:
+        score = np.average(scores, weights=weights)
+        if score < last + least_gain:
             break
         last = score
     return gaussians
@@ -160,7 +173,7 @@ def _em(shares: np.ndarray, terms: np.ndarray, weights: np.ndarray, known: Any =
 def _without_lone_points(gaussians: Gaussians, terms: np.ndarray, weights: np.ndarray) -> Gaussians:
     """Hands the points of each component that has very few to the other components."""
     while True:
-        is_shared = np.exp(gaussians.log_weights) * weights.sum() >= LEAST_ROWS_ANY
+        is_shared = np.exp(gaussians.log_weights) * weights.sum() >= MIN_ROWS_ANY
         if is_shared.all():
             return gaussians
         others = Gaussians(*(part[is_shared] for part in gaussians))
@@ -183,7 +196,7 @@ def _maximise(sums: np.ndarray, size: int, prior_rows: int) -> Gaussians:
     scatters = moments[:, 1:, 1:] - counts * means.mT * means
     covariances = (scatters + prior_rows * scatters.sum(0) / counts.sum()) / (counts + prior_rows)
     variances, axes = np.linalg.eigh(covariances)
-    covariances = axes * np.maximum(variances, LEAST_VARIANCE)[:, None] @ axes.mT
+    covariances = axes * np.maximum(variances, MIN_VARIANCE)[:, None] @ axes.mT
     return Gaussians(np.log(counts.ravel() / counts.sum()), means[:, 0], covariances)
 
 

@@ -29,7 +29,8 @@ def is_batched(dataset: tf.data.Dataset) -> bool | None:
         results = [function.output_structure for function in dataset._functions()]
         if any(isinstance(result, tf.data.DatasetSpec) for result in results):
             return None  # a generator or `interleave`, whose own steps are out of sight
-        before, after = first(inputs[0]), first(dataset)
+        before = first(inputs[0])
+        after = first(dataset)
         if stacks(before, after):
             return True
         if not results and before.dtype == after.dtype and before.shape != after.shape:
@@ -82,7 +83,8 @@ def profiles_batches(callback: keras.callbacks.TensorBoard) -> bool:
 
 def take_restored_epoch(model: keras.Model) -> int | None:
     """The epoch that `BackupAndRestore` has just restored, if any. It counts for one `fit`."""
-    epoch, model._initial_epoch = model._initial_epoch, None
+    epoch = model._initial_epoch
+    model._initial_epoch = None
     return epoch
 
 

@@ -13,7 +13,8 @@ class SparseRows:
     ndim = 2
 
     def __init__(self, matrix: sparse.sparray | sparse.spmatrix) -> None:
-        self._matrix, self._rows = sparse.csr_array(matrix), np.arange(matrix.shape[0])
+        self._matrix = sparse.csr_array(matrix)
+        self._rows = np.arange(matrix.shape[0])
         self.dtype = self._matrix.dtype
 
     @property

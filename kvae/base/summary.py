@@ -45,7 +45,8 @@ class Summary:
     def _prune(self) -> np.ndarray:
         kept = np.concatenate(self._kept)
         kept = kept[np.argsort(kept[:, 0])[: self._capacity]]
-        self._kept, self._count = [kept], len(kept)
+        self._kept = [kept]
+        self._count = len(kept)
         return kept
 
     def finish(self, gather: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Self:
@@ -60,7 +61,9 @@ class Summary:
     def select(self, span: slice, shape: tuple[int, ...] | None = None) -> "Summary":
         """The summary of some of the features."""
         part = Summary(shape or self.low[span].shape)
-        part.low, part.high, part.sample = self.low[span], self.high[span], self.sample[:, span]
+        part.low = self.low[span]
+        part.high = self.high[span]
+        part.sample = self.sample[:, span]
         part.unseen = self.unseen[span]
         return part
 
@@ -96,11 +99,13 @@ class Summary:
 
         Those are both ends of a range that the features share, and otherwise an end with a pile.
         """
-        ends, varies = np.stack([self.low, self.high]), self.high > self.low
+        ends = np.stack([self.low, self.high])
+        varies = self.high > self.low
         if shared_range(self.low, self.high):
             shared = np.array([[self.low[varies].min()], [self.high[varies].max()]])
             within = (self.low >= shared[0]) & (self.high <= shared[1]) & ~self.unseen
-            ends, hard = shared, (self.pile > 0) & within
+            ends = shared
+            hard = (self.pile > 0) & within
         else:
             piled = np.stack([(self.sample == end).sum(0) - 1 for end in ends]) / self._seen > 0.1
             hard = piled & varies
@@ -116,7 +121,8 @@ class Summary:
         ranges = self.high - self.low
         if not ranges.any():
             return np.where(self.low == 0, 1, np.abs(self.low))
-        if overall := shared_range(self.low, self.high):
+        overall = shared_range(self.low, self.high)
+        if overall:
             return np.full_like(ranges, overall)
         return np.where(ranges > 0, ranges, np.median(ranges[ranges > 0]))
 
@@ -159,7 +165,8 @@ class Summary:
 
 def shared_range(low: np.ndarray, high: np.ndarray) -> float:
     """The range of all features together if most of them span most of it, and otherwise zero."""
-    if not (varies := high > low).any():
+    varies = high > low
+    if not varies.any():
         return 0.0
     overall = high[varies].max() - low[varies].min()
     return float(overall) if np.median((high - low)[varies]) > overall / 2 else 0.0

@@ -27,7 +27,9 @@ def composed(value: Any) -> Any:
 
 def matches(names: Iterable[Any], others: Iterable[Any]) -> dict[Any, Any]:
     """The one of `others` that each of `names` stands for, if any. The closest spelling wins."""
-    wanted, spare, matched = dict.fromkeys(names), dict.fromkeys(others), dict[Any, Any]()
+    wanted = dict.fromkeys(names)
+    spare = dict.fromkeys(others)
+    matched = dict[Any, Any]()
     for key in (lambda name: name, composed, _caseless):
         offered = {key(other): other for other in spare if len(matched) < len(wanted)}
         for name in wanted:

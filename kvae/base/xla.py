@@ -34,13 +34,15 @@ class Fallback:
     """
 
     def __init__(self, compiled: Trace, plain: Callable[..., Any]) -> None:
-        self._compiled, self._plain = compiled, plain
+        self._compiled = compiled
+        self._plain = plain
         self._chosen: Callable[..., Any] | None = None
 
     def __call__(self, *args: Any) -> Any:
         if self._chosen is None:
             try:
-                result, self._chosen = self._compiled(*args), self._compiled
+                result = self._compiled(*args)
+                self._chosen = self._compiled
                 return result
             except tf.errors.OpError:
                 self._chosen = self._plain

@@ -24,7 +24,7 @@ from kvae.evaluation import sample_quality
 from kvae.evaluation.codes import NoPriorError
 from kvae.evaluation.quality import NEIGHBOURS
 from kvae.io import Data, writers
-from kvae.io.arrays import CHUNK_VALUES, MOST_VALUES, Examples
+from kvae.io.arrays import CHUNK_VALUES, MAX_VALUES, Examples
 from kvae.io.images import Target
 from kvae.latents import Ladder
 from kvae.likelihoods import NegativeBinomial
@@ -34,8 +34,9 @@ from kvae.plots.maps import on_one_scale, save_overlay
 from kvae.training.checkpoints import OtherRunError, input_facts_in
 
 EPOCHS = 20
-LADDER_STEPS, MOST_LADDER_EPOCHS = 2000, 100
-MOST_COMPARED = 2000  # rows, for the quality of samples
+LADDER_STEPS = 2000
+MAX_LADDER_EPOCHS = 100
+MAX_COMPARED = 2000  # rows, for the quality of samples
 
 
 def fit(data: Data, out: Path, seed: int | None, **options: Any) -> None:
@@ -58,14 +59,17 @@ def _fitted(data: Data, folder: Path, seed: int | None, options: dict[str, Any],
     likelihood = options["likelihood"] or ("pixels" if is_ladder and data.is_images else "gaussian")
     if options["size_factor"]:
         likelihood = NegativeBinomial(size_factor=True)
-    y, label = None, options["clusters"] and Label(options["clusters"])
-    target = Target(None, data.options.size, crop, MOST_VALUES)
+    y = None
+    label = options["clusters"] and Label(options["clusters"])
+    target = Target(None, data.options.size, crop, MAX_VALUES)
     if options["labels"]:
         pictures = data.pictures(target)
-        if len(classes := sorted(filter(None, {*(y := pictures.classes())}))) < 2:
+        classes = sorted(filter(None, {*(y := pictures.classes())}))
+        if len(classes) < 2:
             need = f"images in at least two subfolders of {data.path}, one for each class"
             raise ValueError(f"--labels needs {need}. Without labels, --clusters finds classes.")
-        x, label = pictures.spooled(folder.parent), Label(classes=classes, infer=True)
+        x = pictures.spooled(folder.parent)
+        label = Label(classes=classes, infer=True)
     else:
         x = data.array(target, folder.parent)
     if data.is_images:
@@ -85,8 +89,9 @@ def _fitted(data: Data, folder: Path, seed: int | None, options: dict[str, Any],
         facts = InputFacts(background=data.options.background, size=data.options.size)
         remember(model.likelihood, facts)
     epochs = EPOCHS
-    if batch := model.latents.batch_size(x.shape[1:]):
-        epochs = min(max(LADDER_STEPS // math.ceil(len(x) / batch), EPOCHS), MOST_LADDER_EPOCHS)
+    batch = model.latents.batch_size(x.shape[1:])
+    if batch:
+        epochs = min(max(LADDER_STEPS // math.ceil(len(x) / batch), EPOCHS), MAX_LADDER_EPOCHS)
     model.fit(x, y, epochs=options["epochs"] or epochs, checkpoint=folder)
     if not is_ladder:
         try:
@@ -128,7 +133,8 @@ def _chunks(data: Data, model: VAE) -> tuple[int, Iterator[Examples]]:
 
 def _target(data: Data, model: VAE) -> Target:
     """A ladder takes photographs of any size, even if it was not fitted with --size."""
-    shape, size = model.data_shape or (), data.options.size
+    shape = model.data_shape or ()
+    size = data.options.size
     if isinstance(model.latents, Ladder) and len(shape) >= 2:
         size = size or (shape[0], shape[1])
     return Target(shape, size, model.likelihood.cropped)
@@ -183,12 +189,13 @@ def evaluate(model: VAE, data: Data) -> None:
     data = _as_in_fit(data, model)
     x = data.array(_target(data, model))
     show(model.diagnose(x))
-    count = min(len(x), MOST_COMPARED, max(8, CHUNK_VALUES // model.likelihood.size))
+    count = min(len(x), MAX_COMPARED, max(8, CHUNK_VALUES // model.likelihood.size))
     if count > NEIGHBOURS:
         real = x[np.sort(np.random.default_rng(0).choice(len(x), count, replace=False))]
         drawn = model.sample(count, seed=0)
         # Both sets get the same gaps, filled with the same values, so that gaps favour neither.
-        gaps, filling = np.isnan(real) | np.isnan(drawn), np.nan_to_num(drawn.mean(0))
+        gaps = np.isnan(real) | np.isnan(drawn)
+        filling = np.nan_to_num(drawn.mean(0))
         quality = sample_quality(np.where(gaps, filling, real), np.where(gaps, filling, drawn))
         show(f"Samples: {count:,} draws beside as many of these rows\n{quality}")
 

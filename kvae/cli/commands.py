@@ -15,15 +15,16 @@ from click.core import ParameterSource
 
 from kvae.base import files
 from kvae.base.files import TABLE_SUFFIXES
-from kvae.base.limits import MOST_CLASSES, MOST_CONTAMINATION, MOST_SAMPLES
+from kvae.base.limits import MAX_CLASSES, MAX_CONTAMINATION, MAX_SAMPLES
 from kvae.cli import options
 from kvae.cli.console import silenced
 from kvae.cli.options import KindOption, option
 from kvae.cli.paths import LocalPath, check_new_folder, check_output, reserved
 
 LIKELIHOODS = ("gaussian", "bernoulli", "logistic", "pixels", "categorical", "counts", "student_t")
-LATENTS, OBJECTIVES = ("single", "ladder", "tokens"), ("elbo", "iwae", "tc", "mmd")
-SHARE = FloatRange(0, MOST_CONTAMINATION)
+LATENTS = ("single", "ladder", "tokens")
+OBJECTIVES = ("elbo", "iwae", "tc", "mmd")
+SHARE = FloatRange(0, MAX_CONTAMINATION)
 _PAIRS: dict[str, Any] = {"multiple": True, "callback": options.pairs, "metavar": "COLUMN=VALUE"}
 _KINDS_BY_MARKER = {
     files.TABLE_HEADER: "tables",
@@ -58,10 +59,12 @@ def _run(kind: str, given: dict[str, Any], suffixes: tuple[str, ...] = TABLE_SUF
     context = click.get_current_context()
     for param in context.command.params:
         if isinstance(param, KindOption) and kind not in param.kinds:
-            if context.get_parameter_source(name := str(param.name)) != ParameterSource.DEFAULT:
+            name = str(param.name)
+            if context.get_parameter_source(name) != ParameterSource.DEFAULT:
                 raise UsageError(f"{param.opts[0]} is only for {param.users}.")
             del given[name]
-    if out := given.get("out") or given.get("plot"):
+    out = given.get("out") or given.get("plot")
+    if out:
         check_output(out, suffixes, given.get("model"), given.get("data"))
     command = str(context.command.name)
     with reserved(given["out"]) if command == "fit" else contextlib.nullcontext():
@@ -105,7 +108,7 @@ def kvae() -> None:
 @option("arrays", "--size-factor", is_flag=True, help="Counts, with each row's sum as given.")
 @option("arrays", "--body", type=Choice(["mlp", "conv"]), help="[default: conv for photographs]")
 @option("arrays", "--labels", is_flag=True, help="Subfolders are classes; the rest is unknown.")
-@option("arrays", "--clusters", type=IntRange(2, MOST_CLASSES), help="Find so many.")
+@option("arrays", "--clusters", type=IntRange(2, MAX_CLASSES), help="Find so many.")
 def fit(**given: Any) -> None:
     """Fit a model to DATA: CSV, TSV, .xlsx, Parquet, .npy, .npz or a folder of images.
 
@@ -129,7 +132,7 @@ def fit(**given: Any) -> None:
 
 @kvae.command()
 @options.model
-@click.option("-n", required=True, type=IntRange(0, MOST_SAMPLES), help="How many.")
+@click.option("-n", required=True, type=IntRange(0, MAX_SAMPLES), help="How many.")
 @options.out
 @options.seed
 @option("tables", "--given", **_PAIRS, help="A value, LOW..HIGH, A|B, or nothing for a gap.")
@@ -220,7 +223,8 @@ def forecast(**given: Any) -> None:
 @click.option("--format", type=Choice(["saved_model", "litert"]), default="saved_model")
 def export(model: Path, folder: Path, format: str) -> None:
     """Write the model for use without kvae: as a folder or, for LiteRT, one .tflite file."""
-    if (kind := _kind_of(model)) != "arrays" and format == "litert":
+    kind = _kind_of(model)
+    if kind != "arrays" and format == "litert":
         raise UsageError("A table, series or photo model is exported as a saved_model alone.")
     check_output(folder, (), model, folder=format != "litert")
     litert = {"format": format} if format == "litert" else {}

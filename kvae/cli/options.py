@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-from kvae.base.limits import MOST_INT32
+from kvae.base.limits import MAX_INT32
 from kvae.cli.paths import LocalPath
 
-MOST_SIDE = 1024
+MAX_SIDE = 1024
 KINDS = {  # by adapter
     "tables": "tables",
     "series": "series",
@@ -25,7 +25,8 @@ class KindOption(click.Option):
     """An option for some `kinds` of model alone, which its help names."""
 
     def __init__(self, names: list[str], kinds: str, help: str = "", **settings: Any) -> None:
-        self.kinds, self.users = kinds.split(), " and ".join(map(KINDS.__getitem__, kinds.split()))
+        self.kinds = kinds.split()
+        self.users = " and ".join(map(KINDS.__getitem__, kinds.split()))
         super().__init__(names, help=f"For {self.users}. {help}", **settings)
 
 
@@ -34,13 +35,15 @@ def option(kinds: str, *names: str, **settings: Any) -> Callable[..., Any]:
 
 
 def pairs(context: click.Context, option: click.Option, given: tuple[str, ...]) -> dict[str, str]:
-    if bad := [pair for pair in given if "=" not in pair]:
+    bad = [pair for pair in given if "=" not in pair]
+    if bad:
         raise click.BadParameter(f"{bad[0]!r} must have the form COLUMN=VALUE.")
     return dict(pair.split("=", 1) for pair in given)
 
 
 def _separator(given: str) -> str:
-    if len(given := "\t" if given in ("\\t", "tab") else given) != 1:
+    given = "\t" if given in ("\\t", "tab") else given
+    if len(given) != 1:
         raise ValueError(f"{given!r} must be one character, or 'tab'.")
     return given
 
@@ -48,14 +51,14 @@ def _separator(given: str) -> str:
 def _size(given: str) -> tuple[int, int]:
     """The height and the width."""
     sides = [int(n) for n in given.split("x")] if re.fullmatch("[0-9]+(x[0-9]+)?", given) else [0]
-    if not 0 < min(sides) <= max(sides) <= MOST_SIDE:
-        raise ValueError(f"{given!r} must be like 64 or 96x64, with sides to {MOST_SIDE}.")
+    if not 0 < min(sides) <= max(sides) <= MAX_SIDE:
+        raise ValueError(f"{given!r} must be like 64 or 96x64, with sides to {MAX_SIDE}.")
     return sides[-1], sides[0]
 
 
 model = click.argument("model", type=LocalPath(exists=True, dir_okay=False))
 out = click.option("-o", "--out", required=True, type=LocalPath(dir_okay=False))
-seed = click.option("--seed", type=click.IntRange(0, MOST_INT32), help="Makes the run repeat.")
+seed = click.option("--seed", type=click.IntRange(0, MAX_INT32), help="Makes the run repeat.")
 
 
 def data(command: Callable[..., None]) -> Callable[..., None]:

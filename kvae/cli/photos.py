@@ -21,7 +21,8 @@ def _side(data: Data, default: int) -> int:
 
 
 def fit(data: Data, out: Path, seed: int | None, defects: bool, backbone: Path | None) -> None:
-    size, background = _side(data, SIZE), data.options.background
+    size = _side(data, SIZE)
+    background = data.options.background
     model = PhotoModel(seed or 0, backbone=backbone, size=size, background=background)
     model.fit(data.photographs(background)).save(out)
 
@@ -29,10 +30,12 @@ def fit(data: Data, out: Path, seed: int | None, defects: bool, backbone: Path |
 def score(model: PhotoModel, data: Data, out: Path, rate: float | None, maps: Path | None) -> None:
     if _side(data, model.size) != model.size:
         raise ValueError(f"This model sees every photograph at {model.size}. Leave out --size.")
-    if data.options.background not in (None, ground := model.background or "white"):
+    ground = model.background or "white"
+    if data.options.background not in (None, ground):
         raise ValueError(f"This model sees every photograph on {ground}. Leave out --background.")
     threshold = None if rate is None else model.threshold(rate)
-    photos, scores = data.photographs(model.background or data.options.background), []
+    photos = data.photographs(model.background or data.options.background)
+    scores = []
     rows = (
         pd.DataFrame({"row": range(len(photos))})
         if isinstance(photos, np.ndarray)

@@ -23,7 +23,8 @@ def _read(model: SeriesModel, data: Data) -> tuple[Chunk, pd.DataFrame]:
 
 
 def fit(data: Data, out: Path, seed: int | None, types: dict[str, str], **options: Any) -> None:
-    log = (file := data.whole(types)).with_offsets(file.named, options["time"])
+    file = data.whole(types)
+    log = file.with_offsets(file.named, options["time"])
     model = SeriesModel(seed or 0, types).fit(log, **options)
     show(model.summary().to_string())
     model.save(out)

@@ -24,7 +24,8 @@ load = TableModel.load
 
 
 def fit(data: Data, out: Path, seed: int | None, skipped: tuple[str, ...], **options: Any) -> None:
-    types, rules = options.pop("types"), options.pop("rules")
+    types = options.pop("types")
+    rules = options.pop("rules")
     if options.pop("no_subject"):
         options["subject"] = False
     model = TableModel(seed or 0, types, rules, "all" in skipped or skipped)

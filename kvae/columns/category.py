@@ -14,7 +14,7 @@ from kvae.columns.base import Column
 from kvae.columns.frames import CAST_ERRORS
 from kvae.columns.notation.base import Notation
 
-MOST_CATEGORIES = 5000
+MAX_CATEGORIES = 5000
 OTHER = "other"
 
 
@@ -45,8 +45,8 @@ class Category(Column):
     def fit(cls, series: pd.Series) -> Self:
         counts = series.value_counts(sort=False)
         counts = _merged(counts[counts > 0].sort_index(key=lambda labels: labels.astype(str)))
-        if len(counts) > MOST_CATEGORIES:
-            problem = f"has {len(counts):,} categories; the limit is {MOST_CATEGORIES:,}."
+        if len(counts) > MAX_CATEGORIES:
+            problem = f"has {len(counts):,} categories; the limit is {MAX_CATEGORIES:,}."
             remedy = "Group the rare ones, or give it the type 'ignore'."
             raise ValueError(f"Column {series.name!r} {problem} {remedy}")
         column = cls(series.name, str(series.dtype), list(counts), list(counts.values()))

@@ -77,7 +77,8 @@ class Date(Number):
         return bool(wall.dt.nanosecond.any()) or integers.too_fine_for_seconds(wall)
 
     def _wall_clock(self, times: pd.Series) -> pd.Series:
-        if not (times := _native(times)).dt.tz and self.zone and self.clock:
+        times = _native(times)
+        if not times.dt.tz and self.zone and self.clock:
             times = _in_zone(times, self.zone)
         if times.dt.tz and self.zone:
             times = times.dt.tz_convert(self.clock or self.zone)
@@ -114,7 +115,8 @@ def _seconds(times: pd.Series) -> np.ndarray:
 
 def _zone(times: pd.Series) -> str | None:
     """The name of the time zone. A fixed offset gets Python's name, as libraries differ."""
-    if (zone := _native(times).dt.tz) is None:
+    zone = _native(times).dt.tz
+    if zone is None:
         return None
     named = getattr(zone, "key", None) or getattr(zone, "zone", None)
     offset = zone.utcoffset(None)

@@ -24,7 +24,7 @@ class Gap(Category):
     kind = "gap"
 
     @classmethod
-    def of(
+    def for_columns(
         cls, table: pd.DataFrame, columns: Sequence[Column], names: Mapping[Any, Any]
     ) -> list[Self]:
         """One for each of `columns` that has gaps."""
@@ -42,7 +42,9 @@ class Span(Number):
     decimals: int | None = None
 
     @classmethod
-    def of(cls, later: Any, earlier: Any, difference: np.ndarray, fit: LevelsOf) -> Self | None:
+    def between(
+        cls, later: Any, earlier: Any, difference: np.ndarray, fit: LevelsOf
+    ) -> Self | None:
         decimals = [column.levels.decimals for column in (later, earlier)]
         dtype = "timedelta64[us]" if later.is_time else "float64"
         span = cls(("span", later.name, earlier.name), dtype, later.levels)

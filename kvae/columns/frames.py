@@ -61,7 +61,8 @@ def _filled(series: pd.Series, values: pd.Series) -> pd.Series:
     if isinstance(series.dtype, pd.CategoricalDtype):
         values = _spelled_as(series.cat.categories, values)
         known = set(series.cat.categories)
-        if new := [value for value in values.unique() if value not in known]:
+        new = [value for value in values.unique() if value not in known]
+        if new:
             series = series.cat.add_categories(new)
     elif pd.api.types.infer_dtype(values.astype(object)) == "string":
         values = _spelled_as(series.dropna().unique(), values)

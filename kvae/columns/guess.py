@@ -38,7 +38,8 @@ def meaning(cells: pd.Series, typed: bool) -> str | None:
     is_text = typed and pd.api.types.infer_dtype(cells) == "string"
     if is_text and text.dropna().str.fullmatch(_PLAIN_NUMBER).all():
         return None
-    if (text := text[~notation.gaps(text)]).empty:
+    text = text[~notation.gaps(text)]
+    if text.empty:
         return None
     return "number" if _are_numbers(text) else "date" if dates.share(text) >= MOSTLY else None
 
@@ -72,7 +73,8 @@ def _are_numbers(text: pd.Series) -> bool:
     if text.str.contains(r"\d").mean() < 0.5:
         return False
     parts = numbers.split(text.reset_index(drop=True))
-    words, parts = text[parts.digits.isna().to_numpy()], parts.dropna()
+    words = text[parts.digits.isna().to_numpy()]
+    parts = parts.dropna()
     if parts.unit.str.fullmatch(f"(?:{numbers.MONEY}|%|)").sum() >= MOSTLY * len(text):
         return True
     if parts.digits.nunique() > numbers.MANY:
@@ -85,7 +87,8 @@ def _are_codes(text: pd.Series, bare: pd.Series) -> bool:
     code = r"0\d+" if text.str.contains(r"\d[.,]\d").mean() > 0.5 else r"0\d+|\d+E\d+"
     if text.str.fullmatch(code).any() or text.str.fullmatch(r"\+[\d ]{9,}").all():
         return True
-    distinct, words = text[bare].drop_duplicates(), text[~bare]
+    distinct = text[bare].drop_duplicates()
+    words = text[~bare]
     few = len(distinct) <= numbers.MANY
     if few and len(words) and words.duplicated(keep=False).all() and len(distinct) < bare.sum() / 2:
         return not words.str.fullmatch(numbers.PARTS).all()

@@ -44,7 +44,8 @@ def too_fine_for_seconds(times: pd.Series) -> bool:
 
 def dtype_for(values: Sequence[float]) -> str | None:
     """The dtype of 64 bits that holds the integers `values`, if one does."""
-    low, high = min(values), max(values)
+    low = min(values)
+    high = max(values)
     fitting = (t for t in ("int64", "uint64") if np.iinfo(t).min <= low <= high <= np.iinfo(t).max)
     return next(fitting, None)
 

@@ -12,8 +12,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import special
 
-MOST_LEVELS = 512
-MOST_DECIMALS = 9
+MAX_LEVELS = 512
+MAX_DECIMALS = 9
 MAX_SET_VALUES = 20
 LUCK = 1.5  # times Poisson's variance, which counts may have by chance
 PILE = 4  # rows on one value, from which it is sampled exactly
@@ -46,16 +46,17 @@ class Levels:
     origin: int | None = None
 
     @classmethod
-    def of(cls, x: np.ndarray) -> Self:
+    def fit(cls, x: np.ndarray) -> Self:
         """Learns the levels of the finite numbers `x`, which are of the class's `dtype`."""
         values, counts = np.unique(x, return_counts=True)
         grid = cls._grid(values)
         ties = counts  # the rows with exactly each level's value
-        if len(values) > MOST_LEVELS:  # evenly by rank, and more finely in the tails
-            tails = special.ndtr(np.linspace(-1, 1, MOST_LEVELS // 4) * special.ndtri(1 / len(x)))
-            ranks = np.concatenate([np.linspace(0, 1, MOST_LEVELS - len(tails)), tails])
+        if len(values) > MAX_LEVELS:  # evenly by rank, and more finely in the tails
+            tails = special.ndtr(np.linspace(-1, 1, MAX_LEVELS // 4) * special.ndtri(1 / len(x)))
+            ranks = np.concatenate([np.linspace(0, 1, MAX_LEVELS - len(tails)), tails])
             chosen = np.unique(np.quantile(x, ranks, method="nearest"))
-            ties, values = counts[np.searchsorted(values, chosen)], chosen
+            ties = counts[np.searchsorted(values, chosen)]
+            values = chosen
             counts = np.bincount(np.searchsorted(between(values), x), minlength=len(values))
         exact = (ties >= PILE) & (ties >= 0.9 * counts) | (len(values) <= 2)
         spread = cls._spread(x) if len(values) > 1 else (abs(values[0]) or 1.0) / 100
@@ -70,7 +71,7 @@ class Levels:
     def _grid(values: np.ndarray) -> tuple[int | None, int]:
         """The decimals of the sorted distinct `values`, and their common step."""
         single = np.abs(values).max() < 1e30 and (values.astype("float32") == values).all()
-        for decimals in range(MOST_DECIMALS + 1):
+        for decimals in range(MAX_DECIMALS + 1):
             if np.abs(values).max() >= 2**53 / 10**decimals:
                 break
             rounded = values.round(decimals)
@@ -89,7 +90,8 @@ class Levels:
 
         Any finite number gets a code that float32 holds, with room for the model's arithmetic.
         """
-        values, gaps = np.array(self.values, self.dtype), np.isnan(x.astype("float64"))
+        values = np.array(self.values, self.dtype)
+        gaps = np.isnan(x.astype("float64"))
         x = np.where(gaps, values[:1], x)
         half = _half_difference(x, np.clip(x, values[:1], values[-1:]))
         with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
@@ -108,7 +110,8 @@ class Levels:
 
     def decode(self, positions: Any, ops: Ops = np) -> Any:
         """The numbers at `positions`: levels, plus up to a half either way for a place within."""
-        values, (index, place) = np.array(self.values), self._split(positions, ops)
+        values = np.array(self.values)
+        index, place = self._split(positions, ops)
         bounds = np.concatenate([values[:1], between(values), values[-1:]])
         low = ops.take(np.where(self.exact, values, bounds[:-1]), index)
         high = ops.take(np.where(self.exact, values, bounds[1:]), index)
@@ -144,7 +147,8 @@ class Levels:
     @property
     def ends(self) -> tuple[float, float]:
         """The least and the greatest number that is drawn: the outer values, on the grid."""
-        low, high = self.values[0], self.values[-1]
+        low = self.values[0]
+        high = self.values[-1]
         if self.origin is None or self.decimals is None or self.dtype == "object":
             return low, high
         scale = 10**self.decimals
@@ -179,7 +183,8 @@ class Levels:
         They come from the ranks, so that a bell curve gives each level its share of the rows. The
         ranks of a few rows are noisy, and are mixed with the values' sizes.
         """
-        values, rare = np.array(self.values, self.dtype), 0.25 / sum(self.counts)
+        values = np.array(self.values, self.dtype)
+        rare = 0.25 / sum(self.counts)
         bounds = np.concatenate([values[:1], between(values), values[-1:]])
         median = values[np.searchsorted(self.shares()[1:], [0.5])]
         by_size = 3 * np.arcsinh(_half_difference(bounds, median) / self.spread * 2 / 3)
@@ -193,7 +198,8 @@ class Levels:
         Where the counts are lumpier than chance, as with 40 hours a week, cells follow them.
         Elsewhere they follow the numbers, or samples would copy the training rows' luck.
         """
-        edges, counts = self.edges(), np.array(self.counts, float)
+        edges = self.edges()
+        counts = np.array(self.counts, float)
         values = np.array(self.values, self.dtype)
         if len(values) < 3:
             return edges
@@ -245,12 +251,14 @@ class IntegerLevels(Levels):
         totals = self.numbers(positions).sum(1)
         if all(self.exact):
             return self._nearest_level((2 * totals + count) // (2 * count))
-        above, step = totals - count * self.values[0], count * self.step
+        above = totals - count * self.values[0]
+        step = count * self.step
         return self.values[0] + self.step * ((2 * above + step) // (2 * step))
 
     def _places(self, positions: Any, ops: Ops) -> tuple[np.ndarray, Any, Any]:
         """The least number of every level, then each position's level and its steps above that."""
-        values, (index, place) = np.array(self.values, object), self._split(positions, ops)
+        values = np.array(self.values, object)
+        index, place = self._split(positions, ops)
         units = (values - values[:1]) // self.step
         ends = between(units)
         first = np.where(self.exact, units, np.concatenate([units[:1], ends + 1]))

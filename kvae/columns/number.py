@@ -34,7 +34,8 @@ class Number(Column):
     @classmethod
     def fit(cls, series: pd.Series) -> Self:
         values, style = notation.read(series, cls.kind, Notation())
-        if (values := values.dropna()).empty:
+        values = values.dropna()
+        if values.empty:
             raise UnreadableError(f"Column {series.name!r} holds nothing but marks for gaps.")
         if cls.kind == "number" and values.dtype.kind != "m":
             problem = "is not a finite number. Correct it, or leave the cell empty."
@@ -44,7 +45,7 @@ class Number(Column):
             column.text_dtype = _dtype(series)
         column._adopt(series, values)
         column.exact = column._outgrows_floats(values)
-        column.levels = (IntegerLevels if column.exact else Levels).of(column._numbers(values))
+        column.levels = (IntegerLevels if column.exact else Levels).fit(column._numbers(values))
         return column
 
     def _adopt(self, series: pd.Series, values: pd.Series) -> None:

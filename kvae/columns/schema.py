@@ -19,7 +19,7 @@ from kvae.columns.levels import IntegerLevels, Levels
 from kvae.columns.notation.base import Notation, UnreadableError
 from kvae.columns.number import Number
 
-MOST_COLUMNS = 5000
+MAX_COLUMNS = 5000
 KINDS: dict[str, type[Column]] = {kind.kind: kind for kind in (Number, Date, Category)}
 TYPES = (*KINDS, "ignore")
 
@@ -41,8 +41,8 @@ class Schema:
         check_frame(table)
         if not len(table):
             raise ValueError("The table has no rows.")
-        if table.shape[1] > MOST_COLUMNS:
-            limit = f"the limit is {MOST_COLUMNS:,}"
+        if table.shape[1] > MAX_COLUMNS:
+            limit = f"the limit is {MAX_COLUMNS:,}"
             raise ValueError(f"The table has {table.shape[1]:,} columns; {limit}.")
         typed = matches(types, table.columns)
         for name, kind in types.items():
@@ -70,7 +70,8 @@ class Schema:
         return schema
 
     def warn_of_ignored(self) -> None:
-        if left := {name: why for name, why in self.ignored.items() if why != "as asked"}:
+        left = {name: why for name, why in self.ignored.items() if why != "as asked"}
+        if left:
             listed = ", ".join(f"{name!r} ({why})" for name, why in left.items())
             warnings.warn(f"Not modelled: {listed}. Give a type to include one.", stacklevel=3)
 
@@ -101,7 +102,8 @@ class Schema:
         """Each column's name as `table` spells it."""
         check_frame(table)
         spelled = matches(self.types, table.columns)
-        if lacking := [column.name for column in self.columns if column.name not in spelled]:
+        lacking = [column.name for column in self.columns if column.name not in spelled]
+        if lacking:
             raise ValueError(f"The table lacks the columns {lacking}. {_listing(table)}")
         return {column.name: spelled[column.name] for column in self.columns}
 
@@ -112,7 +114,8 @@ class Schema:
 
         Columns are found by name, and others are passed over.
         """
-        columns, spelled = self.by_name, self.names_in(table)
+        columns = self.by_name
+        spelled = self.names_in(table)
         names = list(columns if names is None else names)
         cells = {}
         for name in self.behind(names):
@@ -120,7 +123,8 @@ class Schema:
             columns[name].require_unit(series)
             cells[name] = columns[name].cells(series)
         for name in names:
-            if isinstance(span := columns[name], Span):
+            span = columns[name]
+            if isinstance(span, Span):
                 with np.errstate(over="ignore"):
                     cells[name] = span.rounded(cells[name[1]] - cells[name[2]])
             elif name not in cells:
@@ -138,7 +142,8 @@ class Schema:
         """The numbers among the codes `x`, in deviations from their means, or NaN for a gap."""
         scores = np.empty((len(x), len(self.numbers)))
         for place, column in enumerate(self.numbers):
-            codes, known = x[:, place].astype("float64"), column.levels.standardised()
+            codes = x[:, place].astype("float64")
+            known = column.levels.standardised()
             level = np.nan_to_num(codes).clip(0, len(known) - 1).round()
             scores[:, place] = known[level.astype(int)] + (codes - level)
         return scores
@@ -146,14 +151,16 @@ class Schema:
     def column(self, name: Any) -> Column:
         """The one that a user's `name` stands for."""
         columns = {column.name: column for column in self.columns}
-        if not (spelled := matches([name], columns)):
+        spelled = matches([name], columns)
+        if not spelled:
             raise ValueError(f"There is no modelled column {name!r}. They are: {list(columns)}")
         return columns[spelled[name]]
 
     def without(self, table: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
         """`table` with gaps in these columns, whether or not it has them."""
         check_frame(table)
-        names, table = list(names), table.copy(deep=False)
+        names = list(names)
+        table = table.copy(deep=False)
         for spelled in ({n: n for n in names} | matches(names, table.columns)).values():
             table[spelled] = None
         return table
@@ -187,7 +194,8 @@ class Schema:
             if "levels" in fields:
                 levels = IntegerLevels if fields.get("exact") else Levels
                 fields["levels"] = levels(**fields["levels"])
-            if (kind := fields.pop("kind")) in KINDS:
+            kind = fields.pop("kind")
+            if kind in KINDS:
                 schema.columns.append(KINDS[kind](**fields))
             else:
                 fields["name"] = tuple(fields["name"])

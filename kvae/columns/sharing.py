@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from kvae.base.limits import LEAST_SUBJECTS
+from kvae.base.limits import MIN_SUBJECTS
 from kvae.base.text import plain
 from kvae.columns.base import Column
 from kvae.columns.category import OTHER, Category
@@ -21,7 +21,7 @@ from kvae.columns.levels import Levels, between
 from kvae.columns.number import Number
 from kvae.columns.schema import Schema
 
-TOO_RARE = f"no value that {LEAST_SUBJECTS} subjects share"
+TOO_RARE = f"no value that {MIN_SUBJECTS} subjects share"
 
 
 class LeftOut(NamedTuple):
@@ -59,8 +59,9 @@ def shared_schema(
     if not shared.columns:
         raise ValueError(f"No column can be modelled. Left out: {shared.ignored}")
     varied = {column.name for column in schema.columns if _size(column) > 1}
-    if flat := [c.name for c in shared.columns if c.name in varied and _size(c) == 1]:
-        why = f"Under {LEAST_SUBJECTS} training subjects share any second value"
+    flat = [c.name for c in shared.columns if c.name in varied and _size(c) == 1]
+    if flat:
+        why = f"Under {MIN_SUBJECTS} training subjects share any second value"
         warnings.warn(f"Modelled as constant: {flat}. {why}. Give more rows.", stacklevel=4)
     return shared
 
@@ -115,19 +116,21 @@ def _pairs(codes: np.ndarray, subjects: np.ndarray) -> tuple[np.ndarray, np.ndar
 def _shared_labels(column: Category, codes: np.ndarray, subjects: np.ndarray) -> Category | None:
     """The rare labels become one class, unless even that class would be rare."""
     codes, subjects = codes[~np.isnan(codes)].astype(int), subjects[~np.isnan(codes)]
-    is_shared = holders(codes, subjects, len(column.labels)) >= LEAST_SUBJECTS
+    is_shared = holders(codes, subjects, len(column.labels)) >= MIN_SUBJECTS
     if not is_shared.any():
         return None
     labels = list(itertools.compress(column.labels, is_shared))
     counts = np.bincount(codes, minlength=len(is_shared))[is_shared].tolist()
-    rare, other = subjects[~is_shared[codes]], None
-    if len(np.unique(rare)) >= LEAST_SUBJECTS:
+    rare = subjects[~is_shared[codes]]
+    other = None
+    if len(np.unique(rare)) >= MIN_SUBJECTS:
         other = labels.index(OTHER) if OTHER in labels else len(labels)
         if other == len(labels):
             labels += [OTHER] * isinstance(column.decode(np.zeros(1))[0], str)
             counts.append(0)
         counts[other] += len(rare)
-    if declared := column.declared:
+    declared = column.declared
+    if declared:
         kept = [label for label in declared["categories"] if plain(label) in labels]
         declared = declared | {"categories": list(dict.fromkeys(kept + labels))}
     return dataclasses.replace(column, labels=labels, counts=counts, declared=declared, other=other)
@@ -140,12 +143,13 @@ def shared_levels(kind: type[Levels], x: np.ndarray, subjects: np.ndarray) -> Le
     joined until they hold five subjects, and get a value that nobody has.
     """
     x, subjects = x[~pd.isna(x)], subjects[~pd.isna(x)]
-    if len(np.unique(subjects)) < LEAST_SUBJECTS:
+    if len(np.unique(subjects)) < MIN_SUBJECTS:
         return None
-    fine, (distinct, codes) = kind.of(x), np.unique(x, return_inverse=True)
+    fine = kind.fit(x)
+    distinct, codes = np.unique(x, return_inverse=True)
     codes, subjects = _pairs(codes, subjects)
     values = np.array(fine.values, kind.dtype)
-    is_shared = np.bincount(codes)[np.searchsorted(distinct, values)] >= LEAST_SUBJECTS
+    is_shared = np.bincount(codes)[np.searchsorted(distinct, values)] >= MIN_SUBJECTS
     starts = np.searchsorted(np.searchsorted(between(values), distinct[codes]), range(len(values)))
     groups = np.array(_groups(starts, is_shared, subjects), int).reshape(-1, 2)
     if not len(groups) and not is_shared.any():
@@ -156,9 +160,9 @@ def shared_levels(kind: type[Levels], x: np.ndarray, subjects: np.ndarray) -> Le
     values, index = np.unique(np.concatenate([values[is_shared], middles]), return_index=True)
     exact = np.append(np.array(fine.exact)[is_shared], np.zeros(len(middles), bool))[index]
     counts = np.bincount(np.searchsorted(between(values), x), minlength=len(values))
-    counts = np.maximum(counts, LEAST_SUBJECTS)
+    counts = np.maximum(counts, MIN_SUBJECTS)
     # The grid and the spread of all rows could give a lone value away.
-    coarse = kind.of(np.repeat(values, counts))
+    coarse = kind.fit(np.repeat(values, counts))
     grid = fine if len(middles) else coarse
     origin = (
         None if grid.decimals is None else round(grid.values[0] * 10**grid.decimals) % grid.step
@@ -174,18 +178,22 @@ def _groups(starts: np.ndarray, is_shared: np.ndarray, subjects: np.ndarray) -> 
         starts: Where each level begins in `subjects`.
     """
     groups: list[list[int]] = []
-    first, seen, people = 0, set[int](), subjects.tolist()
+    first = 0
+    seen = set[int]()
+    people = subjects.tolist()
     spans = itertools.pairwise([*starts.tolist(), len(people)])
     for (start, stop), shared in zip([*spans, (len(people),) * 2], [*is_shared, True], strict=True):
         if shared:
             if groups and groups[-1][1] == first:  # the few that are left join the last group
                 groups[-1][1] = start
-            first, seen = stop, set()
+            first = stop
+            seen = set()
             continue
         seen.update(people[start:stop])
-        if len(seen) >= LEAST_SUBJECTS:
+        if len(seen) >= MIN_SUBJECTS:
             groups.append([first, stop])
-            first, seen = stop, set()
+            first = stop
+            seen = set()
     return groups
 
 
@@ -197,7 +205,8 @@ def _middles(
     Where that is somebody's value, it moves halfway to the next one.
     """
     quarter = (stops - starts) // 4
-    low, high = distinct[codes[starts + quarter]], distinct[codes[stops - 1 - quarter]]
+    low = distinct[codes[starts + quarter]]
+    high = distinct[codes[stops - 1 - quarter]]
     middles = between(np.array([low, high]))[0]
     at = np.searchsorted(distinct, middles)
     beside = np.where(at < codes[stops - 1], at + 1, np.maximum(at - 1, 0))

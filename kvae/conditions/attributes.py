@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from kvae.base import frames
 from kvae.base.arguments import whole_number
-from kvae.base.limits import MOST_CLASSES
+from kvae.base.limits import MAX_CLASSES
 from kvae.base.parts import register
 from kvae.base.summary import Summary
 from kvae.conditions import fields
@@ -108,7 +108,7 @@ class Attributes(Amplified):
         classes = fields.in_order(name, fields.distinct(name, values) | set(known))
         if not is_class and len(classes) > MAX_WHOLE_CLASSES:
             return None
-        whole_number(f"the number of classes of {name!r}", len(classes), most=MOST_CLASSES)
+        whole_number(f"the number of classes of {name!r}", len(classes), most=MAX_CLASSES)
         return classes
 
     def _written(self, rows: np.ndarray, columns: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -215,7 +215,8 @@ class _Stated:
         self.classes = tuple(map(str, classes))
         self.numbers = tuple(map(str, numbers))
         self.names = self.classes + self.numbers
-        if both := set(self.classes) & set(self.numbers):
+        both = set(self.classes) & set(self.numbers)
+        if both:
             raise ValueError(f"{min(both)!r} is among both `classes` and `numbers`.")
 
 

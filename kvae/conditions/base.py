@@ -50,13 +50,15 @@ class Condition(Part, abc.ABC):
 
     def rows(self, y: Any, count: int) -> np.ndarray:
         """Checks `y`, one value or one for each of `count` rows, and returns the latter."""
-        if (y := self.coded(y, count)) is None:
+        y = self.coded(y, count)
+        if y is None:
             raise ValueError(
                 "A conditional model needs numbers to condition on: give `fit`, `evaluate` and "
                 "`predict` data as (x, y), and other methods `condition=`." + self.without_y
             )
         y = next(iter(y.values())) if isinstance(y, Mapping) and len(y) == 1 else y
-        masked, y = np.ma.is_masked(y), np.asarray(y)
+        masked = np.ma.is_masked(y)
+        y = np.asarray(y)
         if y.dtype.kind not in "biuf":
             raise ValueError(
                 f"A condition must be numbers. Received: {y.ravel()[:3].tolist()!r:.80}. For "

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base.arguments import whole_number
-from kvae.base.limits import MOST_CLASSES
+from kvae.base.limits import MAX_CLASSES
 from kvae.base.parts import register
 from kvae.base.summary import Summary
 from kvae.base.text import composed
@@ -36,7 +36,8 @@ class Label(Amplified):
         strength: What the networks see in the place of the one in a one-hot row.
     """
 
-    value_shape, value_dtype = (), "int32"
+    value_shape = ()
+    value_dtype = "int32"
     counts = np.zeros(1, int)
     without_y = " To do without labels, make the model with Label(num_classes=..., infer=True)."
 
@@ -54,8 +55,9 @@ class Label(Amplified):
         self.one_hot = one_hot
         self._one_hot_width = 0  # of the first data
         given = num_classes is not None
-        self.size = whole_number("num_classes", num_classes, most=MOST_CLASSES) if given else 0
-        self.infer, self._stated = infer, classes is not None
+        self.size = whole_number("num_classes", num_classes, most=MAX_CLASSES) if given else 0
+        self.infer = infer
+        self._stated = classes is not None
         self.names = np.array([_text(name) for name in (() if classes is None else classes)], str)
         if classes is not None:
             texts = not isinstance(classes, str) and all(isinstance(n, str) for n in classes)
@@ -85,7 +87,8 @@ class Label(Amplified):
             return {name: self.coded(labels, count) for name, labels in y.items()}
         if np.ma.is_masked(y):
             y = np.ma.filled(y.astype(object), np.nan)
-        if (y := np.asarray(y)).dtype.kind == "V":
+        y = np.asarray(y)
+        if y.dtype.kind == "V":
             raise ValueError(f"Expected one label for each of the {count} rows, and got others.")
         if y.dtype.kind in "biuf" and y.ndim == 2 and y.shape[1] > 1:
             return self._from_one_hot(y, count)
@@ -146,8 +149,9 @@ class Label(Amplified):
             return np.where(known, y.astype(object), UNKNOWN).astype(float)
         if not (self._stated or self.built):
             self.names = np.union1d(self.names, texts[known])
-            whole_number("the number of classes", len(self.names), most=MOST_CLASSES)
-        if len(new := np.setdiff1d(texts[known], self.names)):
+            whole_number("the number of classes", len(self.names), most=MAX_CLASSES)
+        new = np.setdiff1d(texts[known], self.names)
+        if len(new):
             raise ValueError(
                 f"The model has no class {str(new[0])!r:.80}. It has {self.classes.tolist()!r:.200}"
                 ". Name them all when you make it, with Label(classes=[...])."
@@ -157,7 +161,7 @@ class Label(Amplified):
         return np.where(known, codes, UNKNOWN).astype("int32")
 
     def _rows(self, y: np.ndarray, count: int) -> np.ndarray:
-        top = (self.size or MOST_CLASSES) - 1
+        top = (self.size or MAX_CLASSES) - 1
         if y.ndim == 2 and len(y) == count and y.shape[1] > 1:
             raise ValueError(
                 f"Expected one label for each of the {count} rows. Received: shape {y.shape}. For "
@@ -170,7 +174,8 @@ class Label(Amplified):
                 f"Labels are whole numbers from 0 to {top}, and one is unknown. A model that began "
                 "with every label known needs them all, unless it is made with Label(infer=True)."
             )
-        if (bad := (y < UNKNOWN) | (y > top) | (y % 1 != 0)).any():
+        bad = (y < UNKNOWN) | (y > top) | (y % 1 != 0)
+        if bad.any():
             raise ValueError(
                 f"Labels are whole numbers from 0 to {top}. Received: {y[bad][0]}. If the training "
                 "rows lack the last class, make the model with Label(num_classes=...)."
@@ -211,7 +216,7 @@ class Label(Amplified):
                 f"num_classes is {self.size}, and there are {len(self.names)} names: "
                 f"{self.names.tolist()!r:.200}. Give them all, with Label(classes=[...])."
             )
-        self.size = whole_number("the number of classes", len(self.names), most=MOST_CLASSES)
+        self.size = whole_number("the number of classes", len(self.names), most=MAX_CLASSES)
 
     def build(self, input_shape: Any) -> None:
         self.infer = bool(self.infer)

@@ -44,7 +44,9 @@ def negative_log_prob(
 
 def excess_cost(joint: Joint, z: tf.Tensor) -> tf.Tensor:
     """[B, D]: the nats that each value costs beyond the model's own draws, and zero in a gap."""
-    likelihood, params, batch = joint.decoder.likelihood, joint.params(z), joint.batch
+    likelihood = joint.decoder.likelihood
+    params = joint.params(z)
+    batch = joint.batch
     of_draws = likelihood.log_prob(params, likelihood.sample(params, noise.make_seed(1)))
     of_data = likelihood.log_prob_of_seen(params, batch.x, batch.mask)
     return tf.where(batch.mask, tf.reduce_mean(of_draws - of_data, 0), 0.0)

@@ -32,7 +32,7 @@ class Parts(NamedTuple):
     policy: keras.DTypePolicy
 
     @classmethod
-    def of(cls, latent_dim: int, *arguments: Any) -> Self:
+    def from_arguments(cls, latent_dim: int, *arguments: Any) -> Self:
         """Turns names into parts, and refuses those that cannot go together."""
         likelihood, prior, posterior, objective, condition, *rest = arguments
         latent_dim = whole_number("latent_dim", latent_dim, most=2**16)
@@ -79,7 +79,8 @@ def _check_channels(inference: Inference, shape: tuple[int, ...]) -> None:
 
 def build(inference: Inference, shape: tuple[int, ...], seed: int) -> None:
     """Makes the weights, for examples of `shape`."""
-    likelihood, condition = inference.likelihood, inference.decoder.condition
+    likelihood = inference.likelihood
+    condition = inference.decoder.condition
     for part in (likelihood, condition):
         if part is not None and part.needs_data():
             raise ValueError(
@@ -110,7 +111,8 @@ def _convolves_photographs(inference: Inference, shape: tuple[int, ...]) -> bool
 
 def adapt(inference: Inference, data: Summary, conditions: Summary) -> None:
     """Sets the weights that are read off the data."""
-    likelihood, encoder = inference.likelihood, inference.encoder
+    likelihood = inference.likelihood
+    encoder = inference.encoder
     if data.dtype == "float64" != likelihood.data_dtype:
         raise ValueError(
             "This data needs float64, and the model was built for float32 before it saw it. "
@@ -118,7 +120,8 @@ def adapt(inference: Inference, data: Summary, conditions: Summary) -> None:
         )
     likelihood.unseen = tuple(np.flatnonzero(data.unseen).tolist())
     likelihood.adapt(data)
-    if unseen := likelihood.unseen:
+    unseen = likelihood.unseen
+    if unseen:
         warnings.warn(
             f"{len(unseen)} of the features are NaN in every row, the first at position "
             f"{tuple(map(int, np.unravel_index(unseen[0], data.shape)))}. The model passes "

@@ -12,7 +12,7 @@ from tensorflow_probability import distributions as tfd
 from kvae.base import noise
 from kvae.base.batch import Batch
 from kvae.base.codebook import Codebook
-from kvae.base.limits import MOST_SAMPLED_VALUES
+from kvae.base.limits import MAX_SAMPLED_VALUES
 from kvae.base.replaced_prior import ReplacedPrior
 from kvae.core.joint import Joint
 from kvae.core.tones import ToneCurve
@@ -156,7 +156,8 @@ class Inference:
     @property
     def width(self) -> int:
         """The most values that one pass through the networks holds in one array."""
-        heads, encoder = sum(self.likelihood.heads().values()), self.encoder
+        heads = sum(self.likelihood.heads().values())
+        encoder = self.encoder
         return max(heads, encoder.input_size, encoder.hidden_size, encoder.latent_dim)
 
     @property
@@ -167,7 +168,7 @@ class Inference:
 
     @property
     def most_samples(self) -> int:
-        return MOST_SAMPLED_VALUES // max(self.likelihood.size, self.latent_dim)
+        return MAX_SAMPLED_VALUES // max(self.likelihood.size, self.latent_dim)
 
     # Here every condition is known. labels/inference.py overrides these for labels that are not.
 

@@ -278,7 +278,7 @@ def as_source(
     if isinstance(x, tuple) and y is None and weight is None:
         x, y, weight = keras.utils.unpack_x_y_sample_weight(x)
     facts = facts.with_names_from(x, y)
-    rows = Rows.of(facts.features_of(x), facts.conditions_of(y), weight)
+    rows = Rows.from_arrays(facts.features_of(x), facts.conditions_of(y), weight)
     return ArraySource(rows, batch_size, facts)
 
 
@@ -292,5 +292,6 @@ def split(source: Source, share: float, batch_size: int | None) -> tuple[Source,
     cut = math.floor(count * (1 - share))
     if not 0 < cut < count:
         raise ValueError(f"`validation_split={share}` of {count} rows leaves one side empty.")
-    kept, held = source.rows.view(slice(cut)), source.rows.view(slice(cut, None))
+    kept = source.rows.view(slice(cut))
+    held = source.rows.view(slice(cut, None))
     return source.with_rows(kept), ArraySource(held, batch_size)

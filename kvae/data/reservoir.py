@@ -10,14 +10,16 @@ from kvae.data.rows import Rows
 
 MAX_VALUES = 2**24  # 64 MB in float32
 MAX_SPARSE_VALUES = 2**21  # since whoever gives a sparse array is short of memory
-MIN_ROWS, MAX_ROWS = 256, 10_000
+MIN_ROWS = 256
+MAX_ROWS = 10_000
 
 
 class Reservoir:
     """Holds copies of the rows, as a built model with this `adapter` takes them."""
 
     def __init__(self, adapter: InputAdapter, seed: int) -> None:
-        likelihood, self._condition = adapter.likelihood, adapter.condition
+        likelihood = adapter.likelihood
+        self._condition = adapter.condition
         self._capacity = _rows_in(MAX_VALUES, likelihood.size)
         self._random = np.random.default_rng(seed).spawn(1)[0]  # the data may come from that seed
         self._seen = 0

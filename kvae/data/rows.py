@@ -30,7 +30,7 @@ class Rows(NamedTuple):
     weight: np.ndarray | None = None
 
     @classmethod
-    def of(cls, x: Any, y: Any = None, weight: Any = None) -> "Rows":
+    def from_arrays(cls, x: Any, y: Any = None, weight: Any = None) -> "Rows":
         """Converts arrays or tensors, and checks that they are numeric rows of one length."""
         x = _numeric("x", x)
         if x.ndim < 2:
@@ -69,7 +69,7 @@ class Rows(NamedTuple):
     @classmethod
     def unpack(cls, data: Any) -> "Rows":
         """Converts a batch: x, (x, y) or (x, y, weight)."""
-        rows = cls.of(*keras.utils.unpack_x_y_sample_weight(data))
+        rows = cls.from_arrays(*keras.utils.unpack_x_y_sample_weight(data))
         return rows._replace(x=rows.x[:])
 
     def pack(self) -> Any:

@@ -21,8 +21,12 @@ class RandomRows(Source):
     def __init__(
         self, source: Source, adapter: InputAdapter, size: int, random: np.random.Generator
     ) -> None:
-        self._source, self._adapter, self._size, self._random = source, adapter, size, random
-        self._priorities, self._weights = [np.zeros(0)], [np.zeros(0)]
+        self._source = source
+        self._adapter = adapter
+        self._size = size
+        self._random = random
+        self._priorities = [np.zeros(0)]
+        self._weights = [np.zeros(0)]
 
     def kept(self) -> tuple[np.ndarray, np.ndarray]:
         """After the pass: the places in it of the sample's rows, and their sample weights."""
@@ -30,8 +34,10 @@ class RandomRows(Source):
         return places, np.concatenate(self._weights)[places]
 
     def _read(self, key: tuple[int, int] | None, skip: int) -> Iterator[Rows]:
-        source, read = self._source, 0
-        likelihood, condition = self._adapter.likelihood, self._adapter.condition
+        source = self._source
+        read = 0
+        likelihood = self._adapter.likelihood
+        condition = self._adapter.condition
         in_order = isinstance(source, DatasetSource) and not source.endless
         most = self._size * (READ_AHEAD if in_order else 1)
         for rows in self._batches():

@@ -18,7 +18,8 @@ from kvae.base.input_facts import NO_FACTS, InputFacts
 from kvae.base.threads import in_threads, one_pass
 from kvae.data.rows import Rows
 
-SMALL_BATCH, LARGE_BATCH = 32, 128
+SMALL_BATCH = 32
+LARGE_BATCH = 128
 
 
 class Source(abc.ABC):
@@ -83,7 +84,8 @@ class ArraySource(Source):
         self.facts = facts
         if batch_size is None:  # small data needs the steps, large data the speed
             batch_size = SMALL_BATCH if len(rows.x) < 10_000 else LARGE_BATCH
-        self.rows, self.batch_size = rows, whole_number("batch_size", batch_size)
+        self.rows = rows
+        self.batch_size = whole_number("batch_size", batch_size)
 
     @property
     def num_batches(self) -> int:
@@ -118,7 +120,8 @@ class DatasetSource(Source):
         return self._length if self._length >= 0 else None
 
     def require_batched(self) -> None:
-        batched, spec = private.is_batched(self.dataset), self.dataset.element_spec
+        batched = private.is_batched(self.dataset)
+        spec = self.dataset.element_spec
         remedy = "Call .batch(128) on it or, if its elements are batches, .unbatch().batch(128)."
         if batched is None:
             warnings.warn(

@@ -84,7 +84,8 @@ def _over_rows(
 ) -> Any:
     if evaluator.inference.encoder.codebook is not None:
         raise ValueError("Annealing needs continuous latents. For tokens, `elbo` is the bound.")
-    steps, chains = whole_number("num_steps", steps), whole_number("num_chains", chains)
+    steps = whole_number("num_steps", steps)
+    chains = whole_number("num_chains", chains)
     size = max(1, min(CHAINS_AT_ONCE, evaluator.inference.chunk_size) // chains)
     key = noise.make_seed(seed)
 
@@ -104,7 +105,8 @@ def _forward(
 def _both_ways(
     inference: Inference, rows: tf.Tensor, y: tf.Tensor, seed: tf.Tensor, steps: int, chains: int
 ) -> Bounds:
-    z, decoder = inference.sample_prior(tf.shape(rows)[0], seed, y=y), inference.decoder
+    z = inference.sample_prior(tf.shape(rows)[0], seed, y=y)
+    decoder = inference.decoder
     x = decoder.shaped(decoder.likelihood.sample(decoder.params_for(z, y), noise.fold(seed, -2)))
     path = _Path(inference.infer(inference.encoder.batch(x, y)), chains, seed)
     return Bounds(x, path.forward(steps), path.reverse(steps, z))
@@ -114,8 +116,10 @@ class _Path:
     """The way from q(z|x) to p(z|x) for a batch, with a step size tuned for each row."""
 
     def __init__(self, joint: Joint, chains: int, seed: tf.Tensor) -> None:
-        self.q, self.joint = joint.q, joint.log_prob
-        self.chains, self.seed = chains, seed
+        self.q = joint.q
+        self.joint = joint.log_prob
+        self.chains = chains
+        self.seed = seed
         self.step_size = self._tuned(joint.gaussian.stddev())
 
     def forward(self, steps: int) -> tf.Tensor:

@@ -23,7 +23,8 @@ class Compiled:
     """`function`, traced once for each signature, and compiled by XLA where that pays off."""
 
     def __init__(self, function: Callable[..., Any], jit: bool | None) -> None:
-        self._function, self._jit = function, jit
+        self._function = function
+        self._jit = jit
         self._traces: dict[str, xla.Trace] = {}
         self._runs: dict[tuple[str, bool], Callable[..., Any]] = {}
 
@@ -96,6 +97,7 @@ def _rebatch(batches: Iterable[Rows], size: int) -> Iterator[Rows]:
             count += len(held[-1].x)
             if count == size:
                 yield Rows.join(held)
-                held, count = [], 0
+                held = []
+                count = 0
     if held:
         yield Rows.join(held)

@@ -15,9 +15,10 @@ from kvae.data.sources import ArraySource, Source
 from kvae.evaluation.evaluator import Evaluator
 from kvae.priors.fitted import FittedMixture
 
-MOST_ROWS, MOST_CODE_VALUES = 50_000, 2**23  # in the sample
-LEAST_ROWS, MOST_LATENTS = 20, 2048
-WANTED_DRAWS, MOST_DRAWS_EACH = 20_000, 4  # few rows give several codes each
+MAX_ROWS, MAX_CODE_VALUES = 50_000, 2**23  # in the sample
+MIN_ROWS = 20
+MAX_LATENTS = 2048
+WANTED_DRAWS, MAX_DRAWS_EACH = 20_000, 4  # few rows give several codes each
 QUICK_SIZES = (4, 16)
 HELD_OUT = 5  # one row in so many
 WILD = 5  # times the reach of nine codes in ten: one such code would widen every component
@@ -47,20 +48,21 @@ def fit_to_codes(run: Evaluator, source: Source, seed: int | None, quick: bool =
 
     A `quick` fit takes one code of each row, and tries only small mixtures.
     """
-    latents, random = run.inference.latent_dim, np.random.default_rng(seed)
+    latents = run.inference.latent_dim
+    random = np.random.default_rng(seed)
     if len(run.inference.encoder.group_sizes) > 1:
         raise NoPriorError(
             "`fit_prior` needs one vector of latents. A ladder learns its prior in `fit`; for more "
             "typical draws from it, use sample(n, temperature=0.8)."
         )
-    if latents > MOST_LATENTS:
+    if latents > MAX_LATENTS:
         raise NoPriorError(
-            f"`fit_prior` takes at most {MOST_LATENTS:,} latents. The model has {latents:,}."
+            f"`fit_prior` takes at most {MAX_LATENTS:,} latents. The model has {latents:,}."
         )
-    sample = RandomRows(source, run.adapter, min(MOST_ROWS, MOST_CODE_VALUES // latents), random)
+    sample = RandomRows(source, run.adapter, min(MAX_ROWS, MAX_CODE_VALUES // latents), random)
     centres, draws, y = run.over_rows(_codes, sample, noise.make_seed(seed))
     kept, weights = sample.kept()
-    if len(kept) < (least := max(LEAST_ROWS, 2 * latents)):
+    if len(kept) < (least := max(MIN_ROWS, 2 * latents)):
         raise NoPriorError(
             f"`fit_prior` needs at least {least} rows for {latents} latents. Received: "
             f"{len(kept)} rows. Give it more rows, or the model fewer latents."
@@ -69,17 +71,21 @@ def fit_to_codes(run: Evaluator, source: Source, seed: int | None, quick: bool =
         raise NoPriorError("Some rows' codes are not finite. Look for extreme values in the data.")
     distances = np.linalg.norm(draws[kept] - np.median(centres[kept], 0), axis=-1).max(1)
     usual = distances <= WILD * np.quantile(distances, 0.9)
-    kept, weights = kept[usual], weights[usual]
-    each = 1 if quick else min(MOST_DRAWS_EACH, max(1, WANTED_DRAWS // len(kept)))
-    centres, codes = centres[kept], draws[kept, :each].reshape(-1, latents)
+    kept = kept[usual]
+    weights = weights[usual]
+    each = 1 if quick else min(MAX_DRAWS_EACH, max(1, WANTED_DRAWS // len(kept)))
+    centres = centres[kept]
+    codes = draws[kept, :each].reshape(-1, latents)
     held = _held_out(centres, random).repeat(each)
     weights = (weights / weights.mean() / each).repeat(each)
     # The principal axes of the centres put the latents that are in use first.
     axes = np.linalg.eigh(np.atleast_2d(np.cov(centres.T)))[1][:, ::-1]
     sizes = QUICK_SIZES if quick else SIZES
     turned, scores, shares = fit_mixture(codes @ axes, weights, held, random, sizes)
-    means, covariances = turned.means @ axes.T, axes @ turned.covariances @ axes.T
-    y, shares = y[kept].repeat(each, 0), weights[:, None] * shares
+    means = turned.means @ axes.T
+    covariances = axes @ turned.covariances @ axes.T
+    y = y[kept].repeat(each, 0)
+    shares = weights[:, None] * shares
     slopes = _slopes(run.adapter.condition, y, shares, held)
     scale_tril = np.linalg.cholesky(covariances)
     prior = FittedMixture.from_parameters(turned.log_weights, slopes, means, scale_tril)
@@ -102,9 +108,11 @@ def _codes(
     inference: Inference, x: tf.Tensor, y: tf.Tensor | None, seed: tf.Tensor, index: int
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """The centre [B, J] and some draws [B, K, J] of q(z|x, y), and y with its gaps guessed."""
-    seed, y, encoder = noise.fold(seed, index), inference.likeliest(x, y), inference.encoder
+    seed = noise.fold(seed, index)
+    y = inference.likeliest(x, y)
+    encoder = inference.encoder
     gaussian = encoder.gaussian_for(inference.given_labels.observe(x, y, seed))
-    z, _ = noise.draw(encoder.posterior.distribution(gaussian), MOST_DRAWS_EACH, seed)
+    z, _ = noise.draw(encoder.posterior.distribution(gaussian), MAX_DRAWS_EACH, seed)
     centre = encoder.posterior.centre(gaussian)
     return centre, tf.transpose(z, [1, 0, 2]), centre[:, :0] if y is None else tf.identity(y)
 
@@ -112,7 +120,7 @@ def _codes(
 def _held_out(centres: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """A random share of the rows. Copies of a row stay together, unless there is little else."""
     distinct, group = np.unique(centres, axis=0, return_inverse=True)
-    if len(distinct) < LEAST_ROWS:
+    if len(distinct) < MIN_ROWS:
         group = np.arange(len(centres))
     return random.permutation(group.max() + 1)[group] % HELD_OUT == 0
 

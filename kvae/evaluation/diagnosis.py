@@ -32,7 +32,8 @@ def diagnose(run: Evaluator, source: Source, num_samples: int, seed: int | None)
         raise ValueError("A diagnosis compares rows, so it needs at least two. Received: one")
     centres, kl, on_floor = run.over_rows(_describe, source, noise.make_seed(seed))
     log_prob = float(estimates.log_prob.mean())
-    sizes, varies = run.inference.encoder.group_sizes, centres.var(0) > ACTIVE_VARIANCE
+    sizes = run.inference.encoder.group_sizes
+    varies = centres.var(0) > ACTIVE_VARIANCE
     report = Report(
         elbo=float(estimates.elbo.mean()),
         elbo_error=float(estimates.elbo.std(ddof=1)) / math.sqrt(rows),
@@ -63,7 +64,8 @@ def _describe(inference: Inference, x: tf.Tensor, y: tf.Tensor, seed: tf.Tensor,
     """For each row: its latents' centre, their KLs, and the share of its scales on the floor."""
     seed, inference, y = noise.fold(seed, index), inference.given_labels, inference.likeliest(x, y)
     joint = inference.infer(inference.observe(x, y, seed))
-    q, centre = joint.q, inference.encoder.posterior.centre(joint.gaussian)
+    q = joint.q
+    centre = inference.encoder.posterior.centre(joint.gaussian)
     if inference.closed_form_kl:
         noise.draw(q, 1, seed)  # for a ladder, whose groups depend on those above
         kl = kl_of_each(q, joint.prior)
@@ -80,7 +82,8 @@ def _describe(inference: Inference, x: tf.Tensor, y: tf.Tensor, seed: tf.Tensor,
 
 
 def _explain(report: Report, likelihood: Likelihood, collapsed: bool) -> None:
-    latents, is_ladder = len(report.kl_per_latent), len(report.kl_per_group) > 1
+    latents = len(report.kl_per_latent)
+    is_ladder = len(report.kl_per_group) > 1
     if collapsed:
         report.warnings.append(
             "The posterior has collapsed: z carries next to nothing about x. Try "

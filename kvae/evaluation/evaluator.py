@@ -19,7 +19,7 @@ from kvae.data.sources import ArraySource, Source
 from kvae.evaluation import scores
 from kvae.evaluation.chunks import Compiled, map_rows
 from kvae.evaluation.importance import (
-    MOST_DRAWS,
+    MAX_DRAWS,
     Estimates,
     Sampler,
     chunk_shape,
@@ -56,7 +56,8 @@ class Evaluator:
         self, function: Callable[..., Any], *args: Any, jit: bool, small: bool = False, **fixed: Any
     ) -> Any:
         """`function(inference, *args, **fixed)` as a graph, which with `jit` XLA may compile."""
-        inference, jit = self.inference, jit and self.mode.jit is not False
+        inference = self.inference
+        jit = jit and self.mode.jit is not False
         if self.mode.eager:
             return function(inference, *args, **fixed)
         key = (function, jit, inference, inference.likelihood.unseen, *fixed.items())
@@ -93,8 +94,9 @@ class Evaluator:
         **fixed: Any,
     ) -> Any:
         """Joins `job(sampler, **fixed)` over the rows. See `Proposal` for `refine` and `shared`."""
-        total = whole_number("num_samples", num_samples, most=MOST_DRAWS)
-        key, run_on = noise.make_seed(seed), self._sparing(source)
+        total = whole_number("num_samples", num_samples, most=MAX_DRAWS)
+        key = noise.make_seed(seed)
+        run_on = self._sparing(source)
         draws, size = chunk_shape(run_on.inference, total, refine, fixed.get("count", 0))
         fixed.update(job=job, draws=draws, shared=shared)
 

@@ -88,7 +88,7 @@ class ExPost:
             self.mark_stale()
             if steps() == first_step:
                 vars(self).update(before)
-            elif reservoir is not None and len(reservoir) < codes.LEAST_ROWS:
+            elif reservoir is not None and len(reservoir) < codes.MIN_ROWS:
                 self.reservoir = before["reservoir"] or reservoir
 
     def with_footprint(self, run: Evaluator, steps: int, seed: int) -> Evaluator:
@@ -107,7 +107,7 @@ class ExPost:
         """Where `rows` are too few for a part, the earlier one is still the best guess."""
         code_prior, tones = self._footprint
         few = _few(rows, seed)
-        is_enough = len(rows.x) >= codes.LEAST_ROWS
+        is_enough = len(rows.x) >= codes.MIN_ROWS
         if _takes_tones(run.inference) and (is_enough or tones is None):
             tones = ToneCurve.fit(run.map("reconstruct", ArraySource(few, None)), few.x)
         if self.prior is not None:

@@ -9,7 +9,8 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import mutual_info_score
 
 BINS = 20  # as in Locatello et al. (2019)
-LEAST_ROWS, MOST_ROWS = 2 * BINS, 10_000
+MIN_ROWS = 2 * BINS
+MAX_ROWS = 10_000
 
 
 class Encodes(Protocol):
@@ -48,14 +49,16 @@ def disentanglement(
             f"Received: {truth.dtype} {truth.shape}. Number any classes."
         )
     codes = model.encode(x) if condition is None else model.encode(x, condition=condition)
-    if not len(codes) == len(truth) >= LEAST_ROWS:
+    if not len(codes) == len(truth) >= MIN_ROWS:
         raise ValueError(
-            f"`x` and `factors` need the same rows, at least {LEAST_ROWS}. Received: "
+            f"`x` and `factors` need the same rows, at least {MIN_ROWS}. Received: "
             f"{len(codes)} and {len(truth)}"
         )
-    rows = np.random.default_rng(0).permutation(len(truth))[:MOST_ROWS]
-    codes, truth = np.asarray(codes, "float64")[rows], truth[rows].astype("float64")
-    if not (fine := np.isfinite(truth).all(0) & (np.ptp(truth, 0) > 0)).all():
+    rows = np.random.default_rng(0).permutation(len(truth))[:MAX_ROWS]
+    codes = np.asarray(codes, "float64")[rows]
+    truth = truth[rows].astype("float64")
+    fine = np.isfinite(truth).all(0) & (np.ptp(truth, 0) > 0)
+    if not fine.all():
         raise ValueError(f"Each factor must be finite, and vary. Column {fine.argmin()} is not so.")
     return Disentanglement(_mig(codes, truth), *_dci(codes, truth))
 
@@ -65,7 +68,8 @@ def _binned(columns: np.ndarray) -> list[np.ndarray]:
 
 
 def _mig(codes: np.ndarray, factors: np.ndarray) -> float:
-    latents, gaps = _binned(codes), []
+    latents = _binned(codes)
+    gaps = []
     for factor in _binned(factors):
         *_, second, best = sorted([0, *(mutual_info_score(factor, z) for z in latents)])
         gaps.append((best - second) / mutual_info_score(factor, factor))
@@ -73,7 +77,9 @@ def _mig(codes: np.ndarray, factors: np.ndarray) -> float:
 
 
 def _dci(codes: np.ndarray, factors: np.ndarray) -> tuple[float, float, float]:
-    cut, importances, scores = len(codes) * 4 // 5, [], []
+    cut = len(codes) * 4 // 5
+    importances = []
+    scores = []
     for factor in factors.T:
         forest = RandomForestRegressor(20, min_samples_leaf=5, n_jobs=-1, random_state=0)
         importances.append(forest.fit(codes[:cut], factor[:cut]).feature_importances_)

@@ -14,7 +14,7 @@ from kvae.likelihoods import overloads
 from kvae.likelihoods.base import Params
 
 CHUNK_DRAWS = 128  # the most draws for one row in a chunk
-MOST_DRAWS = 10**9
+MAX_DRAWS = 10**9
 
 
 class Estimates(NamedTuple):
@@ -57,9 +57,14 @@ class Sampler:
     def __init__(
         self, proposal: Proposal, total: tf.Tensor, draws: tf.Tensor, seed: tf.Tensor
     ) -> None:
-        self.proposal, self.total, self.draws, self.seed = proposal, total, draws, seed
-        self.inference, self.joint = proposal.inference, proposal.joint
-        self.likelihood, self.batch = self.inference.likelihood, self.joint.batch
+        self.proposal = proposal
+        self.total = total
+        self.draws = draws
+        self.seed = seed
+        self.inference = proposal.inference
+        self.joint = proposal.joint
+        self.likelihood = self.inference.likelihood
+        self.batch = self.joint.batch
         self._zeros = tf.zeros(tf.shape(self.batch.x)[:1])
 
     def estimates(self) -> Estimates:
@@ -80,7 +85,8 @@ class Sampler:
             kl = tfd.kl_divergence(self.joint.q, self.joint.prior)
         log_prob = log_total - tf.math.log(tf.cast(self.total, tf.float32))
         effective_draws = tf.exp(2 * log_total - log_squares)
-        if (classes := self.batch.classes) is None:
+        classes = self.batch.classes
+        if classes is None:
             return Estimates(log_prob, reconstruction - kl, reconstruction, effective_draws)
         return Estimates(
             classes.marginal(log_prob),
@@ -104,7 +110,8 @@ class Sampler:
         shapes = statistic(self.joint.params(origin))
         start = tf.nest.map_structure(lambda t: tf.zeros_like(t[0]), shapes)
         log_total, means = self.fold(update, start)
-        if (classes := self.batch.classes) is None:
+        classes = self.batch.classes
+        if classes is None:
             return means
         return tf.nest.map_structure(lambda t: classes.mean(t, classes.posterior(log_total)), means)
 
@@ -120,9 +127,11 @@ class Sampler:
         start = self._zeros[:, None, None] + tf.zeros((count, self.inference.latent_dim))
         log_total, kept = self.fold(update, start)
         z = tf.transpose(kept, [1, 0, 2])
-        if (classes := self.batch.classes) is None:
+        classes = self.batch.classes
+        if classes is None:
             return z, self.batch.condition
-        logits, seed = tf.transpose(classes.log_joint(log_total)), noise.fold(self.seed, -5)
+        logits = tf.transpose(classes.log_joint(log_total))
+        seed = noise.fold(self.seed, -5)
         picks = tf.transpose(noise.categorical(logits, count, seed))
         rows = picks * classes.rows + tf.range(classes.rows)
         return tf.gather(z, rows, batch_dims=1), tf.gather(self.batch.condition, rows)
@@ -143,7 +152,8 @@ class Sampler:
         return tf.reshape(tf.transpose(drawn, [1, 0, 2]), [-1, count, *self.likelihood.data_shape])
 
     def _filled(self, values: tf.Tensor) -> tf.Tensor:
-        given, values = self.batch.given, self.likelihood.without_unseen(values)
+        given = self.batch.given
+        values = self.likelihood.without_unseen(values)
         given = given if self.batch.classes is None else given[: self.batch.classes.rows]
         return tf.where(tf.math.is_nan(given), tf.cast(values, given.dtype), given)
 
@@ -164,12 +174,14 @@ class Sampler:
         return last
 
     def _chunk(self, done: tf.Tensor) -> Chunk:
-        index, seed = done + tf.range(self.draws), noise.fold(self.seed, done)
+        index = done + tf.range(self.draws)
+        seed = noise.fold(self.seed, done)
         draws = self.proposal.draw(index, self.total, seed)
         params = self.joint.params(draws.z)
         each = self.likelihood.log_prob_of_seen(params, self.batch.x, self.batch.mask)
         log_likelihood = tf.reduce_sum(each, -1)
-        log_prior, live = self.joint.prior.log_prob(draws.z), (index < self.total)[:, None]
+        log_prior = self.joint.prior.log_prob(draws.z)
+        live = (index < self.total)[:, None]
         log_w = tf.where(live, log_likelihood + log_prior - draws.log_proposal, -float("inf"))
         return Chunk(draws, params, log_likelihood, log_prior, log_w, live, seed)
 

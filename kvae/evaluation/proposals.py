@@ -9,8 +9,10 @@ from kvae.base import noise
 from kvae.base.batch import Batch
 from kvae.core.inference import Inference
 
-FITTING_STEPS, FITTING_DRAWS, FITTING_RATE = 100, 8, 0.15
-MOST_FITTED_LATENTS = 4096  # since each row's covariance has the square of that
+FITTING_STEPS = 100
+FITTING_DRAWS = 8
+FITTING_RATE = 0.15
+MAX_FITTED_LATENTS = 4096  # since each row's covariance has the square of that
 WIDENING = 1.2  # a proposal that is too narrow costs far more than one that is too wide
 
 
@@ -55,10 +57,13 @@ class Proposal:
     def __init__(
         self, inference: Inference, batch: Batch, seed: tf.Tensor, refine: bool, shared: bool
     ) -> None:
-        self.inference, self.shared = inference, shared
-        self.joint, self.fitted = inference.infer(batch), None
-        self.q, gaussian = self.joint.q, self.joint.gaussian
-        if refine and 0 < fitted_values(inference) <= MOST_FITTED_LATENTS**2:
+        self.inference = inference
+        self.shared = shared
+        self.joint = inference.infer(batch)
+        self.fitted = None
+        self.q = self.joint.q
+        gaussian = self.joint.gaussian
+        if refine and 0 < fitted_values(inference) <= MAX_FITTED_LATENTS**2:
             centre = inference.encoder.posterior.centre(gaussian)
             self.fitted = self._fit(centre, gaussian.stddev(), noise.fold(seed, -3))
 
@@ -96,7 +101,8 @@ class Proposal:
             rate = FITTING_RATE * (1 - time / FITTING_STEPS) * tf.sqrt(1 - 0.9**time)
             moved = []
             for value, mean, square, slope in zip(*state, tape.gradient(elbo, values), strict=True):
-                mean, square = 0.8 * mean + 0.2 * slope, 0.9 * square + 0.1 * tf.square(slope)
+                mean = 0.8 * mean + 0.2 * slope
+                square = 0.9 * square + 0.1 * tf.square(slope)
                 moved.append((value + rate * mean * tf.math.rsqrt(square + 1e-12), mean, square))
             after = tuple(map(list, zip(*moved, strict=True)))
             return index + 1, *tf.nest.map_structure(keep_shape, after, state)

@@ -11,7 +11,7 @@ from kvae.data.rows import Rows
 from kvae.evaluation.pictures import dinov2_features
 
 NEIGHBOURS = 3  # as in Kynkäänniemi et al. (2019)
-MOST_ROWS = 10_000  # of each set, since every pair is compared
+MAX_ROWS = 10_000  # of each set, since every pair is compared
 BATCH_SIZE = 512
 
 Features = Callable[[np.ndarray], ArrayLike]
@@ -86,7 +86,8 @@ def sample_quality(
         raise ValueError(
             f"`real` and `drawn` must have the same columns in order. Received: {names}"
         )
-    real, drawn = Rows.of(real).x, Rows.of(drawn).x
+    real = Rows.from_arrays(real).x
+    drawn = Rows.from_arrays(drawn).x
     if real.shape[1:] != drawn.shape[1:]:
         raise ValueError(
             "`real` and `drawn` must hold examples of one shape. Received: shapes "
@@ -101,7 +102,8 @@ def sample_quality(
 
 def _compare(real: np.ndarray, drawn: np.ndarray) -> SampleQuality:
     origin = real.mean(0)  # far from it, distances would be lost in rounding
-    real, drawn = real - origin, drawn - origin
+    real = real - origin
+    drawn = drawn - origin
     return SampleQuality(_frechet(real, drawn), _share_near(drawn, real), _share_near(real, drawn))
 
 
@@ -109,7 +111,7 @@ def _points(name: str, x: np.ndarray, features: Features | None) -> np.ndarray:
     """[N, F] in float64."""
     if len(x) <= NEIGHBOURS:
         raise ValueError(f"`{name}` needs at least {NEIGHBOURS + 1} rows. Received: {len(x)}")
-    rows = np.random.default_rng(0).choice(len(x), min(len(x), MOST_ROWS), replace=False)
+    rows = np.random.default_rng(0).choice(len(x), min(len(x), MAX_ROWS), replace=False)
     points = x = x[np.sort(rows)]
     if features is not None:
         batches = np.split(x, range(BATCH_SIZE, len(x), BATCH_SIZE))

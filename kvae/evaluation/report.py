@@ -77,9 +77,11 @@ class Report:
         """Draws the KL of each latent or group, the effective draws, and what makes up the ELBO."""
         figure = Figure((11, 3.2), layout="constrained")
         latents, draws, costs = figure.subplots(1, 3)
-        kl, label = np.sort(self.kl_per_latent)[::-1], "latent, by rank"
+        kl = np.sort(self.kl_per_latent)[::-1]
+        label = "latent, by rank"
         if len(self.kl_per_group) > 1:
-            kl, label = self.kl_per_group, "group, from the top"
+            kl = self.kl_per_group
+            label = "group, from the top"
         latents.bar(np.arange(len(kl)) + 1, kl)
         latents.set(title=f"{self.active_units} active units", xlabel=label, ylabel="KL")
         latents.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -13,7 +13,7 @@ from kvae.conditions.label import UNKNOWN
 from kvae.core import sampling
 from kvae.core.inference import Inference
 from kvae.evaluation import scores
-from kvae.evaluation.importance import MOST_DRAWS, Sampler, chunk_shape, run_estimates
+from kvae.evaluation.importance import MAX_DRAWS, Sampler, chunk_shape, run_estimates
 from kvae.export.saved_model import INTEGER, Endpoint, checked, seed_or_fresh, within
 from kvae.labels.inference import SemiSupervised
 from kvae.likelihoods import Likelihood, overloads
@@ -32,7 +32,8 @@ def _readings(likelihood: Likelihood, x: tf.Tensor) -> tf.Tensor:
 
 
 def _log_prob(inference: Inference, x: tf.Tensor, y: tf.Tensor, count: int, seed: int) -> tf.Tensor:
-    seed, count = seed_or_fresh(seed), within("num_samples", count, 1, MOST_DRAWS)
+    seed = seed_or_fresh(seed)
+    count = within("num_samples", count, 1, MAX_DRAWS)
     draws, size = chunk_shape(inference, count, refine=True)
 
     def chunk(index: tf.Tensor, span: slice) -> tf.Tensor:
@@ -54,8 +55,10 @@ def _log_prob(inference: Inference, x: tf.Tensor, y: tf.Tensor, count: int, seed
 
 def endpoints(inference: Inference) -> dict[str, Endpoint]:
     """An unconditional model's have no `condition` parameters."""
-    likelihood, kind = inference.likelihood, inference.decoder.condition
-    variables, infers = inference.variables, isinstance(inference, SemiSupervised)
+    likelihood = inference.likelihood
+    kind = inference.decoder.condition
+    variables = inference.variables
+    infers = isinstance(inference, SemiSupervised)
 
     def for_rows(condition: Any, rows: tf.Tensor, needed: bool = False) -> tf.Tensor | None:
         if kind is None:
@@ -145,7 +148,8 @@ def endpoints(inference: Inference) -> dict[str, Endpoint]:
     }
     fixed: dict[str, Any] = {"condition": None}
     if kind is not None:
-        specs["condition"], fixed = kind.input_spec(), {}
+        specs["condition"] = kind.input_spec()
+        fixed = {}
     usual = fixed | {"defaults": {"condition": UNKNOWN} if infers else {}}
     functions = {
         "sample": Endpoint(variables, sample, specs, "x", mean=False, **usual),
@@ -155,7 +159,8 @@ def endpoints(inference: Inference) -> dict[str, Endpoint]:
         "log_prob": Endpoint(variables, log_prob, specs, "log_prob", **usual),
         "anomaly_score": Endpoint(variables, anomaly_score, specs, "anomaly_score", **usual),
     }
-    if codebook := inference.encoder.codebook:
+    codebook = inference.encoder.codebook
+    if codebook:
         specs["tokens"] = tf.TensorSpec((None, *codebook.grid), tf.int32)
         functions["tokenize"] = Endpoint(variables, tokenize, specs, "tokens", **usual)
         functions["detokenize"] = Endpoint(variables, detokenize, specs, "x", **fixed)

@@ -32,7 +32,8 @@ def restore(inference: Inference, state: dict[str, Any]) -> None:
     inference.likelihood.unseen = tuple(state.get("unseen", ()))
     inference.likelihood.cropped = state.get("cropped", True)
     remember(inference.likelihood, InputFacts.from_config(state.get("input_facts", {})))
-    if isinstance(label := inference.decoder.condition, Label):
+    label = inference.decoder.condition
+    if isinstance(label, Label):
         label.counts = np.array(state.get("label_counts", label.counts))
     saved = dict(state.get("trainable", {}))
     # Where a file does not say, freezing either network froze the likelihood.
@@ -47,7 +48,8 @@ def _layer(inference: Inference, name: str) -> Any:
 
 def check(path: files.PathLike) -> None:
     """Raises an error that names the cause, unless `path` is a whole model that kvae can read."""
-    if (unzipped := files.local(path) / "config.json").exists():
+    unzipped = files.local(path) / "config.json"
+    if unzipped.exists():
         text = unzipped.read_bytes()
     else:
         with files.reading_archive(path, "config.json") as archive:

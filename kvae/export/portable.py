@@ -40,7 +40,8 @@ class Function(NamedTuple):
 @contextlib.contextmanager
 def refusing(inference: Inference) -> Iterator[None]:
     """Turns a failure to convert into an error that names the model's parts."""
-    encoder, likelihood = inference.encoder, inference.likelihood
+    encoder = inference.encoder
+    likelihood = inference.likelihood
     parts = *getattr(likelihood, "parts", [likelihood]), inference.prior, encoder.posterior
     names = dict.fromkeys(type(p).__name__ for p in (*parts, encoder.body, inference.decoder.body))
     try:
@@ -53,16 +54,19 @@ def refusing(inference: Inference) -> Iterator[None]:
 
 
 def functions(inference: Inference, rows: int | None = None) -> dict[str, Function]:
-    likelihood, kind = inference.likelihood, inference.decoder.condition
+    likelihood = inference.likelihood
+    kind = inference.decoder.condition
     if likelihood.data_dtype != "float32":
         raise ValueError("Its data needs float64.")
     for body in inference.encoder.body, inference.decoder.body:
-        if (policy := body.dtype_policy.name) != "float32":
+        policy = body.dtype_policy.name
+        if policy != "float32":
             raise ValueError(
                 f"Its networks have the dtype {policy}, and LiteRT needs float32. Make the model "
                 "again in float32, call `adapt`, and move the weights with `save_weights`."
             )
-    for_z, for_x = 2 * inference.latent_dim + 1, 2 * likelihood.size
+    for_z = 2 * inference.latent_dim + 1
+    for_x = 2 * likelihood.size
     classifier = inference.classifier if isinstance(inference, SemiSupervised) else None
 
     def sample(uniform: tf.Tensor, y: tf.Tensor | None = None) -> tf.Tensor:
@@ -126,8 +130,10 @@ def check(
 
 
 def _trials(inference: Inference, sample: Function) -> Iterator[Arrays]:
-    random, kind = np.random.default_rng(0), inference.decoder.condition
-    for rows in [fixed] if (fixed := sample.inputs[0].shape[0]) else (1, 3):
+    random = np.random.default_rng(0)
+    kind = inference.decoder.condition
+    fixed = sample.inputs[0].shape[0]
+    for rows in [fixed] if fixed else (1, 3):
         inputs = {"noise": random.random((rows, sample.inputs[0].shape[1]), "float32")}
         if kind is not None:
             inputs["condition"] = np.asarray(kind.typical(rows), kind.value_dtype)

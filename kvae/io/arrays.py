@@ -16,7 +16,7 @@ from kvae.base.sparse import SparseRows
 SUFFIXES = (".npy", ".npz")
 CHUNK_VALUES = 2**23
 MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else 2**34
-MOST_VALUES = MEMORY // 20_000  # of an example: training takes about that many bytes for each
+MAX_VALUES = MEMORY // 20_000  # of an example: training takes about that many bytes for each
 
 Examples = tuple[pd.DataFrame, np.ndarray]  # the row or file of each, and their values
 
@@ -25,7 +25,8 @@ def load(path: Path, key: str | None) -> np.ndarray:
     """The array in a file. That of a `.npy` file stays on disk, and a sparse one stays sparse."""
     try:
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        if isinstance(x := loaded, np.lib.npyio.NpzFile):
+        x = loaded
+        if isinstance(x, np.lib.npyio.NpzFile):
             is_sparse = key is None and {"format", "shape", "data"} <= set(loaded.files)
             x = _sparse(path) if is_sparse else loaded[_choose(path, loaded.files, key)]
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
@@ -37,8 +38,8 @@ def load(path: Path, key: str | None) -> np.ndarray:
 
 def _sparse(path: Path) -> Any:
     matrix = sparse.load_npz(path)
-    if matrix.shape[-1] > MOST_VALUES:
-        limit = f"a model of more than {MOST_VALUES:,} would not fit in memory"
+    if matrix.shape[-1] > MAX_VALUES:
+        limit = f"a model of more than {MAX_VALUES:,} would not fit in memory"
         raise ValueError(f"{path} has {matrix.shape[-1]:,} columns, and {limit}. Save a part.")
     if hasattr(matrix, "check_format"):  # or a wrong index would write outside its row
         matrix.check_format()

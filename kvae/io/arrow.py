@@ -43,7 +43,8 @@ def described(schema: pa.Schema, source: pa.Schema) -> pa.Schema:
     metadata = dict(source.metadata or {})
     if len(same) < len(schema):  # Spark would read only the columns that it lists here
         metadata.pop(b"org.apache.spark.sql.parquet.row.metadata", None)
-    if notes := source.pandas_metadata:
+    notes = source.pandas_metadata
+    if notes:
         for note in notes["columns"]:
             if note.get("field_name") not in same:
                 note |= {"pandas_type": "object", "numpy_type": "object", "metadata": None}
@@ -90,9 +91,11 @@ def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
 def with_range_index(schema: pa.Schema, count: int) -> tuple[pa.Schema, range | None]:
     """pandas saves a range as a note. Unless it counts the rows, it becomes a last column."""
     notes = schema.pandas_metadata or {}
-    if isinstance(index := (notes.get("index_columns") or [""])[0], str):
+    index = (notes.get("index_columns") or [""])[0]
+    if isinstance(index, str):
         return schema, None
-    labels, name = range(index["start"], index["stop"], index["step"]), index["name"]
+    labels = range(index["start"], index["stop"], index["step"])
+    name = index["name"]
     if len(labels) != count or (name is None and labels == range(count)):
         return schema, None
     field = f"{UNNAMED}0__" if name is None or str(name) in schema.names else str(name)

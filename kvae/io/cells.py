@@ -43,7 +43,8 @@ class Parser:
         known = {header: columns[name] for name, header in matches(columns, raw).items()}
         parsed = {}
         for name, cells in raw.items():
-            cells, column = unguarded(cells) if self.source == "text" else cells, known.get(name)
+            cells = unguarded(cells) if self.source == "text" else cells
+            column = known.get(name)
             if column or not columns:
                 unit = units.get(name, "")
                 style = self.notations.get(name) or self._first_notation(name, column, unit)

@@ -52,19 +52,23 @@ class Chunk:
         return table
 
     def beside(self, added: Mapping[str, pd.Series]) -> pd.DataFrame:
-        if taken := [name for name in added if name in self.values]:
+        taken = [name for name in added if name in self.values]
+        if taken:
             raise ValueError(f"The data already has a column {taken[0]!r}. Rename or drop it.")
         return self.values.assign(**{name: cells.array for name, cells in added.items()})
 
     def rows(self, result: pd.DataFrame, as_text: bool) -> pd.DataFrame:
         """The rows to write. `result` is `values`, perhaps with gaps filled and columns added."""
-        result, width = result.set_axis(self.raw.index), self.raw.shape[1]
+        result = result.set_axis(self.raw.index)
+        width = self.raw.shape[1]
         columns = [self._column(place, result.iloc[:, place], as_text) for place in range(width)]
         names = [*(self.header if as_text else self.raw), *result.columns[width:]]
         return pd.concat([*columns, result.iloc[:, width:]], axis=1).set_axis(names, axis=1)
 
     def _column(self, place: int, filled: pd.Series, as_text: bool) -> pd.Series:
-        raw, name, source = self.raw.iloc[:, place], self.raw.columns[place], self.parser.source
+        raw = self.raw.iloc[:, place]
+        name = self.raw.columns[place]
+        source = self.parser.source
         # No type holds both numbers and marks for gaps. A workbook's percentage is not text.
         is_mixed = raw.dtype == object and notation.holds_text(raw)
         is_share = source == "workbook" and self.parser.notations.get(name, Notation()).unit == "%"

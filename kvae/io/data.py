@@ -35,7 +35,8 @@ def read(
     Returns:
         The table. Its `attrs` tell a model that is fitted to it how each column was written.
     """
-    if isinstance(mark := options.get("missing"), str):
+    mark = options.get("missing")
+    if isinstance(mark, str):
         options["missing"] = (mark,)
     table = Data(files.local(path), Options(**options)).table(types or {})
     return table.reset_index(drop=True) if table.index.name == "line" else table
@@ -45,7 +46,8 @@ class Data:
     """A file or folder, with the options that say how to read it."""
 
     def __init__(self, path: Path, options: Options) -> None:
-        self.path, self.options = path, options
+        self.path = path
+        self.options = options
 
     @functools.cached_property
     def files(self) -> list[Path]:
@@ -54,7 +56,8 @@ class Data:
             return [self.path]
         paths = folders.walk(self.path)
         others = [path for path in paths if path.suffix.lower() not in parquet.SUFFIXES]
-        if chosen := images.among(others) or parquet.among(paths, self.path):
+        chosen = images.among(others) or parquet.among(paths, self.path)
+        if chosen:
             return chosen
         raise ValueError(f"{self.path} holds no images and no Parquet files.")
 
@@ -92,18 +95,22 @@ class Data:
         return (self._parquet_chunks if self._is(parquet.SUFFIXES) else self._rows)(parser, whole)
 
     def _parquet_chunks(self, parser: Parser, whole: bool) -> Iterator[Chunk]:
-        parser.source, tables = "parquet", parquet.tables(self.path, self.files)
+        parser.source = "parquet"
+        tables = parquet.tables(self.path, self.files)
         for table in [pa.concat_tables(tables)] if whole else tables:
             names = table.column_names
             raw = dict(zip(names, map(pd.arrays.ArrowExtensionArray, table.columns), strict=True))
-            values, header = parser(arrow.frame(table), {}), names
-            if (index := f"{arrow.UNNAMED}0__") in names:  # which is not modelled
+            values = parser(arrow.frame(table), {})
+            header = names
+            index = f"{arrow.UNNAMED}0__"
+            if index in names:  # which is not modelled
                 values.index = pd.Index(values[index], name="index")
                 header = ["index" if n == index and "index" not in names else n for n in names]
             yield Chunk(pd.DataFrame(raw), values, header, parser, table.schema)
 
     def _rows(self, parser: Parser, whole: bool) -> Iterator[Chunk]:
-        options, separator = self.options, None
+        options = self.options
+        separator = None
         if self._is(excel.SUFFIXES):
             parser.source = "workbook"
             records = excel.records(self.path, options)
@@ -111,7 +118,8 @@ class Data:
             parser.separator = options.separator or text.find_separator(self.path, options.encoding)
             separator = parser.separator or ","
             records = text.records(self.path, options.encoding, separator)
-        if last := options.last_line:
+        last = options.last_line
+        if last:
             records = itertools.takewhile(lambda record: record[0] <= last, records)
         layout = Layout(self.path, records, options.header_line, separator)
         totals = Totals(self.path, options.last_line)

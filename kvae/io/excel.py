@@ -91,7 +91,8 @@ def _replace_regional_formats(styles: Element) -> None:
 def _choose(path: Path, pages: list[Worksheet], sheet: str | None) -> str:
     pages = [page for page in pages if any(map(any, page.values))]
     shown = [page for page in pages if page.sheet_state == "visible"]
-    names, tables = [page.title for page in pages], [*filter(_is_table, shown)] or shown
+    names = [page.title for page in pages]
+    tables = [*filter(_is_table, shown)] or shown
     if not names:
         raise ValueError(f"{path} is empty.")
     if sheet in names or (sheet is None and len(tables) == 1):
@@ -117,7 +118,8 @@ def _value(cell: ReadOnlyCell, decimal: str) -> Any:
 
 def _merged_ranges(xml: IO[bytes]) -> set[Range]:
     """Searches the XML, because openpyxl gives no merged ranges for a sheet that it streams."""
-    references, block = set(), b""
+    references = set()
+    block = b""
     while more := xml.read(2**20):
         block = block[-100:] + more
         references |= set(re.findall(rb"""<[\w:]*mergeCell ref=["'](\w+\d:\w+\d)["']""", block))
@@ -126,7 +128,9 @@ def _merged_ranges(xml: IO[bytes]) -> set[Range]:
 
 def _unmerged(rows: Iterator[list[Any]], ranges: set[Range]) -> Iterator[Record]:
     """Each cell of a merged range has its value, but a title, heading or note is not repeated."""
-    waiting, in_body, width = sorted(ranges, key=lambda merged: -merged[1]), False, 0
+    waiting = sorted(ranges, key=lambda merged: -merged[1])
+    in_body = False
+    width = 0
     active: list[tuple[int, int, int, Any]] = []
     for number, cells in enumerate(rows, 1):
         while cells and cells[-1] == "":

@@ -14,9 +14,12 @@ _SYSTEM_NAMES = {
 
 def walk(root: Path) -> list[Path]:
     """Those that are not hidden, at any depth. A link is followed, but no folder is read twice."""
-    paths, seen, real = [], set(), root.resolve()
+    paths = []
+    seen = set()
+    real = root.resolve()
     for name, inner, names in os.walk(root, followlinks=True):
-        folder, target = Path(name), Path(name).resolve()
+        folder = Path(name)
+        target = Path(name).resolve()
         leads_back = folder.is_symlink() and (real in target.parents or target in real.parents)
         if target in seen or (leads_back and folder != root):
             inner.clear()

@@ -39,9 +39,10 @@ class _Likeness(NamedTuple):
     repeated: int = 0
 
     @classmethod
-    def of(cls, rows: list[Record]) -> Self:
+    def measure(cls, rows: list[Record]) -> Self:
         """For the first of `rows`."""
-        cells, counts = [cell.strip() for cell in rows[0][1]], collections.Counter[str]()
+        cells = [cell.strip() for cell in rows[0][1]]
+        counts = collections.Counter[str]()
         below = [row for _, row in rows[1:] if row != rows[0][1]]
         whole = [cell for cell in cells if cell.isdigit()]
         numbered = whole == [str(index) for index in range(len(whole))]  # as pandas names columns
@@ -77,7 +78,7 @@ def units(rows: list[Record]) -> list[str]:
     """Each column's unit, if the first of the `rows` below a header is a row of units."""
     if _is_dashes(rows):
         return [""] * len(rows[0][1])
-    row = _Likeness.of(rows)
+    row = _Likeness.measure(rows)
     known = sum(bool(_UNIT.fullmatch(cell)) for cell in row.cells)
     if row.is_heading and row.names and 2 * known >= len(row.cells) + bool(row.words):
         return [cell.strip(" []()") if cell.strip() in row.cells else "" for cell in rows[0][1]]
@@ -106,7 +107,8 @@ def find(path: Path, head: list[Record]) -> int:
     width = sorted(counts)[len(counts) * 3 // 4]
     start = next(i for i, count in enumerate(counts) if count >= max(width - 1, min(width, 2)))
     for index in range(start + 1, len(head) - 1):
-        row, above = _Likeness.of(head[index:]), head[start][1]
+        row = _Likeness.measure(head[index:])
+        above = head[start][1]
         if row.is_data or units(head[index:]):
             break
         more = len({*row.cells}) - len({*filled(above)})
@@ -114,13 +116,15 @@ def find(path: Path, head: list[Record]) -> int:
         signs = row.names + (more > 0) + (row.strangers > 0 and len(row.cells) == 2)
         if row.is_heading and (is_note or (more >= 0 and row.names and signs > 1)):
             if not (is_note or more):
-                title, line = head[start][0], head[index][0]
+                title = head[start][0]
+                line = head[index][0]
                 guess = f"line {title} is taken for a title, and line {line} for the header."
                 remedy = "If that is wrong, pass --header-line."
                 warnings.warn(f"{path}: {guess} {remedy}", stacklevel=2)
             start = index
     line, cells = head[start]
-    is_data, above = _Likeness.of(head[start:]).is_data, head[start - 1][1] if start else []
+    is_data = _Likeness.measure(head[start:]).is_data
+    above = head[start - 1][1] if start else []
     if len(above) == len(cells):  # perhaps a header that leaves some columns without a name
         ends_named = bool(above[-1].strip())
         heads_data = is_data and (ends_named or len(filled(above)) > 1)
@@ -134,6 +138,7 @@ def find(path: Path, head: list[Record]) -> int:
 
 
 def _form(cell: str) -> str:
-    if number := numbers.PARTS.match(cell.replace("\u2212", "-")):
+    number = numbers.PARTS.match(cell.replace("\u2212", "-"))
+    if number:
         return f"number of {number['after'] or ''}"
     return "date" if dates.SHAPE.match(cell) else "word"

@@ -54,7 +54,8 @@ class Pages:
     def __init__(
         self, root: Path, files: Sequence[Path], target: Target, background: str | None
     ) -> None:
-        self.target, self.background = target, background
+        self.target = target
+        self.background = background
         self.pages = self._survey(files)
         self._all = [(path, page) for path, pages in self.pages.items() for page in pages]
         rows = [
@@ -125,7 +126,8 @@ class Images(Pages):
     def __init__(
         self, root: Path, files: Sequence[Path], target: Target, background: str | None
     ) -> None:
-        if (shape := target.shape) and (len(shape) < 2 or shape[2:] not in _MODES):
+        shape = target.shape
+        if shape and (len(shape) < 2 or shape[2:] not in _MODES):
             raise ValueError(f"This model takes examples of shape {shape}, which are no images.")
         if shape and target.size and target.size != shape[:2]:
             raise ValueError(f"This model takes images of {shape[1]}x{shape[0]}. Change --size.")
@@ -159,7 +161,8 @@ class Images(Pages):
             return np.memmap(file, "uint8", "r", shape=shape)
 
     def _examples(self, path: Path) -> Iterator[np.ndarray]:
-        mode, size = _MODES[self.shape[2:]], (self.shape[1], self.shape[0])
+        mode = _MODES[self.shape[2:]]
+        size = (self.shape[1], self.shape[0])
         for page in decoding.decode(path, self.pages[path], self.target.size and 2 * max(size)):
             if page.size != size and not self.target.size:
                 remedy = f"Resize it, or pass --size {size[0]}x{size[1]}."

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from kvae.base.text import composed
-from kvae.columns.schema import MOST_COLUMNS
+from kvae.columns.schema import MAX_COLUMNS
 from kvae.io import header
 from kvae.io.cells import unguarded
 from kvae.io.header import Record, filled
@@ -33,25 +33,28 @@ class Layout:
     def __init__(
         self, path: Path, records: Iterator[Record], header_line: int | None, separator: str | None
     ) -> None:
-        self.path, self.separator = path, separator
+        self.path = path
+        self.separator = separator
         ahead, self._rest = itertools.tee(records)
         full = (row for row in ahead if filled(row[1]))
         rows = list(itertools.islice(full, HEAD_ROWS + (header_line or 0)))
         if not rows:
             raise ValueError(f"{path} is empty.")
         width = max(len(cells) for _, cells in rows)
-        if width > MOST_COLUMNS:
-            raise ValueError(f"{path} has {width:,} columns; the limit is {MOST_COLUMNS:,}.")
+        if width > MAX_COLUMNS:
+            raise ValueError(f"{path} has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
         if separator is None:
             rows = [(n, [*map(_as_name, cells), *[""] * (width - len(cells))]) for n, cells in rows]
         if header_line == 0:
-            self.line, self.header = 0, [f"column_{i + 1}" for i in range(len(rows[0][1]))]
+            self.line = 0
+            self.header = [f"column_{i + 1}" for i in range(len(rows[0][1]))]
         elif header_line is None or header_line in dict(rows):
             self.line = header_line or header.find(path, rows)
             self.header = dict(rows)[self.line]
         else:
             raise ValueError(f"{path} has nothing on line {header_line}.")
-        self.names, self.units = self._names(), {}
+        self.names = self._names()
+        self.units = {}
         below = [row for row in rows if row[0] > self.line]
         if self.line and below and (units := header.units(below)):
             self.line, self.units = below[0][0], dict(zip(self.names, units, strict=False))
@@ -59,7 +62,8 @@ class Layout:
     def _names(self) -> list[str]:
         given = unguarded(pd.Series(self.header, dtype="string").str.strip())
         names = [composed(name) or f"Unnamed: {index}" for index, name in enumerate(given)]
-        if twice := [name for name, count in collections.Counter(names).items() if count > 1]:
+        twice = [name for name, count in collections.Counter(names).items() if count > 1]
+        if twice:
             place = f"{self.path}, line {self.line}"
             raise ValueError(f"{place}: two columns are named {twice[0]!r}. Rename one.")
         return names

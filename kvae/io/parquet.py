@@ -22,7 +22,8 @@ def among(files: Sequence[Path], root: Path) -> list[Path]:
     parts = [path for path in files if path.suffix.lower() in SUFFIXES]
     parts = [p for p in parts if not re.search("/_[^=/]*/", f"/{p.relative_to(root).as_posix()}/")]
     for folder in {folder for path in parts for folder in path.absolute().parents}:
-        if kind := next((kind for log, kind in _LOGS.items() if any(folder.glob(log))), None):
+        kind = next((kind for log, kind in _LOGS.items() if any(folder.glob(log))), None)
+        if kind:
             problem = f"{folder} is a {kind} table, whose files hold rows that its log has removed."
             raise ValueError(f"{problem} Export its current rows as Parquet.")
     return sorted(parts, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
@@ -30,7 +31,9 @@ def among(files: Sequence[Path], root: Path) -> list[Path]:
 
 def tables(root: Path, files: Sequence[Path]) -> Iterator[pa.Table]:
     """Chunks of one schema, with its metadata. An index that pandas saved is among the columns."""
-    keys, unit, empty = _partitions(root, files), _int96_unit(files), True
+    keys = _partitions(root, files)
+    unit = _int96_unit(files)
+    empty = True
     schemas, ranges = zip(*(_schema(path, unit) for path in files), strict=True)
     schema = arrow.common_schema(_alike(dict(zip(files, schemas, strict=True)), unit))
     for index, (path, labels) in enumerate(zip(files, ranges, strict=True)):
@@ -39,7 +42,8 @@ def tables(root: Path, files: Sequence[Path]) -> Iterator[pa.Table]:
                 if labels:
                     batch = batch.append_column(schemas[index][-1], pa.array(labels[: len(batch)]))
                     labels = labels[len(batch) :]
-                table, empty = arrow.conform(pa.table(batch), schema), False
+                table = arrow.conform(pa.table(batch), schema)
+                empty = False
                 for name, values in keys.items():
                     if name not in schema.names:
                         table = table.append_column(name, pa.repeat(values[index], len(table)))
@@ -50,8 +54,10 @@ def tables(root: Path, files: Sequence[Path]) -> Iterator[pa.Table]:
 
 def _schema(path: Path, unit: str) -> tuple[pa.Schema, range | None]:
     with _opened(path, unit) as file:
-        schema, count = file.schema_arrow, file.metadata.num_rows
-    if twice := [name for name in schema.names if len(schema.get_all_field_indices(name)) > 1]:
+        schema = file.schema_arrow
+        count = file.metadata.num_rows
+    twice = [name for name in schema.names if len(schema.get_all_field_indices(name)) > 1]
+    if twice:
         raise ValueError(f"{path}: two columns are named {twice[0]!r}. Rename one.")
     return arrow.with_range_index(schema, count)
 

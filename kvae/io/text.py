@@ -69,7 +69,8 @@ def _with_ditto_marks(lines: list[str], separator: str, width: int) -> list[list
 
 def _opened(path: Path) -> IO[bytes]:
     """The file's bytes, decompressed. A member of a zip file outlives its closed archive."""
-    if (suffix := path.suffix.lower()) != ".zip":
+    suffix = path.suffix.lower()
+    if suffix != ".zip":
         return _COMPRESSIONS[suffix].open(path) if suffix in _COMPRESSIONS else path.open("rb")
     with zipfile.ZipFile(path) as archive:
         names = [n for n in archive.namelist() if not re.search(r"(^|/)(\.|__MACOSX/)|/$", n)]

@@ -30,7 +30,8 @@ class Totals:
     """
 
     def __init__(self, path: Path, last_line: int | None) -> None:
-        self.path, self.last_line = path, last_line
+        self.path = path
+        self.last_line = last_line
         self._means: set[int] = set()  # the lines that say that they are averages
         self._tail = pd.DataFrame()
         self._earlier = pd.DataFrame(index=["sum", "count", "most"], dtype=float)
@@ -40,13 +41,15 @@ class Totals:
         sums: collections.Counter[str] = collections.Counter()
         for record in body:
             tail.append(record)
-            if _SUM.fullmatch(label := _label(record[1])):
+            label = _label(record[1])
+            if _SUM.fullmatch(label):
                 sums[label] += 1
             yield record
         self._means = {line for line, cells in tail if _MEAN.fullmatch(_label(cells))}
         suspect = None
         for line, cells in list(tail)[:1:-1]:
-            label, alone = _label(cells), width > 1 and len(filled(cells)) == 1
+            label = _label(cells)
+            alone = width > 1 and len(filled(cells)) == 1
             if sums[label] == 1:
                 suspect = line, f"{label!r} looks like a row of totals"
             elif alone and _NOTE.match(filled(cells)[0]):

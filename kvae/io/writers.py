@@ -27,8 +27,10 @@ Rows = TypeVar("Rows", bound=Sized)
 
 def write_rows(results: Iterable[tuple[Chunk, pd.DataFrame]], path: Path) -> None:
     """Writes a file's own rows again. Beside each chunk is what `Chunk.rows` takes."""
-    first, result = next(results := iter(results))
-    as_text, again = path.suffix.lower() != ".parquet", itertools.chain([(first, result)], results)
+    results = iter(results)
+    first, result = next(results)
+    as_text = path.suffix.lower() != ".parquet"
+    again = itertools.chain([(first, result)], results)
     write_table((chunk.rows(rows, as_text) for chunk, rows in again), path, like=first)
 
 
@@ -75,7 +77,8 @@ def _with_progress(chunks: Iterable[Rows], total: int | None) -> Iterator[Rows]:
 
 def _write_parquet(chunks: Iterable[pd.DataFrame], path: Path, source: pa.Schema | None) -> None:
     """The chunks wait on disk, since the last may be the one that decides a column's type."""
-    schemas, with_gaps = [], set()
+    schemas = []
+    with_gaps = set()
     with tempfile.TemporaryFile(dir=path.parent) as spool:
         for chunk in chunks:
             table = pa.table({name: _arrow(cells) for name, cells in chunk.items()})

@@ -31,13 +31,16 @@ class Candidates(NamedTuple):
         If `count` is below C, the last candidate is drawn from the classes left over and stands
         for them all, which keeps both sums unbiased. Without a `seed` those are left out.
         """
-        classes, known = log_q.shape[-1], (y != UNKNOWN)[:, None]
+        classes = log_q.shape[-1]
+        known = (y != UNKNOWN)[:, None]
         top = tf.math.top_k(tf.stop_gradient(log_q), count).indices
-        log_weight, log_prior = tf.gather(log_q, top, batch_dims=1), tf.gather(log_p, top)
+        log_weight = tf.gather(log_q, top, batch_dims=1)
+        log_prior = tf.gather(log_p, top)
         if count < classes and seed is not None:
             taken = tf.reduce_sum(tf.one_hot(top[:, :-1], classes), 1) > 0
             rest = tf.where(taken, -float("inf"), log_q)
-            drawn, mass = noise.categorical(rest, 1, seed), tf.reduce_logsumexp(rest, -1, True)
+            drawn = noise.categorical(rest, 1, seed)
+            mass = tf.reduce_logsumexp(rest, -1, True)
             scaled = tf.gather(log_p, drawn) + mass - tf.gather(log_q, drawn, batch_dims=1)
             pairs = (top, drawn), (log_weight, mass), (log_prior, scaled)
             top, log_weight, log_prior = (tf.concat([a[:, :-1], b], -1) for a, b in pairs)

@@ -21,7 +21,8 @@ class Classifier(Part):
 
     def __init__(self, classes: int, policy: keras.DTypePolicy) -> None:
         super().__init__(name="classifier")
-        self.classes, self._policy = classes, policy
+        self.classes = classes
+        self._policy = policy
 
     @classmethod
     def for_condition(cls, condition: Condition | None, policy: keras.DTypePolicy) -> Self | None:

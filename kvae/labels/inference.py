@@ -18,8 +18,8 @@ from kvae.labels.classifier import Classifier
 from kvae.labels.teacher import teacher_for
 from kvae.objectives.base import Terms
 
-MOST_CANDIDATES, CANDIDATE_VALUES = 32, 2**16  # classes in one row's sum, and values over them
-LEAST_LABEL_WEIGHT = 16
+MAX_CANDIDATES, CANDIDATE_VALUES = 32, 2**16  # classes in one row's sum, and values over them
+MIN_LABEL_WEIGHT = 16
 
 
 def with_classifier(inference: Inference, classifier: Classifier | None) -> Inference:
@@ -42,14 +42,16 @@ class SemiSupervised(Inference):
 
     @property
     def candidates(self) -> int:
-        return min(self.classifier.classes, MOST_CANDIDATES, max(2, CANDIDATE_VALUES // self.width))
+        return min(self.classifier.classes, MAX_CANDIDATES, max(2, CANDIDATE_VALUES // self.width))
 
     def batch(
         self, x: tf.Tensor, y: Any, seed: tf.Tensor = None, training: bool = False, **options: Any
     ) -> Batch:
         """The rows of `x`, repeated under each of their likely classes."""
-        y, seed = self._labels(y, tf.shape(x)[0]), None if seed is None else noise.fold(seed, -4)
-        log_q, log_p = self.log_q_classes(x, training), self.classifier.log_shares()
+        y = self._labels(y, tf.shape(x)[0])
+        seed = None if seed is None else noise.fold(seed, -4)
+        log_q = self.log_q_classes(x, training)
+        log_p = self.classifier.log_shares()
         classes = Candidates.choose(log_q, log_p, y, self.candidates, seed)
         batch = self.encoder.batch(x, y, **options)._replace(condition=None)
         features = self.encoder.condition_features(tf.reshape(classes.y, [-1]))
@@ -60,11 +62,13 @@ class SemiSupervised(Inference):
     ) -> Terms:
         """The labels' weight grows with the features, as the gaps between classes' bounds do."""
         terms = super().conclude(terms, q, batch, seed, training)
-        classes, teacher = cast(Candidates, batch.classes), self.classifier.teacher
-        terms, cross_entropy = classes.bound(terms), classes.surprise
+        classes = cast(Candidates, batch.classes)
+        teacher = self.classifier.teacher
+        terms = classes.bound(terms)
+        cross_entropy = classes.surprise
         if training and teacher is not None:
             cross_entropy += teacher.loss(self.log_q_classes, seed)
-        terms["loss"] += max(self.likelihood.size, LEAST_LABEL_WEIGHT) * cross_entropy
+        terms["loss"] += max(self.likelihood.size, MIN_LABEL_WEIGHT) * cross_entropy
         return terms
 
     def prepare(self, feed: Feed, trained: bool) -> None:
@@ -88,7 +92,8 @@ class SemiSupervised(Inference):
         return tf.where(y == UNKNOWN, tf.argmax(self.log_q_classes(x), -1, tf.int32), y)
 
     def drawn_labels(self, n: tf.Tensor, y: tf.Tensor | None, seed: tf.Tensor) -> tf.Tensor:
-        shares, y = self.classifier.log_shares()[None], self._labels(y, n)
+        shares = self.classifier.log_shares()[None]
+        y = self._labels(y, n)
         return tf.where(y == UNKNOWN, noise.categorical(shares, n, noise.fold(seed, -4))[0], y)
 
     def encode(self, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
@@ -99,7 +104,8 @@ class SemiSupervised(Inference):
 
     def _over_classes(self, function: Callable[..., tf.Tensor], x: tf.Tensor, y: Any) -> tf.Tensor:
         """The mean of `function(x, y)` over q(y|x)."""
-        classes = cast(Candidates, (batch := self.batch(x, y)).classes)
+        batch = self.batch(x, y)
+        classes = cast(Candidates, batch.classes)
         copies = tf.reshape(batch.given, [-1, *self.likelihood.data_shape])
         return classes.mean(function(copies, tf.reshape(classes.y, [-1])))
 

@@ -20,10 +20,17 @@ from sklearn.neighbors import NearestNeighbors
 
 from kvae.base.mixtures import class_mixture
 
-DIRECTIONS, NEIGHBOURS = 50, 10
-FLOW_STEPS, VOTE_STEPS, VOTES = 200, 8, 20
-FOLDS, MARGIN, MOST_COMPARED_CLASSES = 4, 1.0, 32
-ATTEMPTS, RESEEDINGS, RESEEDING_STEPS = 16, 200, 30
+DIRECTIONS = 50
+NEIGHBOURS = 10
+FLOW_STEPS = 200
+VOTE_STEPS = 8
+VOTES = 20
+FOLDS = 4
+MARGIN = 1.0
+MAX_COMPARED_CLASSES = 32
+ATTEMPTS = 16
+RESEEDINGS = 200
+RESEEDING_STEPS = 30
 LIKE_CUT = 1.2  # times the shortest
 
 
@@ -32,7 +39,8 @@ class Graph:
 
     def __init__(self, points: np.ndarray) -> None:
         self.points = points
-        self.size, count = len(points), min(NEIGHBOURS, len(points) - 1)
+        self.size = len(points)
+        count = min(NEIGHBOURS, len(points) - 1)
         search = NearestNeighbors(n_neighbors=count, algorithm="brute")
         distance, index = search.fit(points).kneighbors()
         weight = np.exp(-4 * np.square(distance / np.maximum(distance[:, -1:], 1e-6)))
@@ -52,7 +60,8 @@ class Graph:
         for _ in range(FLOW_STEPS):
             level = source + self.walk @ level
         guess = np.where(known.any(0), level, -np.inf).argmax(1)
-        if (cut_off := ~level.any(1)).any():  # no label reaches these, so the nearest decides
+        cut_off = ~level.any(1)
+        if cut_off.any():  # no label reaches these, so the nearest decides
             nearest = pairwise_distances_argmin(self.points[cut_off], self.points[labels >= 0])
             guess[cut_off] = labels[labels >= 0][nearest]
         return guess
@@ -67,7 +76,8 @@ class Graph:
     def settle(self, guess: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
         """Repeated votes move each border to where it is shortest (Merkurjev et al. 2013)."""
         for _ in range(VOTES):
-            before, guess = guess, np.where(labels < 0, self.vote(guess, classes).argmax(1), labels)
+            before = guess
+            guess = np.where(labels < 0, self.vote(guess, classes).argmax(1), labels)
             if (before == guess).all():
                 break
         return guess
@@ -75,7 +85,8 @@ class Graph:
     def cut(self, guess: np.ndarray, classes: int) -> float:
         """The normalised cut: the sum, over the classes, of the share of edges that leave it."""
         members = _one_hot(guess, classes)
-        inside, total = (members * (self.edges @ members)).sum(0), (members * self.degree).sum(0)
+        inside = (members * (self.edges @ members)).sum(0)
+        total = (members * self.degree).sum(0)
         return float((1 - inside / np.maximum(total, 1e-9)).sum())
 
 
@@ -115,21 +126,26 @@ def _best(
     Where classes do not follow the gaps in the data, the graph wipes them out.
     """
     known = np.flatnonzero((labels >= 0) & (np.bincount(labels + 1)[labels + 1] > 1))
-    if len(known) < FOLDS or classes > MOST_COMPARED_CLASSES:
+    if len(known) < FOLDS or classes > MAX_COMPARED_CLASSES:
         return 0
-    known, errors = known[np.argsort(labels[known], stable=True)], []
+    known = known[np.argsort(labels[known], stable=True)]
+    errors = []
     for fold in (known[first::FOLDS] for first in range(FOLDS)):
-        rest, truth = labels.copy(), _one_hot(labels[fold], classes)
+        rest = labels.copy()
+        truth = _one_hot(labels[fold], classes)
         rest[fold] = -1
         errors.append([np.square(guess[fold] - truth).sum(1) for guess in ways(rest)])
-    lead = (table := np.concatenate(errors, 1))[0] - table
+    table = np.concatenate(errors, 1)
+    lead = table[0] - table
     return int(np.argmax(lead.mean(1) - MARGIN * lead.std(1) / np.sqrt(len(known))))
 
 
 def _fitted(model: Any, points: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
     """By a classifier of scikit-learn's, from the rows with labels alone."""
-    known, shares = labels >= 0, np.zeros((len(points), classes), "float32")
-    if len(present := np.unique(labels[known])) < 2:
+    known = labels >= 0
+    shares = np.zeros((len(points), classes), "float32")
+    present = np.unique(labels[known])
+    if len(present) < 2:
         return _one_hot(np.full(len(points), present[0]), classes)
     with warnings.catch_warnings(action="ignore"):  # of few labels a class, or of slow convergence
         shares[:, present] = model.fit(points[known], labels[known]).predict_proba(points)
@@ -144,7 +160,8 @@ def _clusterings(
     root = np.sqrt(graph.degree)
     symmetric = sparse.csr_array(graph.edges / root / root.T)
     rates, modes = eigsh(symmetric, count, which="LA", tol=1e-4, v0=random.random(graph.size))
-    rates, modes = rates[::-1], (modes / root)[:, ::-1].astype("float32")
+    rates = rates[::-1]
+    modes = (modes / root)[:, ::-1].astype("float32")
     slowest = modes[:, :classes]
     for space in points, slowest / (np.linalg.norm(slowest, axis=1, keepdims=True) + 1e-12):
         with warnings.catch_warnings(action="ignore"):  # of fewer distinct rows than classes

@@ -19,7 +19,9 @@ class _UnderEachClass(Source):
     """Each row of `source` once for each label, in batches of `size`."""
 
     def __init__(self, source: Source, classes: int, size: int) -> None:
-        self._source, self._classes, self._size = source, classes, size
+        self._source = source
+        self._classes = classes
+        self._size = size
 
     def _read(self, key: tuple[int, int] | None, skip: int) -> Iterator[Rows]:
         for rows in self._source.epoch(self._source.batches()):

@@ -23,7 +23,7 @@ from kvae.data.sources import ArraySource
 if TYPE_CHECKING:
     from kvae.labels.inference import SemiSupervised
 
-MOST_ROWS, MOST_VALUES, MOST_GUESSES = 2**16, 2**26, 2**22  # in the memory
+MAX_ROWS, MAX_VALUES, MAX_GUESSES = 2**16, 2**26, 2**22  # in the memory
 LABELLED_ROWS, OTHER_ROWS = 32, 224  # in each step
 
 
@@ -49,8 +49,9 @@ def teacher_for(feed: Feed, inference: "SemiSupervised", trained: bool) -> Teach
     """It follows from the set of rows alone, so every worker, and a resumed run, finds the same."""
     from kvae.labels.neighbours import guesses  # scikit-learn takes a second to load
 
-    label, last = cast(Label, inference.decoder.condition), inference.classifier.teacher
-    most = min(MOST_ROWS, MOST_VALUES // inference.encoder.input_size, MOST_GUESSES // label.size)
+    label = cast(Label, inference.decoder.condition)
+    last = inference.classifier.teacher
+    most = min(MAX_ROWS, MAX_VALUES // inference.encoder.input_size, MAX_GUESSES // label.size)
     whole = Feed(feed.source.whole, feed.steps)
     memory, totals = _remembered(whole, label, most)
     if not len(memory.x):
@@ -59,7 +60,8 @@ def teacher_for(feed: Feed, inference: "SemiSupervised", trained: bool) -> Teach
     if last is not None and last.fingerprint == fingerprint:
         return last
     chunks = [rows.x for rows in ArraySource(memory, inference.chunk_size).batches()]
-    known, absent = memory.y != UNKNOWN, np.setdiff1d(np.arange(label.size), memory.y)
+    known = memory.y != UNKNOWN
+    absent = np.setdiff1d(np.arange(label.size), memory.y)
     if len(absent) and not trained and (known.any() or feed.source.endless):
         where = " at the start of this endless dataset" * feed.source.endless
         outcome = "may not learn that class" if known.any() else "looks for clusters"
@@ -105,10 +107,12 @@ def _remembered(feed: Feed, label: Label, most: int) -> tuple[Rows, np.ndarray]:
     labelled = max(most // 4 + 1, label.size)
 
     def pruned(parts: list[tuple[np.ndarray, Rows]]) -> tuple[np.ndarray, Rows]:
-        rows, every = Rows.join(rows for _, rows in parts), np.concatenate([h for h, _ in parts])
+        rows = Rows.join(rows for _, rows in parts)
+        every = np.concatenate([h for h, _ in parts])
         hashes, index, copies = np.unique(every, return_index=True, return_inverse=True)
         y = rows.y[index]
-        known, others = np.flatnonzero(y != UNKNOWN), np.flatnonzero(y == UNKNOWN)
+        known = np.flatnonzero(y != UNKNOWN)
+        others = np.flatnonzero(y == UNKNOWN)
         firsts = known[np.unique(y[known], return_index=True)[1]]
         known = np.sort(np.r_[firsts, np.setdiff1d(known, firsts)][:labelled])
         # With more classes than rows, there is nothing to guess from.
@@ -116,7 +120,9 @@ def _remembered(feed: Feed, label: Label, most: int) -> tuple[Rows, np.ndarray]:
         weight = np.bincount(copies, rows.weight)[kept]
         return hashes[kept], rows.take(index[kept])._replace(weight=weight)
 
-    parts, added, totals = [], 0, np.zeros(label.size + 1)
+    parts = []
+    added = 0
+    totals = np.zeros(label.size + 1)
     for rows in feed.survey():
         weight = np.ones(len(rows.x)) if rows.weight is None else rows.weight
         rows = Rows(np.ascontiguousarray(rows.x), label.rows(rows.y, len(rows.x)), weight)
@@ -124,6 +130,8 @@ def _remembered(feed: Feed, label: Label, most: int) -> tuple[Rows, np.ndarray]:
         totals += np.bincount(rows.y + 1, rows.weight, len(totals))
         hashes = [zlib.crc32(x, int(y) + 1) for x, y in zip(rows.x, rows.y, strict=True)]
         parts.append((np.array(hashes, "int64"), rows))
-        if (added := added + len(hashes)) > most + labelled:
-            parts, added = [pruned(parts)], 0
+        added = added + len(hashes)
+        if added > most + labelled:
+            parts = [pruned(parts)]
+            added = 0
     return pruned(parts)[1], totals

@@ -119,7 +119,8 @@ def ready_bodies(parts: Parts) -> tuple[keras.Layer, keras.Layer]:
     """The encoder's and the decoder's, with a default for one that was not given."""
 
     def body(name: str, named: dict[str, type[keras.Model]], default: keras.Layer) -> keras.Layer:
-        if isinstance(given := getattr(parts, name), keras.Layer):
+        given = getattr(parts, name)
+        if isinstance(given, keras.Layer):
             return given
         ready = default if given is None else resolve(name, given, keras.Model, named)
         ready.dtype_policy = parts.policy

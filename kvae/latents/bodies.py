@@ -62,13 +62,15 @@ class TopDown(Body):
 
     def walk(self, condition: tf.Tensor, pick: Pick) -> State:
         """Goes down for N rows of a `condition` [N, C], with each group as `pick` has it."""
-        above, steps = self.rungs[0].level, iter(self.steps)
+        above = self.rungs[0].level
+        steps = iter(self.steps)
         hidden = self.start(tf.pad(condition, [[0, 0], [1, 0]], constant_values=1)[:, None, None])
         state = State(hidden, tf.zeros((tf.shape(hidden)[0], 1, 1, above.values)))
         for number, rung in enumerate(self.rungs):
             if rung.level != above:
                 hidden = unfold(next(steps)(state.hidden), above)
-                state, above = State(hidden, enlarged(state.canvas, above)), rung.level
+                state = State(hidden, enlarged(state.canvas, above))
+                above = rung.level
             state, scale = rung.prior(state)
             state = rung.paint(state, scale, pick(number, state, scale))
         return state

@@ -51,7 +51,8 @@ class Ladder(Latents):
             "encoder_body": parts.encoder_body is None,
             "decoder_body": parts.decoder_body is None,
         }
-        if unusual := [name for name, fine in usual.items() if not fine]:
+        unusual = [name for name, fine in usual.items() if not fine]
+        if unusual:
             raise ValueError(
                 f"A ladder brings its own prior, posterior and networks. Leave out `{unusual[0]}`, "
                 "and size it with kvae.latents.Ladder(width=..., groups=...)."
@@ -62,7 +63,8 @@ class Ladder(Latents):
                 "Use latents='single'."
             )
         sizes = {"width": self.width, "groups": self.groups, "top_latents": parts.latent_dim}
-        down, up = TopDown(dtype=parts.policy), BottomUp(dtype=parts.policy)
+        down = TopDown(dtype=parts.policy)
+        up = BottomUp(dtype=parts.policy)
         decoder = LadderDecoder(down, parts.likelihood, parts.condition, sizes)
         return LadderEncoder(up, decoder), decoder
 
@@ -101,8 +103,10 @@ class Ladder(Latents):
         levels = _levels(model.encoder)
         if len(levels) == 1:
             return super().explain(model, x, y)
-        (joint, z, _), likelihood = anomalies.fixed_draws(model, x, y, 1), model.likelihood
-        shape, mask = likelihood.data_shape, joint.batch.mask
+        joint, z, _ = anomalies.fixed_draws(model, x, y, 1)
+        likelihood = model.likelihood
+        shape = likelihood.data_shape
+        mask = joint.batch.mask
         image = anomalies.per_pixel(anomalies.excess_cost(joint, z), shape)
         image = tf.nn.relu(image + _of_latents(joint.q.drawn, levels) / math.prod(shape[2:]))
         # The model forgives a sharp edge by widening its scale, so the plain error counts too.
@@ -123,7 +127,8 @@ def _of_latents(draw: AncestralSample, levels: list[Level]) -> tf.Tensor:
     """[B, H, W, 1]: the latents' excess cost, shared among the pixels that each one paints."""
     excess = 0.5 * (tf.square(draw.loc[0]) + tf.square(draw.scale[0]) - 1)
     parts = tf.split(excess, [level.groups * level.group_size for level in levels], -1)
-    (rows, columns, _), total = levels[-1].image, 0.0
+    rows, columns, _ = levels[-1].image
+    total = 0.0
     for depth, (level, part) in enumerate(zip(levels[:0:-1], parts[:0:-1], strict=True), 1):
         grid = tf.reshape(part, [-1, level.groups, *level.grid, level.latents])
         grid = tf.reduce_sum(grid, [1, 4])[..., None] / 4**depth

@@ -28,14 +28,17 @@ class Level(NamedTuple):
 
 def plan(image: tuple[int, int, int], width: int, groups: int, top_latents: int) -> list[Level]:
     """The levels from the top down. A vector is an image of one pixel."""
-    (rows, columns, channels), levels = image, list[Level]()
+    rows, columns, channels = image
+    levels = list[Level]()
     while max(rows, columns) > TOP_SIDE:
-        grid, values = (math.ceil(rows / 2), math.ceil(columns / 2)), 4 * channels
+        grid = (math.ceil(rows / 2), math.ceil(columns / 2))
+        values = 4 * channels
         hidden = max(width * min(len(levels) + 1, 3), min(2 * values, 4 * width))
         latents = max(math.ceil(min(values, hidden) / groups), min(2 + 2 * len(levels), 6))
         levels.append(Level((rows, columns, channels), grid, values, hidden, groups, latents))
         rows, columns = grid
-    values, top_groups = rows * columns * channels, groups if levels else 2 * groups
+    values = rows * columns * channels
+    top_groups = groups if levels else 2 * groups
     top = Level((rows, columns, channels), (1, 1), values, 4 * width, top_groups, top_latents)
     return [top, *reversed(levels)]
 

@@ -47,7 +47,8 @@ class LadderDecoder(Decoder):
         self.sizes = sizes
 
     def plan(self) -> list[Level]:
-        likelihood, shape = self.likelihood, self.likelihood.data_shape
+        likelihood = self.likelihood
+        shape = self.likelihood.data_shape
         size = likelihood.inputs(tf.zeros((1, likelihood.size), likelihood.data_dtype), None).shape
         sides = (1, 1)
         if has_grid(shape) and not isinstance(likelihood, Columns):
@@ -62,8 +63,10 @@ class LadderDecoder(Decoder):
         self.body.lay_out(plan, self._condition_size)
         self.group_sizes = tuple(rung.level.group_size for rung in self.body.rungs)
         self.latent_dim = sum(self.group_sizes)
-        self.row_shape, self.data_shape = (self.latent_dim,), self.likelihood.data_shape
-        self.head_sizes, last = tuple(self.likelihood.heads().items()), plan[-1]
+        self.row_shape = (self.latent_dim,)
+        self.data_shape = self.likelihood.data_shape
+        self.head_sizes = tuple(self.likelihood.heads().items())
+        last = plan[-1]
         sizes = (n * last.values // math.prod(last.image) for _, n in self.head_sizes)
         self.heads = [Mix(last.width, n, gain=0, dtype=self.body.dtype_policy) for n in sizes]
 
@@ -116,7 +119,8 @@ class LadderEncoder(Encoder):
     def build(self, input_shape: Any) -> None:
         self.decoder.build(None)
         self.data_shape = self.row_shape = tuple(input_shape[1:])
-        self.latent_dim, plan = self.decoder.latent_dim, self.levels
+        self.latent_dim = self.decoder.latent_dim
+        plan = self.levels
         self.input_size = math.prod(plan[-1].image) + self._condition_size
         self.hidden_size = max(8 * level.width * math.prod(level.grid) for level in plan)
         self.heeds_gaps = len(plan) > 1
@@ -132,7 +136,8 @@ class LadderEncoder(Encoder):
         return self.decoder.group_sizes
 
     def gaussian_for(self, batch: Batch, training: bool = False) -> Hierarchical:
-        plan, rows = self.levels, tf.shape(batch.x)[0]
+        plan = self.levels
+        rows = tf.shape(batch.x)[0]
         image = tf.reshape(self.likelihood.inputs(batch.x, batch.mask), [-1, *plan[-1].image])
         views = levels.pyramid(image, self._seen(batch.mask, image), plan)
         features = self.body.features(views, plan)
@@ -149,7 +154,8 @@ class LadderEncoder(Encoder):
                 return tf.reshape(more, [draws * rows, *tensor.shape[1:]])
 
             def pick(number: int, state: State, scale: tf.Tensor) -> tf.Tensor:
-                level, span = self.decoder.body.rungs[number].level, slice(*edges[number:][:2])
+                level = self.decoder.body.rungs[number].level
+                span = slice(*edges[number:][:2])
                 moments = self.body.guides[number].posterior(state, scale, *copied[level])
                 loc, spread = (tf.reshape(t, [draws, rows, level.group_size]) for t in moments)
                 groups.append((choose(span, loc, spread), loc, spread))

@@ -11,9 +11,12 @@ from kvae.base import private
 from kvae.training import adam, distribute
 from kvae.training.checkpoints import AVERAGE_START
 
-BETA_1, BETA_2 = 0.9, 0.99
-WARM_UP_STEPS, SETTLING_STEPS = 50, 1000
-AVERAGED_SHARE, LEAST_RATE = 1 / 16, 1e-4
+BETA_1 = 0.9
+BETA_2 = 0.99
+WARM_UP_STEPS = 50
+SETTLING_STEPS = 1000
+AVERAGED_SHARE = 1 / 16
+MIN_RATE = 1e-4
 CLIPPED, SKIPPED = 2.0, 10.0  # times the usual norm
 
 
@@ -42,7 +45,7 @@ class AveragingAdam(keras.Optimizer):
         self._pace.assign(pace * tf.sqrt(1 - BETA_2**time) / (1 - BETA_1**time))
         super().apply(grads, trainable_variables)
         averaged = AVERAGED_SHARE * (time - self._average_start)
-        rate = tf.clip_by_value(1 / averaged, LEAST_RATE, 1)
+        rate = tf.clip_by_value(1 / averaged, MIN_RATE, 1)
         for variable, mean in self._means(trainable_variables):
             mean.assign_add(rate * (variable - mean))
 
@@ -85,7 +88,8 @@ class SpikeGuard:
 
     def __call__(self, gradients: Sequence[tf.Tensor | None]) -> list[tf.Tensor | None]:
         norm = tf.linalg.global_norm(distribute.total([g for g in gradients if g is not None]))
-        finite, (usual, last) = tf.math.is_finite(norm), tf.unstack(self._norms.value)
+        finite = tf.math.is_finite(norm)
+        usual, last = tf.unstack(self._norms.value)
         norm = tf.where(finite, norm, usual)
         usual = tf.where(usual == 0, norm, usual)
         kept = tf.minimum(norm, CLIPPED * usual)

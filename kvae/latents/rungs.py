@@ -78,7 +78,8 @@ class Rung(keras.Layer):
 
     def __init__(self, level: Level, strokes: np.ndarray, scale: float, **kwargs: Any) -> None:
         super().__init__(**{"autocast": False, **kwargs})
-        self.level, self.scale = level, scale
+        self.level = level
+        self.scale = scale
         self.block = Block(level, level.width, **kwargs)
         self.head = Mix(level.width, level.values + level.latents, gain=0, **kwargs)
         self.feed = Mix(2 * level.latents, level.width, gain=0.5, **kwargs)

@@ -9,7 +9,7 @@ from kvae.base.parts import Part
 from kvae.latents.levels import Level
 
 MEMORY, RECENT_SHARE = 4096, 1 / 16  # in rows, and of all rows so far: the less of the two counts
-LEAST_VARIANCE = 1e-3
+MIN_VARIANCE = 1e-3
 
 
 def profile(
@@ -49,17 +49,20 @@ class Typicality(Part):
         rows = self.rows + sums[0]
         kept = tf.exp(-sums[0] / tf.clip_by_value(RECENT_SHARE * rows, 64, MEMORY))
         self.rows.assign(rows)
-        self.moments.assign(moments := kept * self.moments + sums)
+        moments = kept * self.moments + sums
+        self.moments.assign(moments)
         size = profiles.shape[-1]
         moments = tf.reshape(tf.math.divide_no_nan(moments, moments[0]), [size + 1, size + 1])
-        mean, least = moments[0, 1:], LEAST_VARIANCE * tf.eye(size, dtype=tf.float64)
+        mean = moments[0, 1:]
+        least = MIN_VARIANCE * tf.eye(size, dtype=tf.float64)
         precision = tf.linalg.inv(moments[1:, 1:] - mean * mean[:, None] + least)
         self.mean.assign(tf.cast(mean, tf.float32))
         self.precision.assign(tf.cast(tf.reshape(precision, [-1]), tf.float32))
 
     def distance(self, profiles: tf.Tensor) -> tf.Tensor:
         """Half the squared Mahalanobis distance, [B]: the nats beyond the most usual profile."""
-        away, precision = profiles - self.mean, tf.reshape(self.precision, [profiles.shape[-1], -1])
+        away = profiles - self.mean
+        precision = tf.reshape(self.precision, [profiles.shape[-1], -1])
         return tf.reduce_sum(away * tf.matmul(away, precision), -1) / 2
 
 

@@ -9,7 +9,7 @@ from tensorflow_probability import distributions as tfd
 
 from kvae.base import noise
 from kvae.base.arguments import whole_number
-from kvae.base.limits import MOST_CLASSES
+from kvae.base.limits import MAX_CLASSES
 from kvae.base.parts import register
 from kvae.base.summary import Summary
 from kvae.likelihoods.base import Likelihood, Params
@@ -31,11 +31,11 @@ class Categorical(Likelihood):
     def __init__(self, num_classes: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         given = num_classes is not None
-        self.classes = whole_number("num_classes", num_classes, most=MOST_CLASSES) if given else 0
+        self.classes = whole_number("num_classes", num_classes, most=MAX_CLASSES) if given else 0
 
     @property
     def support(self) -> str:  # type: ignore[override]
-        return f"whole numbers from 0 to {(self.classes or MOST_CLASSES) - 1}"
+        return f"whole numbers from 0 to {(self.classes or MAX_CLASSES) - 1}"
 
     def needs_data(self) -> bool:
         return not self.classes
@@ -84,7 +84,7 @@ class Categorical(Likelihood):
         return noise.pick(self.logits(params), u[0][..., None])
 
     def accepts(self, x: Any) -> Any:
-        return (x >= 0) & (x < (self.classes or MOST_CLASSES)) & (x % 1 == 0)
+        return (x >= 0) & (x < (self.classes or MAX_CLASSES)) & (x % 1 == 0)
 
     def inputs(self, x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
         return self._flat(self._one_hot(x if mask is None else tf.where(mask, x, -tf.ones_like(x))))

@@ -14,7 +14,8 @@ class Codes(tfd.Distribution):
     """
 
     def __init__(self, likelihood: Likelihood, params: Params) -> None:
-        self._likelihood, self._params = likelihood, params
+        self._likelihood = likelihood
+        self._params = params
         super().__init__(tf.float32, tfd.NOT_REPARAMETERIZED, False, True, name="Codes")
 
     def _batch_shape(self) -> tf.TensorShape:

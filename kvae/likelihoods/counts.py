@@ -13,13 +13,13 @@ from kvae.base.summary import Summary
 from kvae.likelihoods.base import Likelihood, Params
 from kvae.likelihoods.raw_counts import transformation_of
 
-MOST_LOG_CHANGE = 15.0  # keeps the exponentials of the heads finite
-LEAST_MEAN = 1e-3
+MAX_LOG_CHANGE = 15.0  # keeps the exponentials of the heads finite
+MIN_MEAN = 1e-3
 KEPT_SUMS = 64  # quantiles of the training rows' sums
 
 
 def _bounded(head: tf.Tensor) -> tf.Tensor:
-    return MOST_LOG_CHANGE * tf.tanh(tf.cast(head, tf.float64) / MOST_LOG_CHANGE)
+    return MAX_LOG_CHANGE * tf.tanh(tf.cast(head, tf.float64) / MAX_LOG_CHANGE)
 
 
 @register
@@ -59,7 +59,7 @@ class NegativeBinomial(Likelihood):
 
     def adapt(self, summary: Summary) -> None:
         super().adapt(summary)
-        self.location.assign(np.maximum(summary.mean, LEAST_MEAN))
+        self.location.assign(np.maximum(summary.mean, MIN_MEAN))
         if self.size_factor:
             x = summary.sample.astype("float32")[~np.isnan(summary.sample).all(1)]
             seen = ~np.isnan(x)
@@ -89,7 +89,8 @@ class NegativeBinomial(Likelihood):
         unscaled = tf.exp(self._log_unscaled(params))
         missing = tf.reduce_sum(unscaled * tf.cast(~mask, tf.float64), -1, keepdims=True)
         missing /= tf.reduce_sum(unscaled, -1, keepdims=True)
-        x, mean = tf.cast(tf.where(mask, x, tf.zeros_like(x)), tf.float64), self._mean_sum()
+        x = tf.cast(tf.where(mask, x, tf.zeros_like(x)), tf.float64)
+        mean = self._mean_sum()
         variance = tf.cast(tf.math.reduce_variance(self.sums.value), tf.float64)
         counts = missing * mean**2 / (variance + mean)
         total = (tf.reduce_sum(x, -1, keepdims=True) + counts) / (1 - missing + counts / mean)
@@ -97,10 +98,10 @@ class NegativeBinomial(Likelihood):
 
     def _summing_to(self, total: tf.Tensor, params: Params) -> Params:
         unscaled = tf.reduce_sum(tf.exp(self._log_unscaled(params)), -1, keepdims=True)
-        return params | {"log_factor": tf.math.log(tf.maximum(total, LEAST_MEAN) / unscaled)}
+        return params | {"log_factor": tf.math.log(tf.maximum(total, MIN_MEAN) / unscaled)}
 
     def _mean_sum(self) -> tf.Tensor:
-        return tf.cast(tf.maximum(tf.reduce_mean(self.sums), LEAST_MEAN), tf.float64)
+        return tf.cast(tf.maximum(tf.reduce_mean(self.sums), MIN_MEAN), tf.float64)
 
     def _log_unscaled(self, params: Params) -> tf.Tensor:
         return _bounded(params["log_mean"]) + tf.math.log(tf.cast(self.location, tf.float64))
@@ -120,7 +121,8 @@ class NegativeBinomial(Likelihood):
         )
 
     def log_prob(self, params: Params, x: tf.Tensor) -> tf.Tensor:
-        (log_m, log_r), x = self._logs(params), tf.cast(x, tf.float64)
+        log_m, log_r = self._logs(params)
+        x = tf.cast(x, tf.float64)
         r = tf.exp(log_r)
         log_sum = tf.math.log(tf.exp(log_m) + r)
         ways = tf.math.lgamma(x + r) - tf.math.lgamma(r) - tf.math.lgamma(x + 1)

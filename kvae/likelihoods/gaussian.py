@@ -195,7 +195,8 @@ class Gaussian(Likelihood):
 
     def load_own_variables(self, store: Mapping[str, np.ndarray]) -> None:
         arrays = [store[str(number)] for number in range(len(store.keys()))]
-        place, shape = list(map(id, self.variables)).index(id(self.mean_bounds)), (2, self.size)
+        place = list(map(id, self.variables)).index(id(self.mean_bounds))
+        shape = (2, self.size)
         if place == len(arrays) or arrays[place].shape != shape:
             arrays.insert(place, no_bounds(shape, self.data_dtype))
         super().load_own_variables({str(number): array for number, array in enumerate(arrays)})

@@ -63,5 +63,6 @@ class DiscretisedLogistic(Likelihood):
         check_levels(self, x, TOP)
 
     def _in_levels(self, params: Params) -> tuple[tf.Tensor, tf.Tensor]:
-        location, unit = tf.cast(self.location, tf.float32), tf.cast(self.unit, tf.float32)
+        location = tf.cast(self.location, tf.float32)
+        unit = tf.cast(self.unit, tf.float32)
         return params["loc"] * unit + location, softplus(params["scale"]) * unit + MIN_SCALE

@@ -19,7 +19,7 @@ from kvae.likelihoods.levels import check_levels
 from kvae.likelihoods.logistic import clipped_mean
 
 MIN_SCALE = 0.05  # in levels
-MOST_CHANNELS = 4
+MAX_CHANNELS = 4
 Pair = tuple[tf.Tensor, tf.Tensor]
 
 
@@ -46,7 +46,7 @@ class Pixels(Likelihood):
     def build(self, input_shape: Any, data_dtype: str = "float32") -> None:
         super().build(input_shape, data_dtype)
         *rest, last = self.data_shape or (1,)
-        self.channels = last if len(rest) != 1 and last <= MOST_CHANNELS else 1
+        self.channels = last if len(rest) != 1 and last <= MAX_CHANNELS else 1
         self.lags = tuple(range(1, min(self.channels, 3)))
 
     def adapt(self, summary: Summary) -> None:
@@ -66,7 +66,8 @@ class Pixels(Likelihood):
         return self.log_prob_of_seen(params, x, None)
 
     def log_prob_of_seen(self, params: Params, x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
-        x, (offsets, scales) = tf.cast(x, tf.float32), self._components(params)
+        x = tf.cast(x, tf.float32)
+        offsets, scales = self._components(params)
         error = x - self._loc(params)
         if mask is not None and self.lags:
             error = tf.where(mask, error, 0.0)
@@ -84,7 +85,8 @@ class Pixels(Likelihood):
 
     def mean(self, params: Params) -> tf.Tensor:
         """The mean before rounding. It leaves out what the ends cut off other colours' noise."""
-        loc, share = self._loc(params), tf.sigmoid(params["weight"])
+        loc = self._loc(params)
+        share = tf.sigmoid(params["weight"])
         narrow, wide = (
             clipped_mean(loc + offset, scale, self.top)
             for offset, scale in zip(*self._components(params), strict=True)
@@ -96,10 +98,12 @@ class Pixels(Likelihood):
         return self.from_noise(params, [noise.uniform(tf.shape(params["loc"]), s) for s in seeds])
 
     def from_noise(self, params: Params, u: Sequence[tf.Tensor]) -> tf.Tensor:
-        loc, (offsets, scales) = self._loc(params), self._components(params)
+        loc = self._loc(params)
+        offsets, scales = self._components(params)
         wide = u[1] < tf.sigmoid(params["weight"])
         offset, scale = (tf.where(wide, second, first) for first, second in (offsets, scales))
-        drawn, x = loc + offset + scale * noise.logit(u[0]), loc
+        drawn = loc + offset + scale * noise.logit(u[0])
+        x = loc
         for _ in range(self.channels):  # each pass settles one more colour
             x = tf.clip_by_value(tf.round(drawn + self._carried(params, x - loc)), 0, self.top)
         return x
@@ -117,14 +121,16 @@ class Pixels(Likelihood):
     def _components(self, params: Params) -> tuple[Pair, Pair]:
         """Their offsets from `loc`, whose weighted mean is zero, and their scales, in levels."""
         unit = tf.cast(self.unit[0], tf.float32)
-        apart, share = params["apart"] * (unit / 8), tf.sigmoid(params["weight"])
+        apart = params["apart"] * (unit / 8)
+        share = tf.sigmoid(params["weight"])
         narrow = softplus(params["narrow"] - math.log(12)) * unit + MIN_SCALE
         wide = softplus(params["wide"] - math.log(4)) * unit + MIN_SCALE
         return (-share * apart, (1 - share) * apart), (narrow, wide)
 
     def _carried(self, params: Params, values: tf.Tensor) -> tf.Tensor:
         """For each colour, the sum of the `values` of those before it, times their heads."""
-        total, channel = 0.0, np.arange(self.size) % self.channels
+        total = 0.0
+        channel = np.arange(self.size) % self.channels
         for lag in self.lags:
             padding = [[0, 0]] * (len(values.shape) - 1) + [[lag, 0]]
             earlier = tf.pad(values[..., :-lag], padding) * (channel >= lag).astype("float32")

@@ -153,7 +153,8 @@ class Means(keras.Layer):
 
     def __init__(self, network: Network, **kwargs: Any) -> None:
         super().__init__(**{"dtype": "float32", "autocast": False, **kwargs})
-        self.network, self.built = network, True
+        self.network = network
+        self.built = True
 
     def call(self, x: tf.Tensor, condition: Any = None, training: bool = False) -> tf.Tensor:
         means = tf.cast(self.network.means(x, condition, training), tf.float32)

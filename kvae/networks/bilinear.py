@@ -7,7 +7,8 @@ import tensorflow as tf
 
 from kvae.base.parts import register
 
-WIDTH, PRODUCTS = 96, 64
+WIDTH = 96
+PRODUCTS = 64
 
 
 @register
@@ -25,13 +26,15 @@ class Bilinear(keras.Layer):
     def build(self, input_shape: Any) -> None:
         self.hidden = keras.layers.Dense(WIDTH, "relu", dtype=self.dtype_policy)
         self.hidden.build(input_shape)
-        if conditions := input_shape[1] - self.latent_dim:
+        conditions = input_shape[1] - self.latent_dim
+        if conditions:
             self.of_latents = self.add_weight((self.latent_dim, PRODUCTS), "lecun_normal")
             half = keras.initializers.RandomNormal(stddev=0.5)
             self.of_condition = self.add_weight((conditions, PRODUCTS), half)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        z, condition = inputs[:, : self.latent_dim], inputs[:, self.latent_dim :]
+        z = inputs[:, : self.latent_dim]
+        condition = inputs[:, self.latent_dim :]
         features = [inputs, self.hidden(inputs)]
         if condition.shape[1]:
             features.append((z @ self.of_latents) * (condition @ self.of_condition))

@@ -73,7 +73,8 @@ class ConvBody(keras.Model):
         stride = 4 if min((height, width)[: self.axes]) >= 16 else 2
         levels: list[Level] = []
         while not levels or max(height, width) > (32 if self.axes == 1 else 8):
-            height, width = math.ceil(height / stride), math.ceil(width / stride)
+            height = math.ceil(height / stride)
+            width = math.ceil(width / stride)
             levels.append(Level(stride, height, width, self.filters * min(2 ** len(levels), 4)))
             stride = 2
         return levels
@@ -89,7 +90,8 @@ class ConvBody(keras.Model):
 
     def _upsampled(self, hidden: Any, stride: int, height: int, width: int, filters: int) -> Any:
         hidden = layers.Activation("silu", dtype=self.dtype_policy)(hidden)
-        hidden = self._conv(filters * math.prod(patch := self._patch(stride)))(hidden)
+        patch = self._patch(stride)
+        hidden = self._conv(filters * math.prod(patch))(hidden)
         return _Unfold(patch, height, width, dtype=self.dtype_policy)(hidden)
 
     def _blocks(self, hidden: Any) -> Any:
@@ -125,7 +127,8 @@ class ConvEncoder(ConvBody):
     """
 
     def build(self, input_shape: Any) -> None:
-        image, policy = self._as_image(input_shape[1:]), {"dtype": self.dtype_policy}
+        image = self._as_image(input_shape[1:])
+        policy = {"dtype": self.dtype_policy}
         inputs = keras.Input(input_shape[1:])
         hidden = layers.Reshape(image, **policy)(inputs)
         for level in self._levels(*image[:2]):
@@ -149,7 +152,8 @@ class ConvDecoder(ConvBody):
 
     def build(self, input_shape: Any) -> None:
         *sides, channels = self._as_image(self.image_shape or ())
-        levels, policy = self._levels(*sides), {"dtype": self.dtype_policy}
+        levels = self._levels(*sides)
+        policy = {"dtype": self.dtype_policy}
         inputs = keras.Input(input_shape[1:])
         hidden = layers.Dense(self.width, "silu", **policy)(inputs)
         hidden = layers.Dense(math.prod(levels[-1][1:]), **policy)(hidden)
@@ -170,7 +174,9 @@ class _Unfold(keras.Layer):
 
     def __init__(self, patch: tuple[int, int], height: int, width: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.patch, self.height, self.width = patch, height, width
+        self.patch = patch
+        self.height = height
+        self.width = width
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         down, across = self.patch

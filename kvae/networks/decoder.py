@@ -35,7 +35,8 @@ class Decoder(Network):
 
     def build(self, input_shape: Any) -> None:
         self.latent_dim: int = input_shape[-1]
-        self.row_shape, self.data_shape = (self.latent_dim,), self.likelihood.data_shape
+        self.row_shape = (self.latent_dim,)
+        self.data_shape = self.likelihood.data_shape
         if isinstance(self.body, ConvDecoder) and not self.body.built:
             self.body.image_shape = self.data_shape
         hidden = self._build_body((self.latent_dim + self._condition_size,))

@@ -115,7 +115,8 @@ class Encoder(Network):
                 f"Received: shape {x.shape}. Use x[None] for one example."
             )
         given = flatten(tf.ensure_shape(x, (None, *self.data_shape)))
-        x, mask = observe(self.likelihood.without_unseen(given)), None
+        x = observe(self.likelihood.without_unseen(given))
+        mask = None
         if gaps or self.likelihood.unseen:
             # NaN times zero is NaN, in gradients too, so it must not reach any formula.
             mask = ~tf.math.is_nan(x)

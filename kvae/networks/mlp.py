@@ -21,7 +21,8 @@ class Dropout(layers.Dropout):
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         if not training:
             return inputs
-        width, seed = inputs.shape[1], tf.cast(self.seed_generator.next(), tf.int32)
+        width = inputs.shape[1]
+        seed = tf.cast(self.seed_generator.next(), tf.int32)
         bits = tf.bitcast(noise.bits([width + tf.shape(inputs)[0]], seed), tf.uint32)
         products = bits[width:, None] * tf.bitwise.bitwise_or(bits[:width], 1)
         kept = products >= tf.constant(int(self.rate * 2**32), tf.uint32)

@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 LogLikelihood = Callable[[tf.Tensor], tf.Tensor]  # z [K, B, J] -> log p(x|z) [K, B]
 Terms = dict[str, tf.Tensor]  # each [B]
 
-MOST_COMPARED = 256  # the first rows of a batch, with which a term over pairs compares each row
+MAX_COMPARED = 256  # the first rows of a batch, with which a term over pairs compares each row
 
 
 def others(z: tf.Tensor) -> tf.Tensor:
     """[B, M]: which of those are not the row itself, for z [B, J]."""
     rows = tf.range(tf.shape(z)[0])
-    return rows[:, None] != rows[:MOST_COMPARED]
+    return rows[:, None] != rows[:MAX_COMPARED]
 
 
 class Objective(Settings, abc.ABC):

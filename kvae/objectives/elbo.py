@@ -110,9 +110,11 @@ class ELBO(Objective):
         if not self.free_bits:
             return kl
         if self.kl == "monte_carlo" or isinstance(prior, ReplacedPrior):
-            groups, allowance = kl[:, None], self.free_bits * q.event_shape[0]
+            groups = kl[:, None]
+            allowance = self.free_bits * q.event_shape[0]
         else:
-            groups, allowance = kl_of_each(q, prior), self.free_bits
+            groups = kl_of_each(q, prior)
+            allowance = self.free_bits
         excess = tf.stop_gradient(tf.reduce_sum(groups - allowance, 0))
         excess = tf.distribute.get_replica_context().all_reduce("sum", excess)
         return tf.reduce_sum(tf.where(excess > 0, groups, allowance), -1)

@@ -45,7 +45,8 @@ class IWAE(Objective):
             z = reweigh(z)
             # The difference is zero, and its gradient flows through z but not through q's weights.
             log_q = tf.stop_gradient(log_q) + (q.log_prob(z) - q.log_prob(tf.stop_gradient(z)))
-        likelihood, kl = log_likelihood(z), log_q - prior.log_prob(z)
+        likelihood = log_likelihood(z)
+        kl = log_q - prior.log_prob(z)
         log_w = likelihood - kl
         bound = tf.reduce_logsumexp(log_w, 0) - math.log(self.num_samples)
         means = {"elbo": log_w, "reconstruction": likelihood, "kl": kl}

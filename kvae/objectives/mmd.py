@@ -8,7 +8,7 @@ from tensorflow_probability import distributions as tfd
 from kvae.base import noise
 from kvae.base.arguments import real_number
 from kvae.base.parts import register
-from kvae.objectives.base import MOST_COMPARED, LogLikelihood, Terms, others
+from kvae.objectives.base import MAX_COMPARED, LogLikelihood, Terms, others
 from kvae.objectives.elbo import ELBO
 
 
@@ -44,10 +44,11 @@ class MMD(ELBO):
 
 def _discrepancy(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     """[B], each unbiased for the squared MMD between the sources of `a` and `b`, both [B, J]."""
-    width, is_other = 2.0 * a.shape[-1], tf.cast(others(a), tf.float32)
+    width = 2.0 * a.shape[-1]
+    is_other = tf.cast(others(a), tf.float32)
 
     def kernel(u: tf.Tensor, v: tf.Tensor) -> tf.Tensor:
-        v = v[:MOST_COMPARED]
+        v = v[:MAX_COMPARED]
         lengths = tf.reduce_sum(u**2, 1)[:, None] + tf.reduce_sum(v**2, 1)
         return width / (width + tf.nn.relu(lengths - 2 * tf.matmul(u, v, transpose_b=True)))
 

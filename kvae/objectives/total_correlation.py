@@ -8,7 +8,7 @@ from tensorflow_probability import distributions as tfd
 from kvae.base import noise
 from kvae.base.arguments import real_number
 from kvae.base.parts import register
-from kvae.objectives.base import MOST_COMPARED, LogLikelihood, Objective, Terms, others
+from kvae.objectives.base import MAX_COMPARED, LogLikelihood, Objective, Terms, others
 
 
 @register
@@ -36,8 +36,10 @@ class TotalCorrelation(Objective):
         step: tf.Tensor | None = None,
     ) -> Terms:
         z, _ = noise.draw(q, 1, seed)
-        reconstruction, kl = log_likelihood(z)[0], tfd.kl_divergence(q, prior)
-        elbo, tc = reconstruction - kl, _total_correlation(z[0], q.mean(), q.stddev())
+        reconstruction = log_likelihood(z)[0]
+        kl = tfd.kl_divergence(q, prior)
+        elbo = reconstruction - kl
+        tc = _total_correlation(z[0], q.mean(), q.stddev())
         terms = {"elbo": elbo, "reconstruction": reconstruction, "kl": kl, "tc": tc}
         return {"loss": (self.beta - 1) * tc - elbo, **terms}
 
@@ -57,7 +59,7 @@ def _total_correlation(z: tf.Tensor, loc: tf.Tensor, scale: tf.Tensor) -> tf.Ten
         return -0.5 * tf.square((z - loc) / scale) - tf.math.log(scale)  # the constant cancels
 
     is_other = others(z)
-    of_others = log_density(z[:, None], loc[:MOST_COMPARED], scale[:MOST_COMPARED])
+    of_others = log_density(z[:, None], loc[:MAX_COMPARED], scale[:MAX_COMPARED])
     of_others = tf.where(is_other[..., None], of_others, -1e30)
     each = tf.concat([log_density(z, loc, scale)[:, None], of_others], 1)  # [B, 1 + M, J]
     log_count = tf.math.log(1 + tf.reduce_sum(tf.cast(is_other, tf.float32), 1))

@@ -41,7 +41,8 @@ class Extractor(NamedTuple):
 
     def _sides(self, sides: tf.Tensor) -> tf.Tensor:
         """Whole patches, in the photograph's own proportions."""
-        sides, across = tf.cast(sides, tf.float32), self.size / PATCH
+        sides = tf.cast(sides, tf.float32)
+        across = self.size / PATCH
         patches = tf.round(sides * across / tf.sqrt(tf.reduce_prod(sides)))
         return PATCH * tf.cast(tf.clip_by_value(patches, 1, across**2), tf.int32)
 

@@ -20,7 +20,8 @@ from kvae.photos.sources import Photographs, as_photographs, names
 from kvae.photos.storage import FittedPhotos
 from kvae.pretrained import dinov2
 
-SIZE, MOST_SIZE = 336, 1024
+SIZE = 336
+MAX_SIZE = 1024
 
 Costs = Callable[[np.ndarray], tf.Tensor]  # from a photograph to minus its patches' ELBOs
 
@@ -63,8 +64,9 @@ class PhotoModel:
             raise TypeError(f"`backbone` must be a Keras model or a folder. Received: {backbone}")
         if background not in (None, "white", "black"):
             raise ValueError(f"`background` must be 'white' or 'black'. Received: {background!r}")
-        self.seed, self.background = seed_or_random(seed), background
-        self.size = whole_number("size", size, least=2 * dinov2.PATCH, most=MOST_SIZE)
+        self.seed = seed_or_random(seed)
+        self.background = background
+        self.size = whole_number("size", size, least=2 * dinov2.PATCH, most=MAX_SIZE)
         self._backbone = backbone
         self._fitted: FittedPhotos | None = None
         self._costs: Costs | None = None

@@ -19,11 +19,14 @@ from kvae.networks import MLP
 from kvae.training.rounds import Rounds
 
 # docs/photos.md has the ablations.
-LATENTS, WIDTH = 16, 128
-LEAST_SCALE = 2.0  # times the features' spread
-STEPS, ROUNDS, BATCH_SIZE = 1000, 4, 256
-MOST_VALUES = 2**24  # in the sample of patches
-MOST_POOLED = 10  # photographs for one peak, so that with 5% faulty, most peaks are of good ones
+LATENTS = 16
+WIDTH = 128
+MIN_SCALE = 2.0  # times the features' spread
+STEPS = 1000
+ROUNDS = 4
+BATCH_SIZE = 256
+MAX_VALUES = 2**24  # in the sample of patches
+MAX_POOLED = 10  # photographs for one peak, so that with 5% faulty, most peaks are of good ones
 DRAWS = 4
 TOP_SHARE = 0.01
 OWN_SHARE = 0.4  # of a patch's own cost in a map
@@ -41,8 +44,8 @@ class Sample(NamedTuple):
     def draw(cls, grid: tf.Tensor, count: int, rng: np.random.Generator) -> Self:
         """One photograph's share of the sample from `count` photographs."""
         flat = np.reshape(grid, (-1, grid.shape[-1]))
-        chosen = rng.permutation(len(flat))[: math.ceil(MOST_VALUES / flat.shape[1] / count)]
-        run = min(len(flat), MOST_POOLED * len(chosen))
+        chosen = rng.permutation(len(flat))[: math.ceil(MAX_VALUES / flat.shape[1] / count)]
+        run = min(len(flat), MAX_POOLED * len(chosen))
         return cls(flat[chosen], places(grid).numpy()[chosen], run)
 
     @classmethod
@@ -85,7 +88,7 @@ def fit(sample: Sample, held_out: Sample, seed: int, verbose: bool) -> VAE:
     vae = VAE(
         LATENTS,
         latents=Single(code_prior=False),
-        likelihood=Gaussian(min_scale=LEAST_SCALE * spread),
+        likelihood=Gaussian(min_scale=MIN_SCALE * spread),
         condition=Vector(strength=1),
         encoder_body=MLP(WIDTH, 0, dtype="float32"),
         decoder_body=MLP(WIDTH, 1, dtype="float32"),

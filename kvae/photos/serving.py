@@ -7,7 +7,7 @@ from kvae.export.saved_model import Endpoint, checked
 from kvae.photos import patches, scoring
 from kvae.photos.features import Extractor
 from kvae.photos.products import Scales
-from kvae.photos.sources import LEAST_SIDE
+from kvae.photos.sources import MIN_SIDE
 
 
 def endpoints(
@@ -20,7 +20,7 @@ def endpoints(
 
     def anomaly_score(photos: tf.Tensor) -> dict[str, tf.Tensor]:
         shape = tf.concat([tf.shape(photos), [1, 1, 1, 1]], 0)[:4]
-        fine = (tf.rank(photos) <= 4) & (tf.reduce_min(shape[1:3]) >= LEAST_SIDE)
+        fine = (tf.rank(photos) <= 4) & (tf.reduce_min(shape[1:3]) >= MIN_SIDE)
         fine &= tf.reduce_any(shape[3] == [1, 3])
         message = "Expected photographs of shape [N, H, W] or [N, H, W, 3]. Received:"
         photos = tf.reshape(checked(photos, fine, message, tf.shape(photos)), tf.unstack(shape, 4))

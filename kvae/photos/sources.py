@@ -10,7 +10,7 @@ from kvae.base import files
 from kvae.io import Data, Options
 from kvae.io.images import Pages
 
-LEAST_SIDE = 5  # with fewer pixels, a side could be an axis of channels
+MIN_SIDE = 5  # with fewer pixels, a side could be an axis of channels
 
 Photographs = Sequence[np.ndarray] | np.ndarray | Pages  # each [H, W], [H, W, 1] or [H, W, 3]
 
@@ -24,12 +24,13 @@ def as_photographs(x: Any, background: str | None) -> Photographs:
         return [_checked(photo) for photo in x]
     if not hasattr(x, "shape"):
         raise TypeError(f"Expected a folder, an array or a list of arrays. Received: {type(x)}")
-    if len(x.shape) < 3 or (len(x.shape) == 3 and x.shape[2] < LEAST_SIDE):
+    if len(x.shape) < 3 or (len(x.shape) == 3 and x.shape[2] < MIN_SIDE):
         raise ValueError(
             "Expected photographs of shape [N, H, W] or [N, H, W, 3]. "
             f"Received: shape {x.shape}. Use x[None] for one photograph."
         )
-    if len(x := np.asarray(x)):
+    x = np.asarray(x)
+    if len(x):
         _checked(x[0])
     return x
 
@@ -38,13 +39,9 @@ def _checked(photo: Any) -> np.ndarray:
     if not hasattr(photo, "shape"):
         raise TypeError(f"Expected each photograph in a list as an array. Received: {type(photo)}")
     photo = np.asarray(photo)
-    if (
-        photo.ndim < 2
-        or photo.shape[2:] not in ((), (1,), (3,))
-        or min(photo.shape[:2]) < LEAST_SIDE
-    ):
+    if photo.ndim < 2 or photo.shape[2:] not in ((), (1,), (3,)) or min(photo.shape[:2]) < MIN_SIDE:
         raise ValueError(
-            f"Expected each photograph as [H, W] or [H, W, 3], with sides of {LEAST_SIDE} or more. "
+            f"Expected each photograph as [H, W] or [H, W, 3], with sides of {MIN_SIDE} or more. "
             f"Received: shape {photo.shape}. Put the colours last, and leave out any alpha."
         )
     if photo.dtype != np.uint8:

@@ -12,7 +12,7 @@ from kvae.conditions import Label
 from kvae.evaluation import Report
 from kvae.model import VAE
 
-MOST_LEGEND_LABELS = 20
+MAX_LEGEND_LABELS = 20
 
 
 def training_curves(history: keras.callbacks.History | Mapping[str, Sequence[float]]) -> Figure:
@@ -54,7 +54,8 @@ def latent_space(model: VAE, x: Any, labels: Any = None, *, condition: Any = Non
         z = z @ np.linalg.eigh(z.T @ z)[1][:, :-3:-1]
         names = ["first principal component", "second principal component"]
     elif z.shape[1] == 1:
-        z, names[1] = np.column_stack([z, np.arange(len(z))]), "row"
+        z = np.column_stack([z, np.arange(len(z))])
+        names[1] = "row"
     across, up = z.T
     figure = Figure((6.5, 5.5), layout="constrained")
     axes = figure.subplots()
@@ -66,7 +67,7 @@ def latent_space(model: VAE, x: Any, labels: Any = None, *, condition: Any = Non
     if np.shape(labels) != (len(z),):
         raise ValueError(f"Expected {len(z)} labels. Received: shape {np.shape(labels)}")
     classes, index = np.unique(np.asarray(labels), return_inverse=True)
-    if len(classes) > MOST_LEGEND_LABELS:
+    if len(classes) > MAX_LEGEND_LABELS:
         numeric = classes.dtype.kind in "iuf"
         figure.colorbar(axes.scatter(across, up, c=labels if numeric else index, **style))
         return figure

@@ -16,7 +16,8 @@ from kvae.data.rows import Rows
 from kvae.evaluation.evaluator import evaluator_of
 from kvae.model import VAE
 
-MOST_IMAGES, MOST_CLASSES_SHOWN = 2500, 30
+MAX_IMAGES = 2500
+MAX_CLASSES_SHOWN = 30
 
 
 def image_grid(
@@ -34,7 +35,7 @@ def image_grid(
     """
     images = as_images(images)
     count, height, width, channels = images.shape
-    whole_number("the number of images", count, most=MOST_IMAGES)
+    whole_number("the number of images", count, most=MAX_IMAGES)
     columns = whole_number("columns", columns or math.ceil(math.sqrt(count)))
     rows = math.ceil(count / columns)
     low, high = value_range or np.nanpercentile(images, [1, 99.9])
@@ -67,7 +68,7 @@ def samples(
     temperature: float = 1.0,
 ) -> Figure:
     """Draws `n` samples without noise: by default, of each label in turn or of the mean vector."""
-    n = whole_number("n", n, most=MOST_IMAGES)
+    n = whole_number("n", n, most=MAX_IMAGES)
     y = _or_typical(model, condition, n)
     is_flat = not sampling.draws_pictures(evaluator_of(model).inference)
     draw = model.sample_mean if is_flat else model.sample
@@ -88,7 +89,7 @@ def styles(model: VAE, x: Any, n: int = 8, *, condition: Any = None) -> Figure:
     if not isinstance(model.condition, Label):
         raise ValueError("This model has no classes. Make it with condition='label'.")
     x, y = _first(model, x, condition, whole_number("n", n, most=50))
-    names = model.condition.classes[:MOST_CLASSES_SHOWN]
+    names = model.condition.classes[:MAX_CLASSES_SHOWN]
     z = model.encode(x, condition=uncoded(model, y)).repeat(len(names), 0)
     drawn = model.decode(z, condition=np.tile(np.arange(len(names)), len(x)))
     rows = np.concatenate([x[:, None], drawn.reshape(len(x), len(names), *x.shape[1:])], 1)
@@ -108,7 +109,7 @@ def interpolation(
     """Decodes the line between the latents of two examples, under the first one's condition."""
     x, y = _first(model, np.stack([start, end]), condition, 2)
     first, last = model.encode(x, condition=uncoded(model, y))
-    z = np.linspace(first, last, whole_number("steps", steps, least=2, most=MOST_IMAGES))
+    z = np.linspace(first, last, whole_number("steps", steps, least=2, most=MAX_IMAGES))
     images = model.decode(z, condition=_of_first(model, y))
     return image_grid(images, steps, title="Interpolation")
 
@@ -120,7 +121,8 @@ def traversals(
 
     There is a row for each of the `latents` that vary most.
     """
-    z, y = _spread_of(model, x, condition), _first(model, x, condition, 1)[1]
+    z = _spread_of(model, x, condition)
+    y = _first(model, x, condition, 1)[1]
     order = np.argsort(-z.var(0))[: whole_number("latents", latents, most=50)]
     moved = np.tile(z[0], (len(order), whole_number("steps", steps, least=2, most=50), 1))
     for row, latent in zip(moved, order, strict=True):
@@ -171,7 +173,8 @@ def _or_typical(model: VAE, condition: Any, count: int) -> Any:
 
 def _first(model: VAE, x: Any, condition: Any, count: int) -> tuple[np.ndarray, Any]:
     """The first `count` rows of any input, and their conditions, guessed where unknown."""
-    evaluator, batches = evaluator_of(model), []
+    evaluator = evaluator_of(model)
+    batches = []
     for rows in evaluator.adapter.source(x, condition).batches():
         batches.append(rows)
         if sum(len(rows.x) for rows in batches) >= count:

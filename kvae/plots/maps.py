@@ -18,27 +18,32 @@ from kvae.plots.images import as_images, image_grid, uncoded
 
 MARKED = 0.85, 0.99  # the quantiles at which a mark begins and is full, over all the pictures
 MARK = 255, 0, 51
-LEAST_SIDE = 256
-MOST_SHOWN = 24
+MIN_SIDE = 256
+MAX_SHOWN = 24
 
 Scale = tuple[float, float]  # the values of a map at which a mark begins and is full
 
 
 def anomalies(model: VAE, x: Any, n: int = 8, *, condition: Any = None) -> Figure:
     """Draws the `n` strangest images of `x` and, under each, where it is strange in red."""
-    n, evaluator = whole_number("n", n, most=MOST_SHOWN), evaluator_of(model)
+    n = whole_number("n", n, most=MAX_SHOWN)
+    evaluator = evaluator_of(model)
     as_images(np.zeros((1, *(model.data_shape or ()))))  # refuses other data before the work
-    worst, kept = np.empty(0), list[Rows]()
-    places, seen = np.empty(0, int), 0
+    worst = np.empty(0)
+    kept = list[Rows]()
+    places = np.empty(0, int)
+    seen = 0
     # In one pass, since a dataset may come in another order each time.
     for rows in evaluator.adapter.source(x, condition).batches():
         scores = model.anomaly_score(rows.x, condition=uncoded(model, rows.y), verbose=False)
         scores = np.concatenate([worst, scores])
         order = np.argsort(-scores, kind="stable")[:n]
         places = np.concatenate([places, seen + np.arange(len(rows.x))])[order]
-        worst, kept = scores[order], [Rows.join([*kept, rows]).take(order)]
+        worst = scores[order]
+        kept = [Rows.join([*kept, rows]).take(order)]
         seen += len(rows.x)
-    images, y = kept[0].x, kept[0].y
+    images = kept[0].x
+    y = kept[0].y
     photos, heats, scale = on_one_scale(images, model.explain(images, condition=uncoded(model, y)))
     both = np.stack([*photos, *(_marked(*pair, scale) for pair in zip(photos, heats, strict=True))])
     figure = image_grid(both, len(images), row_labels=["data", "strange"], value_range=(0, 255))
@@ -51,7 +56,7 @@ def anomalies(model: VAE, x: Any, n: int = 8, *, condition: Any = None) -> Figur
 
 def defects(model: PhotoModel, photos: Any, n: int = 6) -> Figure:
     """Draws the `n` strangest photographs and, under each, its defects in red."""
-    n = whole_number("n", n, most=MOST_SHOWN)
+    n = whole_number("n", n, most=MAX_SHOWN)
     worst = heapq.nlargest(n, model.findings(photos), key=lambda finding: finding.anomaly_score)
     if not worst:
         raise ValueError("There are no photographs to draw.")
@@ -69,8 +74,10 @@ def defects(model: PhotoModel, photos: Any, n: int = 6) -> Figure:
 
 def on_one_scale(images: np.ndarray, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray, Scale]:
     """Images in any units as uint8 [N, H, W, 3], their maps as [N, H, W], and a scale for those."""
-    images, heats = as_images(images)[..., :3], as_images(maps).mean(-1)
-    low, high = min(np.nanmin(images), 0), np.nanmax(images)
+    images = as_images(images)[..., :3]
+    heats = as_images(maps).mean(-1)
+    low = min(np.nanmin(images), 0)
+    high = np.nanmax(images)
     plain = np.nan_to_num((images - low) / (high - low or 1), nan=0.5) * np.ones(3)
     faint, full = np.quantile(heats, MARKED)
     return (255 * plain).round().astype("uint8"), heats, (faint, full)
@@ -79,7 +86,7 @@ def on_one_scale(images: np.ndarray, maps: np.ndarray) -> tuple[np.ndarray, np.n
 def save_overlay(path: Path, photo: np.ndarray, heat: np.ndarray, scale: Scale) -> None:
     """Writes a photograph beside its marked copy, large enough to look at."""
     pair = np.concatenate([_in_colour(photo), _marked(photo, heat, scale)], 1)
-    times = -(-LEAST_SIDE // len(pair))
+    times = -(-MIN_SIDE // len(pair))
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pair.repeat(times, 0).repeat(times, 1)).save(path, compress_level=1)
 

@@ -13,7 +13,7 @@ from kvae.base.text import printable
 from kvae.columns import Category, Column
 from kvae.series import SeriesModel, alarms, clock
 
-MOST_PANELS = 8
+MAX_PANELS = 8
 BAND = 1.645  # deviations, which hold 90% of a Gaussian
 
 
@@ -33,12 +33,13 @@ def timeline(
     layout = model.layout
     if layout.group is not None and clock.find(table, layout.group.name).nunique() > 1:
         raise ValueError(f"A timeline shows one machine. Choose rows by {layout.group.name!r}.")
-    log, events = layout.read(table), model.alarms(table, false_alarm_rate, history)
+    log = layout.read(table)
+    events = model.alarms(table, false_alarm_rate, history)
     if not len(table):
         raise ValueError("The table has no rows to draw.")
     if columns is None:
         names = [column.name for column in layout.schema.columns]
-        columns = sorted(names, key=lambda name: name not in set(events.column))[:MOST_PANELS]
+        columns = sorted(names, key=lambda name: name not in set(events.column))[:MAX_PANELS]
     shown = [layout.schema.column(name) for name in columns]
     times = log.instants if layout.clock.column is None else layout.clock.labels(log.instants)
     times = times.total_seconds() if isinstance(times, pd.TimedeltaIndex) else pd.Index(times)
@@ -73,6 +74,7 @@ def _sensor(
     else:
         axes.plot(times, cells, linewidth=0.7)
         axes.set_ylim(axes.get_ylim())  # with no past to go by, the band is very wide
-        mean, reach = expected[column.name, "mean"], BAND * expected[column.name, "deviation"]
+        mean = expected[column.name, "mean"]
+        reach = BAND * expected[column.name, "deviation"]
         axes.fill_between(times, mean - reach, mean + reach, color="0.75", linewidth=0)
     axes.set_ylabel(printable(column.name), parse_math=False)

@@ -14,9 +14,14 @@ from kvae.base.text import printable
 from kvae.columns import Category, Column, Number, Schema
 from kvae.columns.frames import check_frame, ordinary
 
-MOST_ROWS, MOST_PANELS, MOST_PAIRED, PAIRS = 5000, 16, 60, 4
-MOST_LABELS, BINS, LABEL_LENGTH = 8, 24, 18
-CLASSES = MOST_LABELS + 2  # with one for other labels, and one for gaps
+MAX_ROWS = 5000
+MAX_PANELS = 16
+MAX_PAIRED = 60
+PAIRS = 4
+MAX_LABELS = 8
+BINS = 24
+LABEL_LENGTH = 18
+CLASSES = MAX_LABELS + 2  # with one for other labels, and one for gaps
 SIDES = {"real": "tab:blue", "synthetic": "tab:orange"}
 
 
@@ -33,13 +38,13 @@ class _Cells:
         self.labels: list[str] | None = None
         sides = [column.cells(ordinary(table[column.name])) for table in tables]
         if isinstance(column, Category):
-            order = np.argsort(-np.array(column.counts), kind="stable")[:MOST_LABELS]
+            order = np.argsort(-np.array(column.counts), kind="stable")[:MAX_LABELS]
             places = np.full(len(column.labels) + 1, len(order), float)
             places[order] = range(len(order))
             sides = [np.where(np.isnan(x), x, places[np.nan_to_num(x).astype(int)]) for x in sides]
             others = ["(other)"] * any((x == len(order)).any() for x in sides)
             self.labels = [_short(column.labels[code]) for code in order] + others
-            edges = np.arange(MOST_LABELS) + 0.5
+            edges = np.arange(MAX_LABELS) + 0.5
         else:
             edges = np.nanquantile(sides[0], np.linspace(0, 1, 7)[1:-1])
         self.sides = sides
@@ -53,11 +58,11 @@ def columns(real: pd.DataFrame, synthetic: pd.DataFrame) -> Figure:
     shared = [name for name in real if name in synthetic]
     if not shared or not len(synthetic):
         raise ValueError("The two tables need rows, and a column in common.")
-    tables = [t[shared].sample(min(len(t), MOST_ROWS), random_state=0) for t in (real, synthetic)]
+    tables = [t[shared].sample(min(len(t), MAX_ROWS), random_state=0) for t in (real, synthetic)]
     ranked = [_Cells(column, tables) for column in Schema.infer(tables[0], {}).columns]
     ranked.sort(key=_column_distance, reverse=True)
-    pairs = heapq.nlargest(PAIRS, itertools.combinations(ranked[:MOST_PAIRED], 2), _pair_distance)
-    shown = ranked[:MOST_PANELS]
+    pairs = heapq.nlargest(PAIRS, itertools.combinations(ranked[:MAX_PAIRED], 2), _pair_distance)
+    shown = ranked[:MAX_PANELS]
     rows = -(-len(shown) // PAIRS)
     figure = Figure((13, 2.4 * rows + 3.2 * bool(pairs) + 0.4), layout="constrained")
     heights = [3] * rows + [4] * bool(pairs)
@@ -106,7 +111,8 @@ def _draw_pair(axes: Axes, *pair: _Cells) -> None:
     for side, colour in enumerate(SIDES.values()):
         x, y = (cells.sides[side][:1000] for cells in pair)
         jitter = random.uniform(-0.4, 0, (2, len(x))) + 0.4 * side  # for categories
-        x, y = x + bool(pair[0].labels) * jitter[0], y + bool(pair[1].labels) * jitter[1]
+        x = x + bool(pair[0].labels) * jitter[0]
+        y = y + bool(pair[1].labels) * jitter[1]
         axes.scatter(x, y, 7, colour, alpha=0.5, linewidths=0)
     for axis, cells in zip((axes.xaxis, axes.yaxis), pair, strict=True):
         _mark(axis, cells)

@@ -14,11 +14,16 @@ import tensorflow as tf
 from kvae.base import files
 from kvae.base.parts import register
 
-REPOSITORY, FILE = "facebook/dinov2-small", "model.safetensors"
+REPOSITORY = "facebook/dinov2-small"
+FILE = "model.safetensors"
 REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 _PAGE = f"https://huggingface.co/{REPOSITORY}/tree/{REVISION}"
-PATCH, WIDTH, HEADS, DEPTH, TRAINED_GRID = 14, 384, 6, 12, 37
+PATCH = 14
+WIDTH = 384
+HEADS = 6
+DEPTH = 12
+TRAINED_GRID = 37
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of the colours that it learned on
 TAPPED = 6, 9, 12  # the blocks whose outputs are averaged
 
@@ -58,12 +63,15 @@ class Block(keras.Layer):
 
     def __init__(self) -> None:
         super().__init__(dtype="float32")
-        self.qkv, self.mix = _dense(WIDTH, 3 * WIDTH), _dense(WIDTH, WIDTH)
-        self.widen, self.narrow = _dense(WIDTH, 4 * WIDTH), _dense(4 * WIDTH, WIDTH)
+        self.qkv = _dense(WIDTH, 3 * WIDTH)
+        self.mix = _dense(WIDTH, WIDTH)
+        self.widen = _dense(WIDTH, 4 * WIDTH)
+        self.narrow = _dense(4 * WIDTH, WIDTH)
         self.built = True
 
     def call(self, tokens: tf.Tensor) -> tf.Tensor:
-        shape, x = tf.shape(tokens), tf.reshape(tokens, [-1, WIDTH])
+        shape = tf.shape(tokens)
+        x = tf.reshape(tokens, [-1, WIDTH])
         heads = tf.reshape(self.qkv(_normalised(x)), [shape[0], -1, 3, HEADS, WIDTH // HEADS])
         q, k, v = tf.unstack(tf.transpose(heads, [2, 0, 3, 1, 4]))
         attention = tf.nn.softmax(tf.matmul(q * (WIDTH // HEADS) ** -0.5, k, transpose_b=True))
@@ -145,7 +153,8 @@ class DINOv2(keras.Model):
 
 def pretrained(folder: files.PathLike | None = None) -> DINOv2:
     """With the weights in `folder`, or else those on the Hugging Face Hub."""
-    safetensors, model = _extra("safetensors"), DINOv2()
+    safetensors = _extra("safetensors")
+    model = DINOv2()
     path = _downloaded() if folder is None else files.local(folder)
     path = path if path.is_file() else path / FILE
     try:

@@ -34,7 +34,8 @@ class AutoregressivePrior(OverTokens, ConditionalPrior):
 
     def build(self, latent_dim: int, input_shape: Any) -> None:
         super().build(latent_dim, input_shape)
-        count, size = self.codebook.count, self.codebook.size
+        count = self.codebook.count
+        size = self.codebook.size
         digits = sum(self.codebook.levels)
         given = self.condition_size + 1
 
@@ -97,7 +98,8 @@ class AutoregressivePrior(OverTokens, ConditionalPrior):
         return tf.reshape(tf.transpose(log_p), tf.shape(tokens))
 
     def draw(self, u: tf.Tensor, temperature: tf.Tensor | None = None) -> tf.Tensor:
-        count, neighbours = self.codebook.count, self._neighbours()
+        count = self.codebook.count
+        neighbours = self._neighbours()
         given = self._given(tf.shape(u)[0])
         component = tf.cast(noise.pick(self._log_weights(given), u[:, count:]), tf.int32)
 
@@ -153,7 +155,8 @@ class AutoregressivePrior(OverTokens, ConditionalPrior):
 
     def _neighbours(self) -> np.ndarray:
         """[T, NEIGHBOURS]: their places, or T beyond an edge."""
-        count, columns = self.codebook.count, self.codebook.grid[-1]
+        count = self.codebook.count
+        columns = self.codebook.grid[-1]
         places = np.pad(np.arange(count).reshape(-1, columns), 2, constant_values=count)
         shifted = [np.roll(places, (-a, -b), (0, 1))[2:-2, 2:-2].ravel() for a, b in NEIGHBOURS]
         return np.stack(shifted, 1).astype("int32")

@@ -23,7 +23,9 @@ class GaussianMixture(tfd.MixtureSameFamily):
 
     def __init__(self, logits: tf.Tensor, loc: tf.Tensor, scale: tf.Tensor) -> None:
         super().__init__(tfd.Categorical(logits), tfd.Independent(tfd.Normal(loc, scale), 1))
-        self.logits, self.loc, self.scale = logits, loc, scale
+        self.logits = logits
+        self.loc = loc
+        self.scale = scale
 
     @classmethod
     def _parameter_properties(cls, dtype: tf.DType, num_classes: int | None = None) -> Any:
@@ -106,7 +108,8 @@ class VampPrior(Mixture):
 
     def build(self, latent_dim: int, input_shape: Any) -> None:
         super().build(latent_dim, input_shape)
-        shape, jitter = (self.components, input_shape[-1]), keras.initializers.RandomNormal(0, 0.05)
+        shape = (self.components, input_shape[-1])
+        jitter = keras.initializers.RandomNormal(0, 0.05)
         self.pseudo_inputs = self.add_weight(shape, jitter, name="pseudo_inputs")
         self._jitter = self.pseudo_inputs.numpy()  # sets copies of one example apart
 

@@ -48,7 +48,8 @@ class OverTokens(Prior):
 
     def log_probs_of_latents(self, z: tf.Tensor) -> tf.Tensor:
         """[..., T], for z [..., J]."""
-        count, leading = self.codebook.count, tf.unstack(tf.shape(z))[:-1]
+        count = self.codebook.count
+        leading = tf.unstack(tf.shape(z))[:-1]
         tokens = self.codebook.tokens(tf.reshape(z, [-1, count * len(self.codebook.levels)]))
         rows = leading[-1] if leading else 1
         each = self.log_probs(tf.reshape(tokens, [math.prod(leading[:-1]), rows, count]))
@@ -64,7 +65,8 @@ class UniformTokens(OverTokens):
         self.codebook = Codebook(tuple(levels), ())
 
     def build(self, latent_dim: int, input_shape: Any) -> None:
-        self.latent_dim, levels = latent_dim, self.codebook.levels
+        self.latent_dim = latent_dim
+        levels = self.codebook.levels
         self.codebook = Codebook(levels, (latent_dim // len(levels),))
 
     def log_probs(self, tokens: tf.Tensor) -> tf.Tensor:

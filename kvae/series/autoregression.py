@@ -14,12 +14,15 @@ from kvae.base.mixtures import complete
 from kvae.series.seasonal import SHORT_LAGS, SeasonalProfile
 
 SEASON, RIDGE = 0.5, 1.5  # times the variance of a channel, and of its error
-MOST_INPUTS, OWN_LAGS = 12, (1, 2, 3, 4, 5)
+MAX_INPUTS = 12
+OWN_LAGS = (1, 2, 3, 4, 5)
 JITTER, CONSTANT = 1e-7, 1e-4  # variances, in standard units
 STEADY_SHARE = 0.15  # of a channel's variance that may lie between the quarters of its log
-FEW_VALUES, DRIFT = 40, 100
+FEW_VALUES = 40
+DRIFT = 100
 UNKNOWN = 2.0  # a predicted scale above this, in standard units, means an unknown level
-EM_ROUNDS, EM_ROWS = 6, 4000
+EM_ROUNDS = 6
+EM_ROWS = 4000
 FROM_PAST, FROM_ROW = "near", "rest"  # their names in saved files
 
 
@@ -48,7 +51,8 @@ class Autoregression(NamedTuple):
         x = tf.gather(flat, np.maximum(self.sources, 0), axis=1)
         x = tf.where(self.sources < 0, np.float64(0), x)
         seen = ~tf.math.is_nan(x)
-        among, towards = self.covariances[:, 1:, 1:], self.covariances[:, 1:, :1]
+        among = self.covariances[:, 1:, 1:]
+        towards = self.covariances[:, 1:, :1]
         weights = np.linalg.solve(among, towards)[..., 0] + tf.zeros_like(x)
         gapped = tf.where(~tf.reduce_all(seen, -1))
         keep = tf.cast(tf.gather_nd(seen, gapped), tf.float64)
@@ -96,7 +100,8 @@ class Windows:
 
     def __init__(self, windows: np.ndarray, drifts: np.ndarray) -> None:
         rows, lags, channels = windows.shape
-        self._x, self._channel = windows.reshape(rows, -1), np.tile(np.arange(channels), lags)
+        self._x = windows.reshape(rows, -1)
+        self._channel = np.tile(np.arange(channels), lags)
         self._shared = [(self._channel, drifts[self._channel])]
         # For a rough covariance, an older value stands in for one that is missing.
         rough = windows.copy()
@@ -122,27 +127,32 @@ class Windows:
         left = self._with_levels(self._rough[np.ix_(places, places)], places)
         rows = max(int((~np.isnan(self._x[:, channel])).sum()), 2)
         price = np.where(self._channel[places] == channel, 1, 2.5) * np.log(rows)
-        free, taken = np.arange(len(places)) > 0, list[int]()
-        while free.any() and len(taken) < min(MOST_INPUTS, max(rows // 10, 1)):
+        free = np.arange(len(places)) > 0
+        taken = list[int]()
+        while free.any() and len(taken) < min(MAX_INPUTS, max(rows // 10, 1)):
             best = np.argmax(free & needed[places])
             if not best:
                 explained = left[0] ** 2 / (np.diag(left) + JITTER) / left[0, 0]
                 log_ratio = np.log1p(-np.clip(explained, 0, 1 - 1e-12))
                 gains = np.where(free, -rows * log_ratio - price, 0)
-                if not (best := gains.argmax()) or gains[best] <= 0:
+                best = gains.argmax()
+                if not best or gains[best] <= 0:
                     break
-            free[best], left = False, left - np.outer(left[best], left[best]) / left[best, best]
+            free[best] = False
+            left = left - np.outer(left[best], left[best]) / left[best, best]
             taken.append(int(places[best]))
         return taken
 
     def covariance(self, places: list[int]) -> np.ndarray:
         """From the complete rows if they are most, and otherwise by expectation-maximisation."""
-        x, size = self._x[:, places], len(places)
+        x = self._x[:, places]
+        size = len(places)
         x = x[~np.isnan(x[:, 0])]
         whole = x[~np.isnan(x).any(1)]
         if len(whole) > 0.4 * len(x):
             return self._with_levels(whole.T @ whole / len(whole), np.array(places))
-        x, covariance = x[:EM_ROWS], self._rough[np.ix_(places, places)]
+        x = x[:EM_ROWS]
+        covariance = self._rough[np.ix_(places, places)]
         for _ in range(EM_ROUNDS if len(x) else 0):
             filled, unexplained = complete(x, covariance + JITTER * np.eye(size))
             covariance = filled.T @ filled / len(x) + unexplained
@@ -155,7 +165,8 @@ def drifts(values: np.ndarray, streams: np.ndarray) -> np.ndarray:
     It may if it did, or if the channel is so slow that the log shows few independent values.
     """
     frame = pd.DataFrame(values)
-    by_stream, variance = frame.groupby(streams)[0], frame.var().fillna(0)
+    by_stream = frame.groupby(streams)[0]
+    variance = frame.var().fillna(0)
     quarter = 4 * by_stream.cumcount() // by_stream.transform("size")
     between = frame.groupby([streams, quarter]).transform("mean").var() / variance
     moves = frame.groupby(streams).diff().var() / variance  # 2 - 2r, for an autocorrelation r
@@ -185,7 +196,8 @@ def for_forecasts(
     A number's season may change, so lags a whole cycle apart share a variance. And a ridge keeps
     it from leaning on the noise of the last readings. A number that follows a category has neither.
     """
-    (past, _, needed), count = _inputs(profile), len(profile.scaling.owners)
+    past, _, needed = _inputs(profile)
+    count = len(profile.scaling.owners)
     has_season = profile.has_season if profile.cycles else True
     changes = has_season & (profile.scaling.labels < 0) & ~near.takes_own_row
     phases = np.repeat(profile.lags % profile.turns[-1], count)
@@ -202,9 +214,11 @@ def for_forecasts(
 
 def _inputs(profile: SeasonalProfile) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each is [C, window]: a channel's past, the rest of its row, and what it must take."""
-    owners, is_label = profile.scaling.owners, profile.scaling.labels >= 0
+    owners = profile.scaling.owners
+    is_label = profile.scaling.labels >= 0
     count = len(owners)
-    lag, channel = np.repeat(profile.lags, count), np.tile(np.arange(count), len(profile.lags))
+    lag = np.repeat(profile.lags, count)
+    channel = np.tile(np.arange(count), len(profile.lags))
     itself = channel == np.arange(count)[:, None]
     past = (lag > 0) & (itself | (lag <= (max(SHORT_LAGS) if count <= 16 else 2)))
     states = (lag == 0) & is_label[channel] & ~is_label[:, None]

@@ -9,8 +9,11 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-MINUTE, HOUR, DAY = 60.0, 3600.0, 86_400.0
-WEEK, YEAR = 7 * DAY, 365.2425 * DAY
+MINUTE = 60.0
+HOUR = 3600.0
+DAY = 86_400.0
+WEEK = 7 * DAY
+YEAR = 365.2425 * DAY
 MONTH = YEAR / 12
 OFFSETS = {
     kind.__name__: kind
@@ -36,7 +39,8 @@ def months(wall: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """The whole months since 1970, the seconds since the month began, and its length in seconds."""
     eras, rest = wall // _MONTH_STARTS[-1], wall % _MONTH_STARTS[-1]  # 400 years repeat exactly
     month = tf.searchsorted(_MONTH_STARTS[1:-1], rest, "right")
-    start, end = tf.gather(_MONTH_STARTS, month), tf.gather(_MONTH_STARTS, month + 1)
+    start = tf.gather(_MONTH_STARTS, month)
+    end = tf.gather(_MONTH_STARTS, month + 1)
     return eras * 4800 + tf.cast(month, tf.float64), rest - start, end - start
 
 
@@ -55,8 +59,10 @@ def offset_of(instants: np.ndarray, wall: np.ndarray, step: float) -> Offset | N
     if step <= HOUR or step % 1 or is_regular[0] > is_regular[1]:
         return None
     times = pd.to_datetime(wall[-LATEST:], unit="s")
-    day, candidates = int(np.median(times.day)), list[Offset]()
-    if n := whole_months(step):
+    day = int(np.median(times.day))
+    candidates = list[Offset]()
+    n = whole_months(step)
+    if n:
         weekday = {"n": n, "weekday": times[-1].weekday()}
         candidates += [
             ("MonthEnd", {"n": n}),
@@ -107,13 +113,16 @@ class OpeningHours:
         """
         gaps, counts = np.unique(gaps.round(), return_counts=True)
         common = math.gcd(int(DAY), *gaps[counts > RARE * counts.sum()].astype(int))
-        step, span = min(step, common if common >= MINUTE else DAY), np.ptp(wall)
+        step = min(step, common if common >= MINUTE else DAY)
+        span = np.ptp(wall)
         # An outage would look like closed hours, unless each slot has come twice.
-        width, period = max(step, MINUTE), WEEK if span >= 2 * WEEK else DAY
+        width = max(step, MINUTE)
+        period = WEEK if span >= 2 * WEEK else DAY
         if period % width or span < 2 * period:
             return None
         start = wall.min() - wall.min() % MINUTE * (step < MINUTE) - step / 2
-        slots, count = np.unique((wall - start) // width).astype("int64"), round(period / width)
+        slots = np.unique((wall - start) // width).astype("int64")
+        count = round(period / width)
         turns = (slots[-1] - np.arange(count)) // count + 1
         filled = np.bincount(slots % count, minlength=count) / turns
         is_open = filled > RARE
@@ -125,7 +134,8 @@ class OpeningHours:
 
     def steps(self, wall: tf.Tensor) -> tf.Tensor:
         """The steps of open time from `start` to each time. So Monday may follow Friday."""
-        is_open, place = np.array(self.is_open, "float64"), (wall - self.start) / self.width
+        is_open = np.array(self.is_open, "float64")
+        place = (wall - self.start) / self.width
         slot = tf.cast(tf.floor(place), tf.int64) % len(is_open)
         before = tf.gather(np.cumsum(is_open) - is_open, slot)
         slots = (
@@ -135,7 +145,8 @@ class OpeningHours:
 
     def steps_in(self, period: float) -> int:
         """The rows in a day that is open, or in a longer `period`."""
-        is_open, per_day = np.array(self.is_open), round(DAY / self.width)
+        is_open = np.array(self.is_open)
+        per_day = round(DAY / self.width)
         slots = is_open.mean() * period / self.width
         if period == DAY and len(is_open) % per_day == 0:
             days = is_open.reshape(-1, per_day).sum(1)

@@ -13,10 +13,12 @@ from kvae.series.evidence import Evidence
 from kvae.series.scaling import fill_gaps
 
 RECENT, LATEST = 4, 8  # the steps over which costs are averaged, and a lasting error is confirmed
-MEMORY, LIMIT, SLACK = 24, 1.5, 0.5
+MEMORY = 24
+LIMIT = 1.5
+SLACK = 0.5
 FAR = 8  # times the limit
 COST_UNIT = 0.7  # in nats, times the square root of the number of columns
-STUCK, MOST_STUCK = 6.0, 4.0  # the score per longest normal run of repeats, and the most runs
+STUCK, MAX_STUCK = 6.0, 4.0  # the score per longest normal run of repeats, and the most runs
 LONGEST_RUN = 15  # of repeats in training, for a sensor that can be called stuck
 
 
@@ -46,7 +48,8 @@ class Calibration(NamedTuple):
     @classmethod
     def of(cls, evidence: Evidence, number_count: int, weight: float) -> Self:
         """`weight` is that of the VAE. With it, costs count for more beside lasting errors."""
-        errors, runs = _clipped(evidence.errors, LIMIT), np.max(evidence.runs, 0)
+        errors = _clipped(evidence.errors, LIMIT)
+        runs = np.max(evidence.runs, 0)
         costs, means = (np.ma.masked_invalid(x).mean(0).filled(0) for x in (evidence.costs, errors))
         lasting = _mean(evidence.ticks, errors - means, _window(MEMORY), MEMORY).numpy()
         some = lasting[:: len(lasting) // 4000 + 1]  # neighbours are nearly the same
@@ -62,12 +65,14 @@ class Calibration(NamedTuple):
         return cls(memory, limit, slack, np.array(gain), costs, means, medians, spreads, runs)
 
     def score(self, evidence: Evidence) -> tf.Tensor:
-        ticks, errors = evidence.ticks, _clipped(evidence.errors, float(self.limit)) - self.means
+        ticks = evidence.ticks
+        errors = _clipped(evidence.errors, float(self.limit)) - self.means
         lasting = _mean(ticks, errors, self.window, float(self.memory)) - self.medians
-        latest, signs = _mean(ticks, errors, LATEST) - self.medians, _signs(lasting)
+        latest = _mean(ticks, errors, LATEST) - self.medians
+        signs = _signs(lasting)
         shortfall = tf.nn.relu(signs * (lasting - latest) - self.slack * _powers(errors))
         excess = tf.reduce_max((signs * lasting - 2 * shortfall) / self.spreads, 1)
-        stuck = STUCK * tf.clip_by_value(evidence.runs / self.runs - 1, 0, MOST_STUCK)
+        stuck = STUCK * tf.clip_by_value(evidence.runs / self.runs - 1, 0, MAX_STUCK)
         cost = _mean(
             ticks, tf.reduce_sum(fill_gaps(evidence.costs - self.costs), 1), RECENT, RECENT / 2
         )
@@ -83,7 +88,7 @@ class Calibration(NamedTuple):
     @property
     def lookback(self) -> int:
         """The steps before a row over which its repeats are counted."""
-        return math.ceil(1.25 * MOST_STUCK * self.runs[np.isfinite(self.runs)].max(initial=0)) + 1
+        return math.ceil(1.25 * MAX_STUCK * self.runs[np.isfinite(self.runs)].max(initial=0)) + 1
 
 
 def _window(memory: int) -> int:
@@ -101,7 +106,8 @@ def _powers(errors: tf.Tensor) -> np.ndarray:
 
 def _clipped(errors: tf.Tensor, limit: float) -> tf.Tensor:
     """An error far beyond the `limit` counts as none: its cost tells of it, and ends with it."""
-    limits, far = limit ** _powers(errors), (FAR * limit) ** _powers(errors)
+    limits = limit ** _powers(errors)
+    far = (FAR * limit) ** _powers(errors)
     clipped = tf.where(abs(errors) > limits, tf.sign(errors) * limits, errors)
     return tf.where(abs(errors) > far, np.float64("nan"), clipped)
 

@@ -17,7 +17,7 @@ from kvae.series import calendar
 from kvae.series.calendar import Offset, OpeningHours
 
 TICKS = 1024  # in a step. Whole ticks make a look-up exact, wherever a piece of a log begins
-MOST_STEPS = 2**40
+MAX_STEPS = 2**40
 
 
 class Times(NamedTuple):
@@ -29,9 +29,11 @@ class Times(NamedTuple):
 
 def find(table: pd.DataFrame, name: Hashable) -> pd.Series:
     """The column or index level of that `name`."""
-    if spelled := matches([name], table.columns):
+    spelled = matches([name], table.columns)
+    if spelled:
         return ordinary(table[spelled[name]])
-    if name in (levels := index_levels(table)):
+    levels = index_levels(table)
+    if name in levels:
         return levels[name]
     known = ", ".join(map(printable, table.columns[:20]))
     raise ValueError(f"There is no column {name!r}. The table has: {known}")
@@ -144,7 +146,8 @@ class Clock:
     def labels(self, instants: np.ndarray) -> pd.Index:
         """`instants` as the user would write them."""
         if isinstance(self.column, Date):
-            times, zone = _as_dates(instants), self.column.zone
+            times = _as_dates(instants)
+            zone = self.column.zone
             return (times.tz_localize("UTC").tz_convert(zone) if zone else times).rename(self.name)
         if self.column is not None and self.column.is_time:
             return pd.to_timedelta(instants, "s").rename(self.name)

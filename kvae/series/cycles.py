@@ -8,15 +8,16 @@ from kvae.series import calendar
 from kvae.series.calendar import DAY, MONTH, WEEK, YEAR
 
 CALENDAR = {"daily": DAY, "weekly": WEEK, "monthly": MONTH, "yearly": YEAR}
-LEAST_CYCLES, MOST_BINS = 3, 672
-LEAST_SHARE = 0.05  # of a channel's variance within a cycle, that its profile must explain
-LEAST_PEAK = 0.2  # in autocorrelation, above the dip before it
+MIN_CYCLES = 3
+MAX_BINS = 672
+MIN_SHARE = 0.05  # of a channel's variance within a cycle, that its profile must explain
+MIN_PEAK = 0.2  # in autocorrelation, above the dip before it
 
 
 def bin_count(period: float, step: float) -> int:
     if period == MONTH:
         return 31 * (step <= DAY)
-    return min(round(period / step), MOST_BINS)
+    return min(round(period / step), MAX_BINS)
 
 
 def elapsed(wall: tf.Tensor, period: float, step: float) -> tf.Tensor:
@@ -46,15 +47,17 @@ def profile(
     first = places.min()
     cycle, place = np.divmod(places - first, bins)
     cycles, row = np.unique(streams * (cycle.max() + 1) + cycle, return_inverse=True)
-    if cycle.max() + 1 < LEAST_CYCLES or len(cycles) * bins > 50 * len(values):
+    if cycle.max() + 1 < MIN_CYCLES or len(cycles) * bins > 50 * len(values):
         return None
-    profiles, cell, size = np.zeros((bins, values.shape[1])), row * bins + place, len(cycles) * bins
+    profiles = np.zeros((bins, values.shape[1]))
+    cell = row * bins + place
+    size = len(cycles) * bins
     for channel, own in enumerate(values.T):
         counts = np.bincount(cell, ~np.isnan(own), size)
         grid = np.bincount(cell, np.nan_to_num(own), size) / np.where(counts, counts, np.nan)
         seen = (counts > 0).reshape(-1, bins).sum(1)
         grid = grid.reshape(-1, bins)[seen > 0.6 * np.quantile(seen, 0.9)]
-        if len(grid) < LEAST_CYCLES:
+        if len(grid) < MIN_CYCLES:
             continue
         grid = _filled(_detrended(grid))
         grid = np.clip(grid, *np.quantile(grid, [0.1, 0.9], 0)) if len(grid) > 9 else grid
@@ -63,21 +66,23 @@ def profile(
         noise = np.maximum(noise, ndimage.median_filter(noise, 9, mode="mirror"))
         kept = np.clip(1 - 3 * noise / (abs(waves.mean(0)) ** 2 + 1e-12), 0, 1) ** 0.5
         shape = np.fft.irfft(waves.mean(0) * kept, bins)
-        if shape.var() > (LEAST_SHARE + 0.5 / len(grid)) * grid.var() > 0:
+        if shape.var() > (MIN_SHARE + 0.5 / len(grid)) * grid.var() > 0:
             profiles[:, channel] = np.roll(shape, first % bins)
     return profiles if profiles.any() else None
 
 
 def _detrended(grid: np.ndarray) -> np.ndarray:
     """A trend would look like the same ramp in every cycle."""
-    means, bins = np.nanmean(grid, 1), grid.shape[1]
+    means = np.nanmean(grid, 1)
+    bins = grid.shape[1]
     slopes = np.gradient(means)[:, None]
     return grid - means[:, None] - slopes * (np.arange(bins) / bins - 0.5)
 
 
 def _filled(grid: np.ndarray) -> np.ndarray:
     """A gap takes its bin's mean, and a bin that is always empty lies between its neighbours."""
-    seen, bins = ~np.isnan(grid), np.arange(grid.shape[1])
+    seen = ~np.isnan(grid)
+    bins = np.arange(grid.shape[1])
     used = seen.any(0)
     means = np.interp(bins, bins[used], np.nanmean(grid[:, used], 0), period=len(bins))
     return np.where(seen, grid, means)
@@ -98,18 +103,20 @@ def period(values: np.ndarray, steps: np.ndarray) -> int | None:
     """The steps after which the channels repeat best, for a cycle that is not the calendar's."""
     steps = steps - steps[0]
     size = int(min(steps[-1] + 1, 3 * len(steps), 100_000))
-    best, lag = LEAST_PEAK, None
+    best = MIN_PEAK
+    lag = None
     for channel in values.T:
         seen = ~np.isnan(channel) & (steps < size)
-        if seen.sum() < 8 * LEAST_CYCLES or not np.ptp(channel[seen]):
+        if seen.sum() < 8 * MIN_CYCLES or not np.ptp(channel[seen]):
             continue
         even = signal.detrend(np.interp(np.arange(size), steps[seen], channel[seen]))
-        alike = signal.correlate(even, even)[size - 1 :][: size // (LEAST_CYCLES + 1)]
+        alike = signal.correlate(even, even)[size - 1 :][: size // (MIN_CYCLES + 1)]
         alike /= alike[0] + 1e-12
         peaks, _ = signal.find_peaks(alike)
         heights = np.minimum(alike[peaks], (alike - np.minimum.accumulate(alike))[peaks])
         # Chance alone gives peaks of about this height.
         heights -= 3 * np.sqrt((1 + 2 * np.sum(alike[: peaks.min(initial=size) // 4] ** 2)) / size)
         if len(peaks) and heights.max() > best:
-            best, lag = heights.max(), int(peaks[np.argmax(heights > 0.9 * heights.max())])
+            best = heights.max()
+            lag = int(peaks[np.argmax(heights > 0.9 * heights.max())])
     return lag

@@ -21,7 +21,7 @@ SLOW = (8, 64)  # the first and the last lag of the slow mean
 MEDIAN_LAGS = (12, 24, 48)  # no short fault covers two of them
 HALF_TRUST = 5000  # the rows at which its costs count half
 FLOOR = 0.3  # under the VAE's scales, in standard deviations
-WILD, LEAST_BOUND = 2.0, 6.0  # times the 99.5% quantile, and in standard deviations
+WILD, MIN_BOUND = 2.0, 6.0  # times the 99.5% quantile, and in standard deviations
 
 
 class Screen(NamedTuple):
@@ -43,7 +43,7 @@ class Screen(NamedTuple):
         distances[0, np.isnan(distances).all(0)] = 1
         high = np.nanquantile(distances, 0.995, 0)
         spreads = np.maximum(np.sqrt(np.nanmean(np.minimum(distances, high) ** 2, 0)), 0.05)
-        bounds = np.maximum(WILD * high, LEAST_BOUND * spreads)
+        bounds = np.maximum(WILD * high, MIN_BOUND * spreads)
         return cls(drifting, spreads, np.where(profile.scaling.labels < 0, bounds, np.inf))
 
     def __call__(self, profile: SeasonalProfile, deviations: Deviations) -> Deviations:
@@ -98,7 +98,7 @@ class Detector(NamedTuple):
         """
         x, condition = _examples(profile, self.screen, deviations, rows, window)
         ((likelihood, _, heads),) = training.predictive(self.vae, condition)
-        z = self.vae.encoder.means(tf.where(abs(x) > LEAST_BOUND, np.nan, x), condition)
+        z = self.vae.encoder.means(tf.where(abs(x) > MIN_BOUND, np.nan, x), condition)
         given_z = self.vae.likelihood.log_prob(self.vae.decoder.params_for(z, condition), x)
         return (training.cost(likelihood.log_prob(heads, x)) - tf.cast(given_z, tf.float64)) / 2
 
@@ -110,7 +110,8 @@ def _examples(
     rows: tf.Tensor,
     window: tf.Tensor,
 ) -> Examples:
-    lags, count = profile.lags, profile.scaling.number_count
+    lags = profile.lags
+    count = profile.scaling.number_count
     is_slow = (lags >= min(SLOW[0], lags[-1])) & (lags <= SLOW[1])
     slow = _mean(window, is_slow)
     level = tf.where(screen.drifting, slow, np.float64(0))

@@ -17,7 +17,7 @@ from kvae.series.seasonal import Deviations, SeasonalProfile
 from kvae.series.training import Examples, Training
 from kvae.tables.network.likelihood import UNSEEN_COST
 
-MOST_ROWS, MOST_VALUES = 8000, 2**23  # the rows that training takes, and their windows' values
+MAX_ROWS, MAX_VALUES = 8000, 2**23  # the rows that training takes, and their windows' values
 CHUNK_CELLS = 2**16
 WILD = 24.0  # standard deviations, beyond which least squares would heed nothing else
 
@@ -34,7 +34,7 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, deviations: Deviations, seed: int) -> Self:
         usable = np.flatnonzero(~np.isnan(deviations.values).all(1)).astype("int32")
-        chosen = np.sort(np.random.default_rng(seed).permutation(len(usable))[:MOST_ROWS])
+        chosen = np.sort(np.random.default_rng(seed).permutation(len(usable))[:MAX_ROWS])
         return cls(deviations, usable[chosen], training.held_out(len(usable))[chosen])
 
 
@@ -55,12 +55,14 @@ class Dynamics(NamedTuple):
     @classmethod
     def of(cls, layout: Layout, profile: SeasonalProfile, sample: Sample, how: Training) -> Self:
         deviations, rows, held = sample
-        count, numbers = len(profile.scaling.owners), profile.scaling.number_count
+        count = len(profile.scaling.owners)
+        numbers = profile.scaling.number_count
         few = np.random.default_rng(how.seed).permutation(rows[~held])
-        windows = profile.window(deviations, few[: MOST_VALUES // (len(profile.lags) * count)])
+        windows = profile.window(deviations, few[: MAX_VALUES // (len(profile.lags) * count)])
         windows = np.where(abs(windows.numpy()) > WILD, np.nan, windows)
         drifts = autoregression.drifts(deviations.values.numpy(), deviations.machines.numpy())
-        regressions = autoregression.fit(profile, source := Windows(windows, drifts))
+        source = Windows(windows, drifts)
+        regressions = autoregression.fit(profile, source)
         near = ahead = regressions[FROM_PAST]
         if len(profile.turns):
             ahead = autoregression.for_forecasts(profile, source, near)
@@ -76,7 +78,8 @@ class Dynamics(NamedTuple):
         moments = errors.T @ errors + np.eye(count) * (10 + len(errors) / 100)
         shocks = moments / np.sqrt(np.outer(np.diag(moments), np.diag(moments)))
         classes = [len(column.labels) for column in layout.schema.categories]
-        has_zeros, steps = profile.scaling.least > 0, deviations.ticks.numpy()[rows] // TICKS
+        has_zeros = profile.scaling.least > 0
+        steps = deviations.ticks.numpy()[rows] // TICKS
         now, before = np.nan_to_num(windows[:, :2, :numbers]).swapaxes(0, 1)
         memory = (now * before).sum(0) / ((before**2).sum(0) + 1e-12) * ~has_zeros
         drawn = Errors.of(data.x[:, :numbers], steps, profile.turns, memory)
@@ -93,8 +96,10 @@ class Dynamics(NamedTuple):
 
     def expected(self, log: Log) -> np.ndarray:
         """[N, 2, numbers]: each number's mean and deviation given its past."""
-        units, deviations = self.profile.scaling, self.profile.deviations(log)
-        count, has_zeros = units.number_count, units.least > 0
+        units = self.profile.scaling
+        deviations = self.profile.deviations(log)
+        count = units.number_count
+        has_zeros = units.least > 0
 
         def chunk(rows: np.ndarray) -> np.ndarray:
             linear, data = self._predict(deviations, rows, self.profile.window(deviations, rows))
@@ -119,15 +124,18 @@ class Dynamics(NamedTuple):
 
     def log_prob(self, log: Log, num_samples: int) -> np.ndarray:
         """The VAE's, with the logarithm of the derivative of each error by its number."""
-        units, deviations = self.profile.scaling, self.profile.deviations(log)
-        count, classes = units.number_count, np.bincount(units.owners)[units.number_count :]
+        units = self.profile.scaling
+        deviations = self.profile.deviations(log)
+        count = units.number_count
+        classes = np.bincount(units.owners)[units.number_count :]
         slopes = units.log_slopes(log.machines, deviations.cells.numpy()[:, :count])
         steps = scaling.previous(log.ticks, log.cells[:, :count])[1].numpy()
         slopes -= np.log(np.where(units.is_total & (steps > 0), steps, 1))
 
         def chunk(rows: np.ndarray) -> np.ndarray:
             linear, data = self._predict(deviations, rows, self.profile.window(deviations, rows))
-            x, y = data.x.numpy(), data.condition.numpy()
+            x = data.x.numpy()
+            y = data.condition.numpy()
             codes = x[:, count : count + len(classes)]
             codes[unseen := codes >= classes] = np.nan
             terms = slopes[rows] - np.log(linear.scale[:, :count])
@@ -156,8 +164,10 @@ class Dynamics(NamedTuple):
         Args:
             floors: [rows, 2, numbers], from `Scaling.floors`.
         """
-        units, seed = self.profile.scaling, noise.fold(paths.key, step)
-        seasonal, is_number = tf.gather(deviations.seasonal, rows), units.labels < 0
+        units = self.profile.scaling
+        seed = noise.fold(paths.key, step)
+        seasonal = tf.gather(deviations.seasonal, rows)
+        is_number = units.labels < 0
 
         def draw(values: tf.Tensor) -> tuple[Prediction, tf.Tensor]:
             linear, data = self._predict(deviations, rows, tf.concat([values, window[:, 1:]], 1))
@@ -172,7 +182,8 @@ class Dynamics(NamedTuple):
         count = units.number_count
         errors = self.errors.shaped(x[:, :count], paths, step)
         values = linear.mean[:, :count] + scale[:, :count] * errors
-        if (has_zeros := units.least > 0).any():
+        has_zeros = units.least > 0
+        if has_zeros.any():
             zero, least = tf.unstack(floors - seasonal[:, None, :count], axis=1)
             is_zero = tf.gather(x, units.owners[-1] + np.cumsum(has_zeros), axis=1) == 1
             is_zero |= tf.gather(deviations.shut, rows)

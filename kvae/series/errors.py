@@ -7,11 +7,11 @@ import pandas as pd
 import tensorflow as tf
 
 from kvae.base import noise
-from kvae.base.limits import LEAST_SUBJECTS
+from kvae.base.limits import MIN_SUBJECTS
 
 PERSISTENT = 0.9  # the autocorrelation from which a bias in the errors adds up tenfold
 LATEST = 24  # the fewest steps by which a forecast judges how noisy the log now is
-LEAST_SPELLS, SPELL = 10, 32  # in a log, and the steps in one if it has no cycle
+MIN_SPELLS, SPELL = 10, 32  # in a log, and the steps in one if it has no cycle
 
 
 class Paths(NamedTuple):
@@ -50,13 +50,15 @@ class Errors(NamedTuple):
         low, high = np.array([_limits(e[~np.isnan(e)]) for e in errors.T]).reshape(-1, 2).T
         frame = pd.DataFrame(np.clip(errors, low, high), dtype="float64")
         means = (each.mean().fillna(0) for each in (0 * frame, frame, frame[len(frame) // 2 :]))
-        spell = max(min(turns[0] if len(turns) else SPELL, len(steps) // LEAST_SPELLS), 2)
+        spell = max(min(turns[0] if len(turns) else SPELL, len(steps) // MIN_SPELLS), 2)
         # The covariance of two different errors in one spell.
         centred = frame - frame.mean()
-        spells, squares = centred.groupby(steps // spell), (centred**2).sum()
+        spells = centred.groupby(steps // spell)
+        squares = (centred**2).sum()
         pairs = (spells.count() * (spells.count() - 1)).sum().clip(lower=1)
         bias = np.sqrt((((spells.sum() ** 2).sum() - squares) / pairs).clip(lower=0).to_numpy())
-        size = abs(frame - (trend := np.median([*means], 0))).mean().to_numpy()
+        trend = np.median([*means], 0)
+        size = abs(frame - trend).mean().to_numpy()
         return cls(low, high, trend, size, np.array(spell), bias, memory > PERSISTENT)
 
     @property
@@ -82,8 +84,8 @@ class Errors(NamedTuple):
 
 
 def _limits(errors: np.ndarray) -> tuple[float, float]:
-    if len(errors) < 2 * LEAST_SUBJECTS:
+    if len(errors) < 2 * MIN_SUBJECTS:
         return -np.inf, np.inf
-    low, high = np.sort(errors)[[LEAST_SUBJECTS - 1, -LEAST_SUBJECTS]]
+    low, high = np.sort(errors)[[MIN_SUBJECTS - 1, -MIN_SUBJECTS]]
     margin = np.clip(errors, low, high).std()
     return low - margin, high + margin

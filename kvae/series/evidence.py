@@ -25,11 +25,13 @@ class Evidence(NamedTuple):
 
 def of(model: Dynamics, slow: Detector | None, log: Log, rows: tf.Tensor) -> Evidence:
     """There is no `slow` model for a log without numbers, nor in a file of format 1."""
-    profile, regressions = model.profile, model.regressions
+    profile = model.profile
+    regressions = model.regressions
     is_overload = tf.math.is_inf(log.cells)
     overloads = tf.gather(tf.math.count_nonzero(is_overload, 1, dtype=tf.float64), rows)
     log = log._replace(cells=tf.where(is_overload, np.float64("nan"), log.cells))
-    deviations, count = profile.deviations(log), profile.scaling.number_count
+    deviations = profile.deviations(log)
+    count = profile.scaling.number_count
     deviations = slow.screen(profile, deviations) if slow else deviations
     columns = deviations.cells.shape[1]
 
@@ -37,7 +39,8 @@ def of(model: Dynamics, slow: Detector | None, log: Log, rows: tf.Tensor) -> Evi
         window = profile.window(deviations, rows)
         linear = {name: regression(window) for name, regression in regressions.items()}
         errors = tf.stack([each.errors(window[:, 0])[:, :count] for each in linear.values()], 1)
-        costs, nats = tf.zeros_like(errors[:, 0]), errors[:, 0, :0]
+        costs = tf.zeros_like(errors[:, 0])
+        nats = errors[:, 0, :0]
         if slow:
             squares = scaling.fill_gaps(errors**2, 1.0)
             costs = tf.reduce_mean((DF + 1) / 2 * tf.math.log1p(squares / DF), 1)
@@ -66,6 +69,7 @@ def lookback(model: Dynamics, slow: Detector | None) -> int:
 def _runs(ticks: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
     """[N, columns]: how many readings before each were the very same. Gaps are passed over."""
     before, steps = scaling.previous(ticks, cells)
-    seen, same = ~tf.math.is_nan(cells), cells == before
+    seen = ~tf.math.is_nan(cells)
+    same = cells == before
     repeats = tf.cumsum(tf.cast(same & (steps > 0), tf.float64))
     return tf.where(seen, repeats - scaling.from_rows(repeats, scaling.latest(seen & ~same)), 0)

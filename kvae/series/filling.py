@@ -10,7 +10,7 @@ from kvae.series.clock import TICKS
 from kvae.series.dynamics import CHUNK_CELLS, Dynamics, chunk_rows
 from kvae.series.log import Log
 
-MOST_ITERATIONS = 400
+MAX_ITERATIONS = 400
 
 
 def fill(dynamics: Dynamics, log: Log) -> np.ndarray:
@@ -18,11 +18,13 @@ def fill(dynamics: Dynamics, log: Log) -> np.ndarray:
 
     That is the mean under the autoregression. It is solved a block at a time, with margins.
     """
-    cells, reach = log.cells.copy(), (int(dynamics.profile.lags[-1]) + 100) * TICKS
+    cells = log.cells.copy()
+    reach = (int(dynamics.profile.lags[-1]) + 100) * TICKS
     size = max(CHUNK_CELLS // len(dynamics.profile.scaling.owners), 2 * reach // TICKS)
     for start in range(0, len(cells), size):
         block = cells[start : start + size]
-        if (gaps := np.isnan(block)).any():
+        gaps = np.isnan(block)
+        if gaps.any():
             ends = log.ticks[[start, start + len(block) - 1]] + [-reach, reach]
             low, high = np.searchsorted(log.ticks, ends)
             solved = _block(dynamics, log.take(slice(low, high)))[start - low :][: len(block)]
@@ -36,11 +38,13 @@ def fill(dynamics: Dynamics, log: Log) -> np.ndarray:
 
 def _block(dynamics: Dynamics, log: Log) -> np.ndarray:
     deviations = dynamics.profile.deviations(log)
-    gaps = np.isnan(values := deviations.known.numpy())
+    values = deviations.known.numpy()
+    gaps = np.isnan(values)
     by_stream = pd.DataFrame(values).groupby(log.streams)
     start = by_stream.transform(lambda channel: channel.interpolate(limit_direction="both"))
     values, count = np.nan_to_num(start.to_numpy().copy()), values.shape[1]
-    errors, white = _errors(dynamics, log), linalg.inv(linalg.cholesky(dynamics.shocks, lower=True))
+    errors = _errors(dynamics, log)
+    white = linalg.inv(linalg.cholesky(dynamics.shocks, lower=True))
     unknown = errors[:, np.flatnonzero(gaps)]
     # With columns of one length, the solver needs far fewer iterations.
     units = 1 / np.sqrt(unknown.power(2).sum(0))
@@ -54,10 +58,11 @@ def _block(dynamics: Dynamics, log: Log) -> np.ndarray:
     )
     if gaps.any():
         wanted = -mixed(errors @ values.ravel(), white.T)
-        values[gaps] += units * lsmr(system, wanted, 0, 1e-8, 1e-8, 1e12, MOST_ITERATIONS)[0]
+        values[gaps] += units * lsmr(system, wanted, 0, 1e-8, 1e-8, 1e12, MAX_ITERATIONS)[0]
     scaling = dynamics.profile.scaling
     standard = values + deviations.seasonal.numpy()
-    cells, totals = scaling.to_cells(standard, log.machines), np.flatnonzero(scaling.is_total)
+    cells = scaling.to_cells(standard, log.machines)
+    totals = np.flatnonzero(scaling.is_total)
     # Rises add up, so each needs its mean. Undoing a power gives the median.
     spread = np.ma.masked_invalid(deviations.values).std(0).filled(0)
     sides = (scaling.to_cells(standard + side * spread, log.machines) for side in (-1, 1))
@@ -68,7 +73,8 @@ def _block(dynamics: Dynamics, log: Log) -> np.ndarray:
 
 def _total(readings: np.ndarray, rises: np.ndarray, ticks: np.ndarray) -> np.ndarray:
     """The `rises` in each gap summed, and stretched to meet the `readings` on both sides."""
-    if (seen := ~np.isnan(readings)).all():
+    seen = ~np.isnan(readings)
+    if seen.all():
         return readings
     rises = np.where(seen, rises[~seen].mean(), rises) + 1e-9
     summed = np.cumsum(rises * np.diff(ticks, prepend=ticks[0] - TICKS) / TICKS)
@@ -79,14 +85,19 @@ def _total(readings: np.ndarray, rises: np.ndarray, ticks: np.ndarray) -> np.nda
 
 def _errors(dynamics: Dynamics, log: Log) -> sparse.csc_array:
     """The matrix from all values, flattened, to their standardised errors."""
-    profile, regression = dynamics.profile, dynamics.regressions[FROM_PAST]
-    deviations, count = profile.deviations(log), len(profile.scaling.owners)
+    profile = dynamics.profile
+    regression = dynamics.regressions[FROM_PAST]
+    deviations = profile.deviations(log)
+    count = len(profile.scaling.owners)
     blank = np.zeros((len(log.ticks), count))
-    deviations, pieces, size = deviations._replace(values=blank, known=blank), [], chunk_rows(count)
+    deviations = deviations._replace(values=blank, known=blank)
+    pieces = []
+    size = chunk_rows(count)
     lag, channel = np.divmod(np.maximum(regression.sources, 0), count)
     for rows in np.split(np.arange(len(blank), dtype="int32"), range(size, len(blank), size)):
         linear = regression(profile.window(deviations, rows))
-        scale, weights = linear.scale.numpy(), linear.weights.numpy()
+        scale = linear.scale.numpy()
+        weights = linear.weights.numpy()
         targets = (rows[:, None] * count + np.arange(count))[..., None]
         inputs = np.maximum(profile.places(deviations, rows).numpy()[:, lag], 0) * count + channel
         entries = np.concatenate([np.ones(targets.shape), -weights], -1) / scale[..., None]

@@ -17,7 +17,7 @@ from kvae.series.errors import Paths
 from kvae.series.log import Layout, Log
 from kvae.series.seasonal import Deviations
 
-MOST_VALUES = 2**27
+MAX_VALUES = 2**27
 REACH = 30.0  # standard deviations: a draw stays this near to its profile or the latest readings
 
 
@@ -34,8 +34,10 @@ class Forecast:
 
     def quantiles(self, levels: Sequence[float] = (0.05, 0.5, 0.95)) -> pd.DataFrame:
         """Of each number at each time, in columns such as ("flow", 0.95)."""
-        levels, index = np.atleast_1d(levels).tolist(), self.draws.index
-        count, names = len(index.levels[0]), list(self.numbers)
+        levels = np.atleast_1d(levels).tolist()
+        index = self.draws.index
+        count = len(index.levels[0])
+        names = list(self.numbers)
         times = index[: len(index) // count].droplevel(0)
         draws = self.draws[names].to_numpy("float64").reshape(count, len(times), len(names))
         # By this method a band holds its share of new draws, however few it was made from.
@@ -45,7 +47,7 @@ class Forecast:
 
 
 def checked_steps(layout: Layout, steps: int, futures: int) -> int:
-    return whole_number("steps", steps, most=MOST_VALUES // (futures * len(layout.channel_columns)))
+    return whole_number("steps", steps, most=MAX_VALUES // (futures * len(layout.channel_columns)))
 
 
 def with_future(layout: Layout, log: Log, steps: int) -> tuple[Log, np.ndarray]:
@@ -82,7 +84,8 @@ def unroll(
     Args:
         starts: [numbers], from which a total rises if the log has no reading of it.
     """
-    profile, by_stream = dynamics.profile, future.T.ravel()
+    profile = dynamics.profile
+    by_stream = future.T.ravel()
     deviations = profile.deviations(log)
     known = np.pad(deviations.known.numpy(), [(0, 1), (0, 0)], constant_values=np.nan)  # -1: a gap
     bound = REACH + np.abs(np.nan_to_num(known)).max(0)
@@ -107,9 +110,8 @@ def unroll(
     readings = pd.DataFrame(log.cells[:, totals]).groupby(log.streams).ffill().to_numpy()
     steps = np.diff(log.ticks, prepend=log.ticks[0] - TICKS).clip(max=2 * TICKS)[future.T] / TICKS
     rises = np.cumsum(cells[..., totals] * steps[..., None], 2)
-    cells[..., totals] = (
-        np.where(np.isnan(last := readings[future.T]), starts[totals], last) + rises
-    )
+    last = readings[future.T]
+    cells[..., totals] = np.where(np.isnan(last), starts[totals], last) + rises
     return cells
 
 
@@ -117,7 +119,8 @@ def _paths(
     dynamics: Dynamics, deviations: Deviations, firsts: np.ndarray, draws: int, seed: int | None
 ) -> Paths:
     """For `draws` futures of each stream, which begin in the rows `firsts`."""
-    errors, ticks = dynamics.errors, deviations.ticks.numpy()
+    errors = dynamics.errors
+    ticks = deviations.ticks.numpy()
     starts = np.searchsorted(ticks, ticks[firsts] - errors.latest_steps * TICKS)
     rows = np.concatenate([np.arange(*span) for span in zip(starts, firsts + 1, strict=True)])
     latest = in_chunks(partial(dynamics.latest_errors, deviations), rows, deviations.known.shape[1])

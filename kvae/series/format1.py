@@ -42,7 +42,8 @@ def migrated(header: dict[str, Any], arrays: Arrays, clock: Clock) -> tuple[dict
 
 def _thresholds(scores: np.ndarray, rows: float) -> Thresholds:
     """A quantile of the training rows' scores, widened for a short log."""
-    levels, stretches = np.linspace(0, 1, len(scores)), rows / (2 * MEMORY)
+    levels = np.linspace(0, 1, len(scores))
+    stretches = rows / (2 * MEMORY)
     median, high = np.interp([0.5, 0.9], levels, scores)
     tail = median + (high - median) * np.log(0.5 / RATES) / np.log(5)
     quantiles = np.interp(1 - RATES, levels, scores)
@@ -52,6 +53,7 @@ def _thresholds(scores: np.ndarray, rows: float) -> Thresholds:
 
 def _offset(clock: Clock) -> calendar.Offset | None:
     first = clock.labels(np.array([clock.origin]))[0]
-    if months := calendar.whole_months(clock.step):
+    months = calendar.whole_months(clock.step)
+    if months:
         return "DateOffset", {"months": months, "day": 31 if first.is_month_end else first.day}
     return ("DateOffset", {"seconds": int(clock.step)}) if clock.step % calendar.DAY == 0 else None

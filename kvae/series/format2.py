@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kvae.base.limits import LEAST_SUBJECTS
+from kvae.base.limits import MIN_SUBJECTS
 from kvae.series import groups
 from kvae.series.autoregression import FROM_PAST
 from kvae.series.dynamics import Dynamics
@@ -23,7 +23,7 @@ def private_labels(layout: Layout, dynamics: Dynamics) -> np.ndarray:
     # A channel's first input is its own last value, so this is the mean square of its moves.
     pairs = dynamics.regressions[FROM_PAST].covariances[labels, :2, :2]
     changes = (pairs[:, 0, 0] + pairs[:, 1, 1] - 2 * pairs[:, 0, 1]) * sum(layout.group.counts)
-    comes_and_goes = (changes >= LEAST_SUBJECTS) | dynamics.profile.has_season[labels]
-    is_state = comes_and_goes & (layout.machine_count < LEAST_SUBJECTS)
-    private[labels] = (groups.fewest_holders(layout.group, rows) < LEAST_SUBJECTS) & ~is_state
+    comes_and_goes = (changes >= MIN_SUBJECTS) | dynamics.profile.has_season[labels]
+    is_state = comes_and_goes & (layout.machine_count < MIN_SUBJECTS)
+    private[labels] = (groups.fewest_holders(layout.group, rows) < MIN_SUBJECTS) & ~is_state
     return private

@@ -44,7 +44,8 @@ def events(
     )
     names = pd.Series([layout.columns[place].name for place in blamed], dtype=object)
     frame = pd.DataFrame({"start": start, "end": end, "score": scores, "column": names})
-    if (machine := machines(layout, table, ends[0].rows)) is not None:
+    machine = machines(layout, table, ends[0].rows)
+    if machine is not None:
         frame.insert(0, machine.name, machine.array, allow_duplicates=True)
     return frame.iloc[np.argsort(ends[0].instants, kind="stable")].reset_index(drop=True)
 

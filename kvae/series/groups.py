@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kvae.base.limits import LEAST_SUBJECTS
+from kvae.base.limits import MIN_SUBJECTS
 from kvae.columns import Category, Column, Number
 from kvae.columns.category import OTHER
 from kvae.series.log import Layout, Log
@@ -57,8 +57,8 @@ def private_labels(layout: Layout, log: Log) -> np.ndarray:
             has_it = codes == code
             holders = len(np.unique(machines[has_it]))
             changes = np.count_nonzero(np.diff(has_it) & (np.diff(machines) == 0))
-            is_state = holders == layout.machine_count and changes >= LEAST_SUBJECTS
-            private[channel] = holders < LEAST_SUBJECTS and not is_state
+            is_state = holders == layout.machine_count and changes >= MIN_SUBJECTS
+            private[channel] = holders < MIN_SUBJECTS and not is_state
     return private
 
 
@@ -86,7 +86,7 @@ def without_rare_values(layout: Layout) -> Layout:
         if not isinstance(column, Number) or column.levels.values == [0, 1]:
             return column
         assert layout.group is not None
-        is_shared = fewest_holders(layout.group, column.levels.counts) >= LEAST_SUBJECTS
+        is_shared = fewest_holders(layout.group, column.levels.counts) >= MIN_SUBJECTS
         exact = (is_shared & column.levels.exact).tolist()
         return dataclasses.replace(column, levels=dataclasses.replace(column.levels, exact=exact))
 

@@ -31,8 +31,10 @@ def examples(
     linear: Prediction,
 ) -> Examples:
     """x has the errors, then the codes of categories, then whether each amount is zero."""
-    scaling, count = profile.scaling, profile.scaling.number_count
-    cells, nan = tf.gather(deviations.cells, rows), np.float64("nan")
+    scaling = profile.scaling
+    count = profile.scaling.number_count
+    cells = tf.gather(deviations.cells, rows)
+    nan = np.float64("nan")
     is_zero = (cells[:, :count] == 0) & (scaling.least > 0)
     errors = tf.where(is_zero, nan, ((window[:, 0] - linear.mean) / linear.scale)[:, :count])
     unknown = tf.math.is_nan(cells[:, :count]) | (tf.gather(deviations.shut, rows) & is_zero)
@@ -65,7 +67,8 @@ class Innovations(NamedTuple):
         how: Training,
     ) -> Self:
         """For numbers of which some have zeros, and categories with these numbers of `classes`."""
-        x, count = np.array(data.x), len(has_zeros)
+        x = np.array(data.x)
+        count = len(has_zeros)
         x[:, :count] = np.clip(x[:, :count], errors.low, errors.high)
         parts: list[tuple[Likelihood, int]] = [(StudentT(DF, min_scale=0.1), count)]
         parts += [(Categorical(size), 1) for size in classes]

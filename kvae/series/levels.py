@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kvae.base import noise
-from kvae.base.limits import LEAST_SUBJECTS
+from kvae.base.limits import MIN_SUBJECTS
 from kvae.columns import Number
 from kvae.series import groups
 from kvae.series.dynamics import Dynamics
@@ -38,7 +38,7 @@ class Population(NamedTuple):
         deviations = self.values.std(0)
         with np.errstate(divide="ignore"):
             coarse = 2 ** np.ceil(np.log2(np.maximum(deviations, self.min_widths)))
-        return np.where(self.holders < LEAST_SUBJECTS, coarse, deviations)
+        return np.where(self.holders < MIN_SUBJECTS, coarse, deviations)
 
     def draw(self, random: np.random.Generator) -> np.ndarray:
         """[groups, K]. Quantities that many groups have keep their correlation."""
@@ -47,7 +47,7 @@ class Population(NamedTuple):
         normal = random.normal(size=(len(self.values), len(lengths)))
         gaussian = means + (normal * lengths) @ axes * self.widths / np.sqrt(len(self.values))
         cells = _cell(means, self.widths) + random.uniform(-1, 2, self.values.shape)
-        return np.where(self.holders < LEAST_SUBJECTS, cells * self.widths, gaussian)
+        return np.where(self.holders < MIN_SUBJECTS, cells * self.widths, gaussian)
 
     def _standardised(self) -> np.ndarray:
         return (self.values - self.values.mean(0)) / np.where(self.widths > 0, self.widths, 1)

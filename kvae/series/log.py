@@ -8,15 +8,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from kvae.base.limits import LEAST_SUBJECTS
+from kvae.base.limits import MIN_SUBJECTS
 from kvae.base.text import matches
 from kvae.columns import Category, Column, Date, Number, Schema
 from kvae.columns.frames import check_frame, ordinary
 from kvae.columns.sharing import shared_schema
-from kvae.series.clock import MOST_STEPS, TICKS, Clock, Times, find, index_levels
+from kvae.series.clock import MAX_STEPS, TICKS, Clock, Times, find, index_levels
 
-LEAST_ROWS = 50
-MOST_LABELS, MOST_CHANNELS = 32, 128
+MIN_ROWS = 50
+MAX_LABELS = 32
+MAX_CHANNELS = 128
 APART = 2**32  # ticks between two machines, which is further than any look back
 FAR = 1e6  # times a number's greatest reading in training, from which a reading is an overload
 
@@ -71,8 +72,8 @@ class Layout:
     @classmethod
     def of(cls, table: pd.DataFrame, time: Any, group: Any, types: Mapping[Any, str]) -> Self:
         check_frame(table)
-        if len(table) < LEAST_ROWS:
-            raise ValueError(f"A series needs at least {LEAST_ROWS} rows. Received: {len(table)}")
+        if len(table) < MIN_ROWS:
+            raise ValueError(f"A series needs at least {MIN_ROWS} rows. Received: {len(table)}")
         names = None if group is None else Category.fit(find(table, group))
         clock = Clock.of(table, time)
         taken = matches([name for name in (time, group) if name is not None], table.columns)
@@ -85,7 +86,8 @@ class Layout:
             raise ValueError(f"The columns {dates} all hold times. Choose one with `time`.")
         streams = cls(schema, clock, names)._machines(table)[1]
         times = clock.read(table, streams)
-        if (machine := _unnamed_group(table, times, streams)) is not None:
+        machine = _unnamed_group(table, times, streams)
+        if machine is not None:
             if group is None and machine not in table.columns:
                 return cls.of(table, time, machine, types)
             remedy = (
@@ -127,7 +129,8 @@ class Layout:
         if names.isna().any():
             raise ValueError(f"Every row must name its machine, and {names.name!r} has gaps.")
         machines = self.group.encode(names).astype(int)
-        if (new := machines == self.machine_count).any():
+        new = machines == self.machine_count
+        if new.any():
             warnings.warn(
                 f"Training never showed {names.name!r} = {names[new].iloc[0]!r}. It is taken to "
                 "run at the mean level of the others.",
@@ -165,8 +168,8 @@ class Layout:
     def ticks(self, times: Times) -> tuple[np.ndarray, np.ndarray]:
         """Each time in ticks, and those by which the local clock is ahead."""
         steps = np.array(self.clock.steps(times))
-        if (abs(steps[0]) > MOST_STEPS).any():
-            raise ValueError(f"A time lies over {MOST_STEPS:.0e} steps from the training rows.")
+        if (abs(steps[0]) > MAX_STEPS).any():
+            raise ValueError(f"A time lies over {MAX_STEPS:.0e} steps from the training rows.")
         ticks, shifts = np.rint(steps * TICKS).astype("int64")
         return ticks, shifts
 
@@ -193,7 +196,8 @@ class Layout:
 def _unnamed_group(table: pd.DataFrame, times: Times, streams: np.ndarray) -> Hashable:
     """The column or level that tells apart the rows of one time, if most times have several."""
     keys = pd.DataFrame({"time": times.instants, "stream": streams})
-    if (rows := keys.groupby(["time", "stream"]).time.transform("size")).median() == 1:
+    rows = keys.groupby(["time", "stream"]).time.transform("size")
+    if rows.median() == 1:
         return None
     sizes = {}
     for name, cells in (index_levels(table) | dict(table.items())).items():
@@ -205,9 +209,9 @@ def _unnamed_group(table: pd.DataFrame, times: Times, streams: np.ndarray) -> Ha
 
 def _without_rare(names: Category, cells: pd.Series) -> Category:
     """A machine with under five rows is not named in the file, and so counts as a new one."""
-    common = cells[np.take(names.counts, names.encode(cells).astype(int)) >= LEAST_SUBJECTS]
+    common = cells[np.take(names.counts, names.encode(cells).astype(int)) >= MIN_SUBJECTS]
     if common.empty:
-        raise ValueError(f"No machine in {names.name!r} has {LEAST_SUBJECTS} rows.")
+        raise ValueError(f"No machine in {names.name!r} has {MIN_SUBJECTS} rows.")
     if isinstance(common.dtype, pd.CategoricalDtype):
         common = common.cat.remove_unused_categories()
     return Category.fit(common)
@@ -216,14 +220,14 @@ def _without_rare(names: Category, cells: pd.Series) -> Category:
 def _sensors(schema: Schema) -> Schema:
     """Leaves out dates, and categories with too many labels."""
     for column in list(schema.columns):
-        many = isinstance(column, Category) and len(column.labels) > MOST_LABELS
+        many = isinstance(column, Category) and len(column.labels) > MAX_LABELS
         if many or isinstance(column, Date):
             schema.columns.remove(column)
-            schema.ignored[column.name] = f"over {MOST_LABELS} categories" if many else "dates"
+            schema.ignored[column.name] = f"over {MAX_LABELS} categories" if many else "dates"
     channels = len(schema.numbers) + sum(len(column.labels) for column in schema.categories)
-    if not 0 < channels <= MOST_CHANNELS:
+    if not 0 < channels <= MAX_CHANNELS:
         raise ValueError(
-            f"A series takes 1 to {MOST_CHANNELS} numbers and labels of categories. Received: "
+            f"A series takes 1 to {MAX_CHANNELS} numbers and labels of categories. Received: "
             f"{channels}. Left out: {schema.ignored}. Choose columns with `types`."
         )
     return schema

@@ -67,7 +67,8 @@ class SeriesModel:
         steps = None if max_steps is None else whole_number("max_steps", max_steps)
         layout = Layout.of(table, time, group, {**self._types, **(types or {})})
         layout.schema.warn_of_ignored()
-        log, how = outliers.dropped(layout, layout.read(table)), Training(self.seed, steps, verbose)
+        log = outliers.dropped(layout, layout.read(table))
+        how = Training(self.seed, steps, verbose)
         profile = SeasonalProfile.of(layout, log)
         sample = Sample.of(profile.deviations(log), self.seed)
         dynamics = Dynamics.of(layout, profile, sample, how)
@@ -139,9 +140,12 @@ class SeriesModel:
         history: pd.DataFrame | None = None,
     ) -> pd.DataFrame:
         """The events in which the score is over the threshold: start, end, score and column."""
-        threshold, log = self.threshold(false_alarm_rate), self.layout.read(table, history)
-        scorer, places = self._state.scorer, log.latest(len(table))
-        rows, scores = log.rows - len(log.rows) + len(table), np.full(len(log.rows), -np.inf)
+        threshold = self.threshold(false_alarm_rate)
+        log = self.layout.read(table, history)
+        scorer = self._state.scorer
+        places = log.latest(len(table))
+        rows = log.rows - len(log.rows) + len(table)
+        scores = np.full(len(log.rows), -np.inf)
         scores[places] = scorer.scores(log, places)
         first, last, peak = alarms.events(log.ticks, scores, threshold).T
         blamed = scorer.blame(log, peak).argmax(1)
@@ -150,7 +154,8 @@ class SeriesModel:
 
     def expected(self, table: pd.DataFrame, history: pd.DataFrame | None = None) -> pd.DataFrame:
         """Each number's mean and deviation given the rows before, in columns ("flow", "mean")."""
-        log, count = self.layout.read(table, history), len(self.layout.schema.numbers)
+        log = self.layout.read(table, history)
+        count = len(self.layout.schema.numbers)
         moments = self._state.dynamics.expected(log.without_overloads())
         names = [[column.name for column in self.layout.schema.numbers], ["mean", "deviation"]]
         flat = log.for_table(table, moments).swapaxes(1, 2).reshape(len(table), 2 * count)
@@ -160,7 +165,8 @@ class SeriesModel:
         self, table: pd.DataFrame, history: pd.DataFrame | None = None, num_samples: int = 200
     ) -> pd.Series:
         """log p(row | the rows before it), in the table's units, by importance sampling."""
-        dynamics, log = self._state.dynamics, self.layout.read(table, history)
+        dynamics = self._state.dynamics
+        log = self.layout.read(table, history)
         values = np.empty(0)
         if len(log.rows):
             values = dynamics.log_prob(log.without_overloads(), num_samples)

@@ -21,7 +21,8 @@ class Monitor:
     """
 
     def __init__(self, layout: Layout, scorer: Scorer, history: pd.DataFrame | None) -> None:
-        self._layout, self._scorer = layout, scorer
+        self._layout = layout
+        self._scorer = scorer
         self._one_at_a_time = threading.Lock()
         self._machines: dict[Hashable, _Machine] = {}
         if history is not None:
@@ -49,7 +50,8 @@ class Monitor:
         return pd.Series(scores, rows.index, name="anomaly_score")
 
     def _by_machine(self, table: pd.DataFrame, log: Log) -> list[tuple[Hashable, Log]]:
-        group, ends = self._layout.group, log.ends
+        group = self._layout.group
+        ends = log.ends
         names = [None] * len(ends)
         if group is not None:  # a known machine goes by its number, however it is spelled
             spelled = clock.find(table, group.name).iloc[log.rows[ends]].astype(str)
@@ -68,8 +70,10 @@ class _Machine:
     """
 
     def __init__(self, layout: Layout, scorer: Scorer, like: Log) -> None:
-        self._layout, self._scorer = layout, scorer
-        self._store, self._span = like.take(slice(0)), slice(0, 0)
+        self._layout = layout
+        self._scorer = scorer
+        self._store = like.take(slice(0))
+        self._span = slice(0, 0)
         self._evidence: list[Evidence] = []
         self._waiting = like.take(slice(0))
         self._has_forgotten = False
@@ -112,7 +116,8 @@ class _Machine:
 
     def add(self, piece: Log, scored: int) -> np.ndarray:
         """Remembers `piece`, and gives the scores of its last rows."""
-        log, scorer = self._extended(piece), self._scorer
+        log = self._extended(piece)
+        scorer = self._scorer
         end = len(log.rows)
         rows = scorer.leading_to(log, np.arange(end - scored, end))
         if self._evidence:
@@ -127,7 +132,8 @@ class _Machine:
         forgotten = int(np.searchsorted(log.ticks, oldest))
         self._has_forgotten |= forgotten > 0
         self._span = slice(self._span.start + forgotten, self._span.start + end)
-        if 4 * (kept := self._span.stop - self._span.start) < len(self._store.rows):
+        kept = self._span.stop - self._span.start
+        if 4 * kept < len(self._store.rows):
             self._move(kept)
         return scores
 
@@ -156,7 +162,8 @@ class _Machine:
         return int(np.diff(self._layout.ticks(Times(*ends))[0])[0])
 
     def _extended(self, piece: Log) -> Log:
-        past, count = self.log, len(piece.rows)
+        past = self.log
+        count = len(piece.rows)
         if len(past.rows):
             gap = self._ticks_between(past.take(-1), piece.take(0))
             first = past.ticks[-1] + (max(gap, 0) if self._layout.clock.column else TICKS)

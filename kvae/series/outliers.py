@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kvae.base.limits import LEAST_SUBJECTS
+from kvae.base.limits import MIN_SUBJECTS
 from kvae.series.log import Layout, Log
 
 
@@ -17,7 +17,8 @@ def dropped(layout: Layout, log: Log) -> Log:
     cells = np.where(abs(log.cells) < classes, log.cells, np.nan)
     for machine in np.split(cells, log.ends[:-1] + 1):
         for readings in machine.T[:count]:
-            if len(seen := np.sort(readings[~np.isnan(readings)])) >= 8 * LEAST_SUBJECTS:
-                low, high = seen[[LEAST_SUBJECTS - 1, -LEAST_SUBJECTS]]
+            seen = np.sort(readings[~np.isnan(readings)])
+            if len(seen) >= 8 * MIN_SUBJECTS:
+                low, high = seen[[MIN_SUBJECTS - 1, -MIN_SUBJECTS]]
                 readings[(readings < 2 * low - high) | (readings > 2 * high - low)] = np.nan
     return log._replace(cells=cells)

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from kvae.base.limits import LEAST_SUBJECTS
+from kvae.base.limits import MIN_SUBJECTS
 from kvae.series.clock import TICKS
 from kvae.series.log import FAR, Layout, Log
 
 POWERS = (1.0, 0.5, 0.25, 0.0)
-LEAST_GAIN = 0.02  # in nats for each row, that a power must bring
+MIN_GAIN = 0.02  # in nats for each row, that a power must bring
 KNEE = 0.05  # of a machine's typical reading: below it, a power is nearly linear
-LEAST_RISES = 20  # that make a total of a number which never falls
+MIN_RISES = 20  # that make a total of a number which never falls
 REACH = 40  # the steps over which a reading is compared with the one before it
 
 
@@ -48,24 +48,27 @@ class Scaling(NamedTuple):
 
     @classmethod
     def of(cls, layout: Layout, log: Log) -> Self:
-        owners, count = layout.channel_columns, len(layout.schema.numbers)
+        owners = layout.channel_columns
+        count = len(layout.schema.numbers)
         labels = np.arange(len(owners)) - np.searchsorted(owners, owners)
         labels[:count] = -1
         numbers = pd.DataFrame(log.cells[:, :count]).groupby(log.streams)
         moves = numbers.ffill().groupby(log.streams).diff()
         is_reset = (moves < 0) & (abs(log.cells[:, :count]) < -moves / 2)
-        rises, resets = (moves > 0).sum(), is_reset.sum()
-        is_total = ((moves < 0).sum() == resets) & (rises >= LEAST_RISES + 100 * resets)
+        rises = (moves > 0).sum()
+        resets = is_reset.sum()
+        is_total = ((moves < 0).sum() == resets) & (rises >= MIN_RISES + 100 * resets)
         is_total = is_total.to_numpy(bool)
         amounts = _amounts(is_total, log.ticks, log.cells[:, :count]).numpy()
         is_amount = is_total | ~(amounts < 0).any(0)
         positive = pd.DataFrame(np.where((amounts > 0) & is_amount, amounts, np.nan))
-        logs, machines = np.log(positive), range(layout.machine_count + 1)
+        logs = np.log(positive)
+        machines = range(layout.machine_count + 1)
         typical = logs.groupby(log.machines).mean().reindex(machines).fillna(logs.mean())
         knees = KNEE * np.exp(typical.fillna(0).to_numpy("float64"))
         ratios = positive.to_numpy() / knees[log.machines]
         powers = np.array([_power(column, log.machines) for column in ratios.T])
-        has_zeros = (amounts == 0).sum(0) >= LEAST_SUBJECTS
+        has_zeros = (amounts == 0).sum(0) >= MIN_SUBJECTS
         least = np.array([_least(column) for column in positive.to_numpy().T]) * has_zeros
         units = np.zeros((len(machines), len(owners))), np.ones((len(machines), len(owners)))
         knees = np.where(powers == 1, 1, knees)
@@ -80,7 +83,8 @@ class Scaling(NamedTuple):
 
     def standardise(self, machines: tf.Tensor, amounts: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
         """[N, C], clipped to what float32 can square. A gap is NaN in all its channels."""
-        centres, scales = tf.gather(self.centres, machines), tf.gather(self.scales, machines)
+        centres = tf.gather(self.centres, machines)
+        scales = tf.gather(self.scales, machines)
         standard = (self._channels(machines, amounts, cells) - centres) / scales
         return tf.where(tf.math.is_nan(standard), standard, tf.clip_by_value(standard, -FAR, FAR))
 
@@ -109,7 +113,8 @@ class Scaling(NamedTuple):
 
     def log_slopes(self, machines: np.ndarray, amounts: np.ndarray) -> np.ndarray:
         """The logarithm of the derivative of `standardise`, for the numbers."""
-        knees, scales = self.knees[machines], self.scales[machines, : self.number_count]
+        knees = self.knees[machines]
+        scales = self.scales[machines, : self.number_count]
         return (self.powers - 1) * np.log1p(abs(amounts) / knees) - np.log(knees * scales)
 
     def to_amounts(self, standard: np.ndarray, machines: np.ndarray) -> np.ndarray:
@@ -124,7 +129,8 @@ class Scaling(NamedTuple):
         """From [..., N, C]: the amounts, and each category's label with the highest channel."""
         amounts = self.to_amounts(standard[..., : self.number_count], machines)
         amounts[(amounts < self.least / 2) & ((self.least > 0) | self.is_total)] = 0
-        channels, categories = standard + self.centres[machines], self.owners[self.labels == 0]
+        channels = standard + self.centres[machines]
+        categories = self.owners[self.labels == 0]
         codes = [channels[..., self.owners == c].argmax(-1, keepdims=True) for c in categories]
         return np.concatenate([amounts, *codes], -1)
 
@@ -140,7 +146,8 @@ def previous(ticks: tf.Tensor, cells: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The reading before each cell, and the steps since then. They are NaN beyond `REACH`."""
     rows = tf.pad(latest(~tf.math.is_nan(cells)), [[1, 0], [0, 0]], constant_values=-1)[:-1]
     steps = tf.cast(ticks[:, None] - tf.gather(ticks, tf.maximum(rows, 0)), tf.float64) / TICKS
-    is_near, nan = (rows >= 0) & (steps < REACH), np.float64("nan")
+    is_near = (rows >= 0) & (steps < REACH)
+    nan = np.float64("nan")
     return tf.where(is_near, from_rows(cells, rows), nan), tf.where(is_near, steps, nan)
 
 
@@ -162,16 +169,17 @@ def from_rows(values: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
 
 def _power(ratios: np.ndarray, machines: np.ndarray) -> float:
     """The power under which the changes from one amount to the next are likeliest, as Gaussians."""
-    logs, machines = np.log1p(ratios[ratios > 0]), machines[ratios > 0]
+    logs = np.log1p(ratios[ratios > 0])
+    machines = machines[ratios > 0]
     pairs = np.flatnonzero(machines[1:] == machines[:-1])
-    if len(pairs) < LEAST_RISES or not np.ptp(logs):
+    if len(pairs) < MIN_RISES or not np.ptp(logs):
         return 1.0
 
     def log_likelihood(power: float) -> float:
         squares = np.diff(np.expm1(power * logs) / power if power else logs)[pairs] ** 2
         rows = np.bincount(machines[pairs])
         variances = np.bincount(machines[pairs], squares) / np.maximum(rows, 1)
-        gain = LEAST_GAIN + 2 / len(pairs) if power == 1 else 0
+        gain = MIN_GAIN + 2 / len(pairs) if power == 1 else 0
         slope = (power - 1) * logs[pairs].mean()
         return gain + slope - np.average(np.log(variances + 1e-300), weights=rows) / 2
 
@@ -183,8 +191,8 @@ def _least(positive: np.ndarray) -> float:
 
     It is the floor under all draws, so it is never rounded up.
     """
-    smallest = np.sort(positive[positive > 0])[:LEAST_SUBJECTS]
-    if len(smallest) < LEAST_SUBJECTS:
+    smallest = np.sort(positive[positive > 0])[:MIN_SUBJECTS]
+    if len(smallest) < MIN_SUBJECTS:
         return 0.0
     one_digit = decimal.Context(prec=1, rounding=decimal.ROUND_DOWN)
     return float(one_digit.create_decimal(f"{smallest[-1]:.6g}"))  # without float32's noise

@@ -19,7 +19,7 @@ from kvae.series.log import Log
 from kvae.series.thresholds import Thresholds
 from kvae.series.training import Training
 
-MOST_ROWS = 100_000  # from which the thresholds are taken
+MAX_ROWS = 100_000  # from which the thresholds are taken
 
 
 @dataclasses.dataclass
@@ -39,17 +39,20 @@ class Scorer:
 
     @classmethod
     def of(cls, dynamics: Dynamics, log: Log, sample: Sample, how: Training) -> Self:
-        profile, drifting = dynamics.profile, dynamics.regressions[FROM_PAST].drifting
+        profile = dynamics.profile
+        drifting = dynamics.regressions[FROM_PAST].drifting
         count = profile.scaling.number_count
         detector = Detector.of(profile, sample, drifting, how) if count else None
         traced = Compiled(functools.partial(evidence.of, dynamics, detector), False)
         rows = np.flatnonzero(~np.isnan(sample.deviations.values).all(1)).astype("int32")
-        held, rows = training.held_out(len(rows))[-MOST_ROWS:], rows[-MOST_ROWS:]
+        held = training.held_out(len(rows))[-MAX_ROWS:]
+        rows = rows[-MAX_ROWS:]
         found = traced(log, rows)
         calibration = Calibration.of(found, count, float(detector.weight) if detector else 0)
         score = Compiled(calibration.score, False)
         scorer = cls(dynamics, detector, calibration, Thresholds.of(score, found, held, how.seed))
-        scorer._evidence, scorer._score = traced, score
+        scorer._evidence = traced
+        scorer._score = score
         return scorer
 
     @property
@@ -100,7 +103,8 @@ class Scorer:
 
     def _needed(self, log: Log, rows: np.ndarray) -> tuple[Log, np.ndarray]:
         """The part of `log` on which the evidence of `rows` depends, and their places in it."""
-        lags, slack = self.dynamics.profile.lags * TICKS, TICKS + 2 * np.ptp(log.shifts)
+        lags = self.dynamics.profile.lags * TICKS
+        slack = TICKS + 2 * np.ptp(log.shifts)
         furthest = np.append(
             lags + self._lookback * TICKS + slack, self.calibration.lookback * TICKS
         )

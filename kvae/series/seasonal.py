@@ -62,16 +62,21 @@ class SeasonalProfile(NamedTuple):
 
     @classmethod
     def of(cls, layout: Layout, log: Log) -> Self:
-        clock, none = layout.clock, np.zeros(0, int)
+        clock = layout.clock
+        none = np.zeros(0, int)
         profile = cls(Scaling.of(layout, log), (), np.array(clock.step), none, none)
-        deviations, lengths = profile.deviations(log), list[int]()
-        values, amounts = deviations.values.numpy(), profile.scaling.amounts(log).numpy()
+        deviations = profile.deviations(log)
+        lengths = list[int]()
+        values = deviations.values.numpy()
+        amounts = profile.scaling.amounts(log).numpy()
         for period in cycles.CALENDAR.values() if isinstance(clock.column, Date) else ():
-            if (bins := cycles.bin_count(period, clock.step)) < 3:
+            bins = cycles.bin_count(period, clock.step)
+            if bins < 3:
                 continue
             turns = cycles.elapsed(tf.identity(log.wall), period, clock.step).numpy()
             offset = cycles.grid_offset(turns, bins)
-            if (shape := cycles.profile(values, turns - offset, log.streams, bins)) is not None:
+            shape = cycles.profile(values, turns - offset, log.streams, bins)
+            if shape is not None:
                 shut = cycles.always_zero(amounts, turns - offset, bins)
                 cycle = Cycle(np.array(period), np.array(offset), shape, shut)
                 profile = profile._replace(cycles=(*profile.cycles, cycle))
@@ -98,13 +103,16 @@ class SeasonalProfile(NamedTuple):
     def deviations(self, log: Log) -> Deviations:
         """The fields of `log` may be arrays or tensors."""
         log = Log(*map(tf.convert_to_tensor, log))
-        amounts, ticks = self.scaling.amounts(log), log.ticks
+        amounts = self.scaling.amounts(log)
+        ticks = log.ticks
         standard = self.scaling.standardise(log.machines, amounts, log.cells)
-        seasonal, phases = tf.zeros_like(standard), [tf.zeros_like(standard[:, :0])]
+        seasonal = tf.zeros_like(standard)
+        phases = [tf.zeros_like(standard[:, :0])]
         shut = tf.zeros_like(amounts, tf.bool)
         for cycle in self.cycles:
             turns = cycles.elapsed(log.wall, float(cycle.period), float(self.step))
-            phase, bins = (turns - cycle.offset)[:, None] % 1, len(cycle.profile)
+            phase = (turns - cycle.offset)[:, None] % 1
+            bins = len(cycle.profile)
             place = tf.cast(phase[:, 0] * bins, tf.int32)
             low, high = (tf.gather(cycle.profile, (place + n) % bins) for n in (0, 1))
             seasonal += low + (high - low) * (phase * bins % 1)
@@ -127,8 +135,11 @@ class SeasonalProfile(NamedTuple):
 
         A cycle goes by the local clock, so its lags allow for a change of that.
         """
-        ticks, shifts, lags = deviations.ticks, deviations.shifts, self.lags[1:]
-        now, shift = tf.gather(ticks, rows)[:, None], tf.gather(shifts, rows)[:, None]
+        ticks = deviations.ticks
+        shifts = deviations.shifts
+        lags = self.lags[1:]
+        now = tf.gather(ticks, rows)[:, None]
+        shift = tf.gather(shifts, rows)[:, None]
 
         def last_before(limit: tf.Tensor) -> tf.Tensor:
             return tf.reshape(tf.searchsorted(ticks, tf.reshape(limit, [-1])), tf.shape(limit)) - 1

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.export import saved_model as export
-from kvae.series.clock import MOST_STEPS, TICKS, Times
+from kvae.series.clock import MAX_STEPS, TICKS, Times
 from kvae.series.log import APART, Log
 from kvae.series.storage import FittedSeries
 from kvae.tables.export import inputs
@@ -16,10 +16,12 @@ OFFSET = "utc_offset"
 
 def endpoints(fitted: FittedSeries) -> dict[str, export.Scoring]:
     layout, dynamics, scorer, _ = fitted
-    clock, group = layout.clock, layout.group
+    clock = layout.clock
+    group = layout.group
     named = [column for column in (clock.column, group, *layout.schema.columns) if column]
     specs = {str(column.name): inputs.spec(column) for column in named}
-    if is_zoned := bool(getattr(clock.column, "zone", None)):
+    is_zoned = bool(getattr(clock.column, "zone", None))
+    if is_zoned:
         specs[OFFSET] = tf.TensorSpec((None,), tf.float64)
 
     def score(columns: Mapping[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
@@ -29,9 +31,11 @@ def endpoints(fitted: FittedSeries) -> dict[str, export.Scoring]:
         cells = tf.where(abs(cells) > layout.limits, np.float64("inf"), cells)
         streams = machines = tf.zeros_like(cells[:, 0], tf.int32)
         if group is not None:
-            codes = inputs.numbers(group, names := columns[str(group.name)])
+            names = columns[str(group.name)]
+            codes = inputs.numbers(group, names)
             codes = export.checked(codes, tf.reduce_all(codes >= 0), "A row names no machine.")
-            machines, streams = tf.cast(codes, tf.int32), tf.unique(names).idx
+            machines = tf.cast(codes, tf.int32)
+            streams = tf.unique(names).idx
         if clock.column is None:
             instants = tf.cast(tf.range(tf.shape(cells)[0]), tf.float64)
         else:
@@ -42,13 +46,14 @@ def endpoints(fitted: FittedSeries) -> dict[str, export.Scoring]:
         fields = (tf.gather(t, order) for t in (machines, streams, instants, wall, cells))
         machines, streams, instants, wall, cells = fields
         steps, ahead = clock.steps(Times(instants, wall))
-        steps = export.checked(steps, tf.reduce_all(abs(steps) <= MOST_STEPS), "A time is amiss.")
+        steps = export.checked(steps, tf.reduce_all(abs(steps) <= MAX_STEPS), "A time is amiss.")
         ticks, shifts = (tf.cast(tf.round(each * TICKS), tf.int64) for each in (steps, ahead))
         gaps = tf.maximum(ticks - _before(ticks), 0)
         gaps = tf.ones_like(gaps) * TICKS if clock.column is None else gaps
         ticks = tf.cumsum(tf.where(streams == _before(streams), gaps, np.int64(APART)))
         log = Log(order, machines, streams, instants, wall, ticks, shifts, cells)
-        rows, back = tf.range(tf.size(order)), tf.math.invert_permutation(order)
+        rows = tf.range(tf.size(order))
+        back = tf.math.invert_permutation(order)
         places = [layout.columns.index(column) for column in layout.schema.columns]
         blame = tf.gather(scorer.graph_of_blame(log, rows), places, axis=1)
         return tf.gather(scorer.graph_of_score(log, rows), back), tf.gather(blame, back)

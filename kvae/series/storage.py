@@ -70,7 +70,8 @@ def load(path: files.PathLike) -> tuple[FittedSeries, dict[Any, str]]:
     cycles = tuple(archive.group(arrays, f"cycle{n}", Cycle) for n in range(header["cycles"]))
     profile = SeasonalProfile(scaling, cycles, arrays["step"], arrays["turns"], arrays["lags"])
     regressions = {name: archive.group(arrays, name, Autoregression) for name in header["paths"]}
-    innovations, errors = Innovations(vaes["vae"]), archive.group(arrays, "errors", Errors)
+    innovations = Innovations(vaes["vae"])
+    errors = archive.group(arrays, "errors", Errors)
     ahead = archive.group(arrays, "ahead", Autoregression)
     dynamics = Dynamics(profile, regressions, ahead, arrays["shocks"], innovations, errors)
     screen = archive.group(arrays, "screen", Screen)

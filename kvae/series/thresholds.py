@@ -12,7 +12,8 @@ from kvae.series.evidence import Evidence
 
 RATES = np.union1d(np.geomspace(1e-12, 0.5, 1000), np.linspace(0, 0.5, 1001)[1:])
 TAIL_ROWS = 40  # the fewest scores beyond a quantile, for it to be trusted
-REPLICATES, REPLICATE_ROWS = 60, 100
+REPLICATES = 60
+REPLICATE_ROWS = 100
 SHORT = 5000  # the rows from which a log has enough independent scores of its own
 
 
@@ -55,7 +56,8 @@ def _bootstrap(evidence: Evidence, random: np.random.Generator) -> Evidence:
     A model of n rows misjudges the mean and the size of lasting errors, each by an order of
     1 / sqrt(n). So the errors gain a bias and grow, by amounts that keep the rate on noise.
     """
-    count, size = len(evidence.ticks), REPLICATES * REPLICATE_ROWS
+    count = len(evidence.ticks)
+    size = REPLICATES * REPLICATE_ROWS
     rows = (random.integers(count, size=(size // RECENT, 1)) + np.arange(RECENT)).ravel() % count
     errors, squares = np.split(evidence.errors[rows], 2, 1)
     bias = random.normal(size=(REPLICATES, 1, errors.shape[2])).repeat(REPLICATE_ROWS, 0)

@@ -19,8 +19,10 @@ from kvae.networks import MLP
 from kvae.training.rounds import Rounds
 
 DRAWS = 8  # of z, over which p(x | condition) is averaged
-STEPS, BATCH_SIZE = 150, 256
-ROUNDS, PATIENCE = 3, 2
+STEPS = 150
+BATCH_SIZE = 256
+ROUNDS = 3
+PATIENCE = 2
 
 
 class Examples(NamedTuple):
@@ -37,7 +39,8 @@ class Training(NamedTuple):
 
     def fit(self, data: Examples, held: np.ndarray, parts: Sequence[tuple[Likelihood, int]]) -> VAE:
         """Trains until the rows that are `held` out stop gaining."""
-        x, y = np.asarray(data.x), np.asarray(data.condition)
+        x = np.asarray(data.x)
+        y = np.asarray(data.condition)
         width = 32 if held.sum() < 400 else 64
         vae = VAE(
             int(np.clip(x.shape[1], 1, 8)),
@@ -61,7 +64,8 @@ class Training(NamedTuple):
 
         def held_out_loss() -> float:
             """Eagerly, since tracing would take longer."""
-            inference, key = evaluator_of(vae).inference, noise.make_seed(0)
+            inference = evaluator_of(vae).inference
+            key = noise.make_seed(0)
             joint = inference.infer(inference.observe(x[some], y[some], key))
             terms = vae.objective(joint.q, joint.prior, joint.log_likelihood, key)
             return -float(tf.reduce_mean(terms["elbo"]))

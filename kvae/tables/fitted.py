@@ -49,14 +49,19 @@ class FittedTable:
     split: Split | None = None
 
     @classmethod
-    def of(cls, split: Split, run: FitOptions) -> Self:
-        schema, rules = split.schema, split.rules
-        train, held = schema.encode(split.train), schema.cells(split.held)
-        vae, held_codes = training.make_vae(schema, rules, train, run), schema.codes(held)
+    def fit(cls, split: Split, run: FitOptions) -> Self:
+        schema = split.schema
+        rules = split.rules
+        train = schema.encode(split.train)
+        held = schema.cells(split.held)
+        vae = training.make_vae(schema, rules, train, run)
+        held_codes = schema.codes(held)
         training.train(vae, train, held_codes, run)
-        train, split = train[:KEPT_ROWS], split.cut()
-        numbers, subjects = schema.standardised(train), split.train_subjects
-        centres = Centres.of(numbers, subjects, run.contamination) if schema.numbers else None
+        train = train[:KEPT_ROWS]
+        split = split.cut()
+        numbers = schema.standardised(train)
+        subjects = split.train_subjects
+        centres = Centres.fit(numbers, subjects, run.contamination) if schema.numbers else None
         scorer = Scorer(vae, schema, rules, centres)
         scorer.learn(train, held_codes)
         imputer = Imputer(vae, schema, rules)
@@ -81,7 +86,7 @@ class FittedTable:
         made = pd.DataFrame(self.schema.cells(synthetic, names))
         real = pd.DataFrame(self.schema.cells(self.split.train, names))
         groupings = [self.split.train_subjects, *suspects(self.split.train)]
-        counts = [Copying.of(made, real, subjects) for subjects in groupings]
+        counts = [Copying.measure(made, real, subjects) for subjects in groupings]
         worst = max(counts, key=lambda count: count.fields)
         return worst._replace(rows=max(count.rows for count in counts))
 
@@ -96,7 +101,8 @@ class FittedTable:
         group = functools.partial(archive.group, arrays)
         scorer = Scorer(vae, schema, rules, group("normal", Centres), group("scaler", RobustScaler))
         imputer = Imputer(vae, schema, rules, group("guide", TiedMixture), arrays["trust"])
-        if scaler := group("usual", RobustScaler):  # a model of format 2
+        scaler = group("usual", RobustScaler)
+        if scaler:  # a model of format 2
             scorer = Format2Scorer(vae, schema, rules, Remoteness.read(arrays), scaler)
             imputer.extrapolates = False
         return cls(schema, vae, rules, scorer, imputer, arrays["held_out_scores"])
@@ -114,18 +120,21 @@ class FittedTable:
         self, table: pd.DataFrame, draw: bool = False, seed: int | None = 0, every: bool = False
     ) -> dict[Any, pd.Series]:
         """The values for each column's gaps, indexed by position."""
-        cells, columns = self.schema.cells(table), self.schema.columns
+        cells = self.schema.cells(table)
+        columns = self.schema.columns
         rows = np.flatnonzero(np.isnan([cells[column.name] for column in columns]).any(0))
         before = {name: values[rows] for name, values in cells.items()}
         after = self.imputer.fill(before, not every, noise.make_seed(seed) if draw else None)
         fills = {}
         for column in columns:
-            if (new := np.isnan(before[column.name]) & ~np.isnan(after[column.name])).any():
+            new = np.isnan(before[column.name]) & ~np.isnan(after[column.name])
+            if new.any():
                 fills[column.name] = column.from_cells(after[column.name][new]).set_axis(rows[new])
         return fills
 
     def predictions(self, table: pd.DataFrame, name: Any) -> pd.DataFrame:
-        column, cells = self.schema.by_name[name], self._cells(table, [name])
+        column = self.schema.by_name[name]
+        cells = self._cells(table, [name])
         if isinstance(column, Number):
             if not len(table):
                 return pd.DataFrame(columns=QUANTILES, dtype=float)
@@ -138,14 +147,18 @@ class FittedTable:
 
     def samples(self, n: int, given: Given, seed: int | None, gaps: bool) -> Iterator[pd.DataFrame]:
         """Refuses bad conditions at once, and draws the rows when they are asked for."""
-        schema, columns = self.schema, self.schema.by_name
-        conditions, key = Conditions.of(given, schema), noise.make_seed(seed)
+        schema = self.schema
+        columns = self.schema.by_name
+        conditions = Conditions.from_given(given, schema)
+        key = noise.make_seed(seed)
         asked = conditions.cells(schema)
         for rule in self.rules:
-            if (broken := np.asarray(rule.broken(asked, columns))).any():
+            broken = np.asarray(rule.broken(asked, columns))
+            if broken.any():
                 raise conditions.error(int(broken.argmax()), f"they break the rule {rule.text!r}")
         sampler = Sampler(self.vae, schema, self.rules, conditions.wanted)
-        patterns, size = np.column_stack(list(asked.values())), sampler.chunk_rows
+        patterns = np.column_stack(list(asked.values()))
+        size = sampler.chunk_rows
 
         def chunk(index: int) -> pd.DataFrame:
             turn = np.arange(index * size, min(n, (index + 1) * size)) % conditions.count

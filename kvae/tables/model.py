@@ -12,7 +12,7 @@ import pandas as pd
 
 from kvae.base.arguments import real_number, seed_or_random, whole_number
 from kvae.base.files import PathLike
-from kvae.base.limits import MOST_CONTAMINATION, MOST_SAMPLES
+from kvae.base.limits import MAX_CONTAMINATION, MAX_SAMPLES
 from kvae.base.text import plain
 from kvae.columns import Category, Schema
 from kvae.export import saved_model
@@ -24,7 +24,7 @@ from kvae.tables.evaluation.report import Evaluation, evaluate
 from kvae.tables.fitted import FittedTable
 from kvae.tables.network.training import FitOptions, discard_older_fit
 from kvae.tables.privacy import Privacy
-from kvae.tables.split import KEPT_ROWS, LEAST_ROWS, Declared, Split
+from kvae.tables.split import KEPT_ROWS, MIN_ROWS, Declared, Split
 from kvae.tables.subjects.choice import shuffled
 
 COMPARED_ROWS = 1000  # at least, in the search for copies
@@ -79,13 +79,13 @@ class TableModel:
             contamination: The share of `table` that is anomalies, to 0.4, if that is roughly known.
                 With 0, rare kinds of row count as normal; with more, as strange.
         """
-        most = MOST_CONTAMINATION
+        most = MAX_CONTAMINATION
         if real_number("contamination", contamination or 0, zero=True) > most:
             raise ValueError(f"`contamination` must be {most} or less. Received: {contamination}")
         declared = self._declared._replace(types={**self._declared.types, **(types or {})})
         steps = None if max_steps is None else whole_number("max_steps", max_steps)
         options = FitOptions(self.seed, steps, verbose, checkpoint, contamination)
-        split = Split.of(table, subject, declared, self.seed)
+        split = Split.from_table(table, subject, declared, self.seed)
         choice = split.privacy.subject_in_words(split.schema.ignored)
         if subject is None:
             warnings.warn(choice, stacklevel=2)
@@ -95,7 +95,7 @@ class TableModel:
         split.privacy.warn_of_left_out()
         if checkpoint is not None:
             discard_older_fit(checkpoint)
-        self._fitted = FittedTable.of(split, options)
+        self._fitted = FittedTable.fit(split, options)
         self._privacy = split.privacy
         self._figures = None
         return self
@@ -160,7 +160,8 @@ class TableModel:
         """
         if real_number("false_alarm_rate", false_alarm_rate) >= 1:
             raise ValueError(f"`false_alarm_rate` must be below 1. Received: {false_alarm_rate}")
-        if (ignore := self._names(ignore)) and table is None:
+        ignore = self._names(ignore)
+        if ignore and table is None:
             raise ValueError("A threshold with `ignore` takes normal rows. Pass them as `table`.")
         scores = self._state.held_out_scores
         if table is not None:
@@ -183,12 +184,14 @@ class TableModel:
         With `top`, that many of each row's strangest cells are listed under the row's index, each
         with its `column`, `value`, `expected` value and `cost`.
         """
-        state, ignore = self._state, self._names(ignore)
+        state = self._state
+        ignore = self._names(ignore)
         names = [column.name for column in self.schema.columns]
         costs = pd.DataFrame(state.blame(table, ignore), table.index)[names]
         if top is None:
             return costs
-        rows, top = self.schema.without(table, ignore), whole_number("top", top)
+        rows = self.schema.without(table, ignore)
+        top = whole_number("top", top)
         return explanations.strangest(rows, costs, top, self.schema, state.fills)
 
     # Gaps, synthetic rows and embeddings
@@ -209,15 +212,18 @@ class TableModel:
             mark: Adds, for each modelled column, one named "NAME_imputed" that says where.
             fill_all: Also fills the cells that a rule says are empty.
         """
-        fills, filled = self._state.fills(table, draw, seed, fill_all), table.copy()
-        marks, columns = {}, self.schema.by_name
+        fills = self._state.fills(table, draw, seed, fill_all)
+        filled = table.copy()
+        marks = {}
+        columns = self.schema.by_name
         for name, spelled in self.schema.names_in(table).items():
             if name in fills:
                 filled[spelled] = columns[name].filled(table[spelled], fills[name])
             if mark:
                 rows = fills[name].index if name in fills else []
                 marks[f"{spelled}_imputed"] = np.isin(np.arange(len(table)), rows)
-        if taken := [name for name in marks if name in table]:
+        taken = [name for name in marks if name in table]
+        if taken:
             raise ValueError(f"The table already has a column {taken[0]!r}. Rename or drop it.")
         return pd.concat([filled, pd.DataFrame(marks, table.index)], axis=1) if mark else filled
 
@@ -245,7 +251,7 @@ class TableModel:
         self, n: int, given: Given = None, seed: int | None = None, *, gaps: bool = False
     ) -> Iterator[pd.DataFrame]:
         """The rows of `sample`, a DataFrame at a time, so that they need not fit in memory."""
-        return self._state.samples(whole_number("n", n, 0, MOST_SAMPLES), given, seed, gaps)
+        return self._state.samples(whole_number("n", n, 0, MAX_SAMPLES), given, seed, gaps)
 
     def encode(self, table: pd.DataFrame) -> pd.DataFrame:
         """An embedding of each row: the mean of its latents."""
@@ -264,7 +270,8 @@ class TableModel:
         Args:
             target: The category for classifiers to predict. By default the last with few values.
         """
-        state, schema = self._state, self.schema
+        state = self._state
+        schema = self.schema
         if target is not None and not isinstance(schema.column(target), Category):
             raise ValueError(f"`target` must be a column of categories. Received: {target!r}")
         unseen = state.held_codes
@@ -275,13 +282,14 @@ class TableModel:
             if self._figures is None or target not in (None, self._figures.target):
                 raise ValueError("The file has no figures for this. Pass unseen rows as `table`.")
             return self._figures
-        if len(unseen) < LEAST_ROWS:
-            raise ValueError(f"Evaluating takes {LEAST_ROWS} unseen rows. There are {len(unseen)}.")
+        if len(unseen) < MIN_ROWS:
+            raise ValueError(f"Evaluating takes {MIN_ROWS} unseen rows. There are {len(unseen)}.")
         count = max(len(unseen), COMPARED_ROWS)
         synthetic = self.sample(count, seed=seed, gaps=state.samples_gaps)
         known = {"nearest_is_training": math.nan, "log_likelihood": state.log_likelihood(unseen)}
         copied: list[Any] = []
-        if copying := state.copying(synthetic):
+        copying = state.copying(synthetic)
+        if copying:
             known["copied_rows"], known["copied_fields"], copied = copying
         elif saved := self._figures:
             known |= {name: saved[name] for name in NEED_TRAINING_ROWS if name in saved}

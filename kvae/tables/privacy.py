@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
-from kvae.base.limits import LEAST_SUBJECTS
+from kvae.base.limits import MIN_SUBJECTS
 from kvae.base.text import plain, printable
 from kvae.columns.schema import shown_name
 from kvae.columns.sharing import LeftOut
@@ -62,7 +62,7 @@ class Privacy(NamedTuple):
     def warn_of_left_out(self) -> None:
         if self.left_out:
             each = "; ".join(f"{counts} of {name!r}" for name, counts in self.left_out.items())
-            why = f"Under {LEAST_SUBJECTS} training subjects share each"
+            why = f"Under {MIN_SUBJECTS} training subjects share each"
             warnings.warn(printable(f"Left out: {each}. {why}."), stacklevel=3)
 
     def added_to(self, summary: pd.DataFrame, ignored: Container[Hashable]) -> pd.DataFrame:

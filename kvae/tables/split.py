@@ -16,7 +16,8 @@ from kvae.tables.rules import search
 from kvae.tables.rules.kinds import Lookup, Rule
 from kvae.tables.subjects.choice import Subjects
 
-LEAST_ROWS, KEPT_ROWS = 10, 5000
+MIN_ROWS = 10
+KEPT_ROWS = 5000
 ENOUGH_HELD = 60  # subjects, for a threshold at 5%. But no less than a tenth, nor more than a fifth
 
 
@@ -39,7 +40,7 @@ class Split(NamedTuple):
     privacy: Privacy
 
     @classmethod
-    def of(cls, table: pd.DataFrame, subject: Any, declared: Declared, seed: int) -> Self:
+    def from_table(cls, table: pd.DataFrame, subject: Any, declared: Declared, seed: int) -> Self:
         check_frame(table)
         spelled = matches(declared.types, table.columns)
         types = {spelled.get(name, name): kind for name, kind in declared.types.items()}
@@ -82,9 +83,10 @@ class Split(NamedTuple):
 
 def hold_out(present: np.ndarray, subjects: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows to train on and those to keep back, in random order, given which cells are there."""
-    random, rows = np.random.default_rng(seed), np.flatnonzero(present.any(1))
-    if len(rows) < LEAST_ROWS:
-        raise ValueError(f"A table needs at least {LEAST_ROWS} rows. Received: {len(rows)}")
+    random = np.random.default_rng(seed)
+    rows = np.flatnonzero(present.any(1))
+    if len(rows) < MIN_ROWS:
+        raise ValueError(f"A table needs at least {MIN_ROWS} rows. Received: {len(rows)}")
     rows = random.permutation(rows)
     everyone = random.permutation(np.unique(subjects[rows]))
     count = np.clip(ENOUGH_HELD, len(everyone) // 10, len(everyone) // 5)

@@ -22,7 +22,8 @@ def save(fitted: Fitted, notes: dict[str, Any], path: files.PathLike) -> None:
 
 def load(path: files.PathLike) -> tuple[Fitted, dict[str, Any]]:
     header, vaes, arrays = archive.read(path, files.TABLE_HEADER, FORMAT_VERSION)
-    schema, vae = Schema.from_json(header["schema"]), vaes["vae"]
+    schema = Schema.from_json(header["schema"])
+    vae = vaes["vae"]
     if "rules" not in header:  # a model of format 1, which may have been saved again since
         return Format1Table.from_archive(schema, vae, arrays), header.get("notes", {})
     rules = [kinds.from_json(rule) for rule in header["rules"]]

@@ -58,7 +58,8 @@ class BlockRunner:
     """
 
     def __init__(self, step: Callable[[Any], Logs], mode: xla.Mode) -> None:
-        self._step, self._mode = step, mode
+        self._step = step
+        self._mode = mode
         self._traces: dict[str, xla.Trace] = {}
         self._loops: dict[str, Callable[[Any, tf.Tensor], Logs]] = {}
 
@@ -71,7 +72,8 @@ class BlockRunner:
         if self._mode.eager:
             return _in_turn(self._step, data, block.steps)
         spec = map_arrays(lambda t: tf.TensorSpec((None, *t.shape[2:]), t.dtype), data)
-        if (key := repr(spec)) not in self._traces:
+        key = repr(spec)
+        if key not in self._traces:
             self._traces[key] = _traced(self._step, spec)
         step = self._traces[key]
         plain = functools.partial(_in_turn, functools.partial(_logs, step))

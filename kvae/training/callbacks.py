@@ -22,7 +22,8 @@ def listed(
     """`given`, with a progress bar. In a cluster, the chief alone shows and writes logs."""
     if isinstance(given, keras.callbacks.CallbackList):
         given = given.callbacks
-    if not (chief := distribute.is_chief(model.distribute_strategy)):
+    chief = distribute.is_chief(model.distribute_strategy)
+    if not chief:
         given = [c for c in tf.nest.flatten(given or []) if not isinstance(c, _LOG_WRITERS)]
     for callback in tf.nest.flatten(given or []):
         if isinstance(callback, keras.callbacks.ModelCheckpoint) and not callback.save_weights_only:

@@ -110,7 +110,10 @@ class Checkpoints:
         facts: InputFacts,
     ) -> None:
         self.facts = facts
-        self.folder, self.model, self.variables, self.feeds = Path(folder), model, variables, feeds
+        self.folder = Path(folder)
+        self.model = model
+        self.variables = variables
+        self.feeds = feeds
         named = {id(variable): name for name, variable in variables.items()}
         self._weights = [named[id(weight)] for weight in model.weights]
         self.callbacks = list(filter(_has_state, callbacks.callbacks))
@@ -196,14 +199,16 @@ class Checkpoints:
         """Call it after `on_train_begin`, which resets the callbacks."""
         if self._pending is None:
             return
-        (header, arrays), self._pending = self._pending, None
+        header, arrays = self._pending
+        self._pending = None
         for name, variable in self.variables.items():
             variable.assign(arrays[name])
         for number, callback in enumerate(self.callbacks):
             vars(callback).update(header["callbacks"][number])
             if f"best_{number}/{self._weights[0]}" in arrays:
                 callback.best_weights = [arrays[f"best_{number}/{name}"] for name in self._weights]
-        self.model.history.epoch, self.model.history.history = header["epochs"], header["history"]
+        self.model.history.epoch = header["epochs"]
+        self.model.history.history = header["history"]
         self.model.stop_training = header["stopped"]
 
     def save(self, epoch: int) -> None:

@@ -65,8 +65,11 @@ class WorkerShare(Source):
     """This worker's rows of each global batch. There may be none: all workers step together."""
 
     def __init__(self, strategy: Strategy, whole: Source) -> None:
-        self.strategy, self._whole, self._dataset = strategy, whole, None
-        self.endless, self.restarts = whole.endless, whole.restarts
+        self.strategy = strategy
+        self._whole = whole
+        self._dataset = None
+        self.endless = whole.endless
+        self.restarts = whole.restarts
         if isinstance(whole, DatasetSource):  # TensorFlow shards it, by file where it can
             self._dataset = strategy.experimental_distribute_dataset(whole.dataset)
             self.check = whole.check
@@ -115,7 +118,8 @@ class ReplicaRunner:
         def step_together(data: Any) -> Logs:
             """Averages BatchNormalization's moments by rows. Without rows, a replica's are NaN."""
             before = [tf.identity(variable.value) for variable in moving]
-            logs, rows = step(data), _row_count(data)
+            logs = step(data)
+            rows = _row_count(data)
             all_rows = total(rows) if moving else rows
             for variable, value in zip(moving, before, strict=True):
                 change = tf.math.multiply_no_nan(variable.value - value, rows)

@@ -83,8 +83,10 @@ class Engine:
         logged: Iterable[str],
         constants: Callable[[], Hashable],
     ) -> None:
-        self._model, self._constants = model, constants
-        self.progress, self.stepper = Progress(model, seed), Stepper(model, logged)
+        self._model = model
+        self._constants = constants
+        self.progress = Progress(model, seed)
+        self.stepper = Stepper(model, logged)
         self._average = Average(model)
         self.runners: dict[str, tuple[Hashable, Runner]] = {}
         self._first_objectives: dict[files.PathLike, object] = {}
@@ -93,7 +95,9 @@ class Engine:
         """Call it once the model is compiled."""
         auto = block_steps == "auto"
         self.block_steps = None if auto else whole_number("steps_per_execution", block_steps)
-        self.jit_choice, self.stepper.compares, self.runners = jit_choice, compares, {}
+        self.jit_choice = jit_choice
+        self.stepper.compares = compares
+        self.runners = {}
         with distribute.scope(self._model.distribute_strategy):
             adam.fuse(self._model.optimizer)
         # Described now, because training may change the optimiser's own learning rate.
@@ -146,14 +150,17 @@ class Engine:
         return Checkpoints(folder, self._model, variables, callbacks, plan.feeds, settings, facts)
 
     def fit(self, plan: Plan, callbacks: Callbacks, checkpoints: Checkpoints | None) -> None:
-        model, (source, steps) = self._model, plan.train
-        model.stop_training, average = False, self._average
+        model = self._model
+        source, steps = plan.train
+        model.stop_training = False
+        average = self._average
         stream_sample = plan.reservoir  # an array is sampled at once, and a stream as it passes
         if stream_sample is not None and isinstance(source.whole, ArraySource):
             stream_sample.add(source.whole.rows)
             stream_sample = None
         callbacks.on_train_begin()
-        first = (restored := private.take_restored_epoch(model)) or plan.epochs.start
+        restored = private.take_restored_epoch(model)
+        first = restored or plan.epochs.start
         if checkpoints is not None:
             checkpoints.restore()
             first = max(first, checkpoints.epoch)
@@ -238,7 +245,8 @@ class Engine:
 
     def predict(self, step: Callable[[Any], Any], feed: Feed, callbacks: Callbacks) -> Any:
         callbacks.on_predict_begin()
-        self._model.stop_predicting, results = False, []
+        self._model.stop_predicting = False
+        results = []
         for index, rows in enumerate(feed.epoch()):
             callbacks.on_predict_batch_begin(index)
             results.append(map_arrays(np.asarray, step(rows.pack())))

@@ -30,7 +30,8 @@ def stable(model: keras.Model, roles: Mapping[str, object]) -> dict[str, keras.V
     for name, variable in weights.items():
         if variable.trainable:
             trained[variable.path.replace("/", "_") + "_"].append(name)
-    slots, taken = [], collections.Counter[str]()
+    slots = []
+    taken = collections.Counter[str]()
     for variable in model.optimizer.variables:
         path = max(filter(variable.name.startswith, trained), key=len, default="")
         owner = trained[path][taken[variable.name] % len(trained[path])] if path else "optimizer"

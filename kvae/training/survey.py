@@ -31,7 +31,8 @@ def summarise(
 
     while True:  # a text label that comes late renumbers the others, so those are read again
         batches = feed.survey()
-        shape = (first := next(batches)).x.shape[1:]
+        first = next(batches)
+        shape = first.x.shape[1:]
         summary = Summary(numbers(first).shape[1:], distribute.worker_id(strategy))
         at_first = vocabulary()
         for rows in itertools.chain([first], batches):
@@ -52,13 +53,16 @@ def widen(feed: Feed, likelihood: Likelihood, strategy: distribute.Strategy) -> 
     """Lets a likelihood that has learned from other data take new features and values."""
     if not (likelihood.unseen or likelihood.has_bounds()):
         return
-    low, high = np.full(likelihood.size, np.inf), np.full(likelihood.size, -np.inf)
+    low = np.full(likelihood.size, np.inf)
+    high = np.full(likelihood.size, -np.inf)
     for rows in feed.survey():
         x = (rows.x if rows.weight is None else rows.x[rows.weight > 0]).reshape(-1, len(low))
         if len(x):
-            low, high = np.fmin(low, np.fmin.reduce(x)), np.fmax(high, np.fmax.reduce(x))
+            low = np.fmin(low, np.fmin.reduce(x))
+            high = np.fmax(high, np.fmax.reduce(x))
     lows, highs = (distribute.gather(strategy, end[None]) for end in (low, high))
-    low, high = lows.min(0), highs.max(0)
+    low = lows.min(0)
+    high = highs.max(0)
     likelihood.unseen = tuple(d for d in likelihood.unseen if low[d] > high[d])
     likelihood.widen_bounds(low, high)
 

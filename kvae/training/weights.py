@@ -17,7 +17,8 @@ from kvae.training.blocks import Logs
 def undone_if_not_finite(model: keras.Model, epoch: int) -> Iterator[Callable[[Logs], None]]:
     """Yields a check for the logs. However the epoch ends, it leaves weights that are finite."""
     variables = [*model.variables, *model.optimizer.variables]
-    before, failed = [tf.identity(variable.value) for variable in variables], list[str]()
+    before = [tf.identity(variable.value) for variable in variables]
+    failed = list[str]()
 
     def check(logs: Logs) -> None:
         if not math.isfinite(logs.get("loss", 0)):
@@ -66,7 +67,8 @@ class Average:
 
     def restart_if_stale(self) -> None:
         """`SwapEMAWeights` swaps by adding and subtracting, and so leaves rounding errors."""
-        left, now = self._left, self._weights()
+        left = self._left
+        now = self._weights()
         if left.keys() != now.keys() or not all(
             np.allclose(left[k], now[k], 1e-4, 1e-5) for k in now
         ):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from kvae.base import mixtures
-from kvae.base.mixtures import MOST_MIXED_AXES, Gaussians, fit_mixture
+from kvae.base.mixtures import MAX_MIXED_AXES, Gaussians, fit_mixture
 
 
 def log_density(gaussians, points):
@@ -23,7 +23,7 @@ def fit(points, weights=None):
     return fit_mixture(points, weights, held, np.random.default_rng(0))[:2]
 
 
-@pytest.mark.parametrize("size", [1, 3, MOST_MIXED_AXES + 2])
+@pytest.mark.parametrize("size", [1, 3, MAX_MIXED_AXES + 2])
 def test_a_known_mixture_is_found(size):
     random = np.random.default_rng(0)
     means = np.zeros((4, size))

@@ -97,7 +97,7 @@ def test_a_given_value_keeps_digits_that_training_never_needed():
 
 @pytest.mark.parametrize("scale", [1e-300, 1, 1e300])
 def test_codes_keep_rising_to_the_largest_float(scale):
-    levels = Levels.of(np.array([-3.0, -2, -1]) * scale)
+    levels = Levels.fit(np.array([-3.0, -2, -1]) * scale)
     far = np.append(np.logspace(np.log10(scale) + 1, 308, 50), np.finfo(float).max)
     for sign in (1, -1):
         codes = sign * levels.encode(sign * far).astype("float32")

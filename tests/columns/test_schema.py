@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from kvae.columns.levels import Levels
-from kvae.columns.schema import MOST_COLUMNS, Schema
+from kvae.columns.schema import MAX_COLUMNS, Schema
 from kvae.tables.evaluation import quality
 
 DAYS = pd.date_range("2024-03-25", periods=8)
@@ -80,7 +80,7 @@ def test_identifiers_and_free_text_are_pointed_out_and_can_be_overridden():
         (pd.DataFrame({"a": [datetime.date.today(), "soon"]}), {"a": "date"}, "'soon'"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), {}, "named 'a'"),
         (pd.DataFrame({"a": range(6000)}), {"a": "category"}, "limit is 5,000"),
-        (pd.DataFrame(np.zeros((1, MOST_COLUMNS + 1))), {}, "limit is 5,000"),
+        (pd.DataFrame(np.zeros((1, MAX_COLUMNS + 1))), {}, "limit is 5,000"),
         (pd.DataFrame({"a": [45321]}), {"a": "date"}, "not a date"),
         (pd.DataFrame({"a": DAYS.tz_localize("UTC").tz_convert(tz.gettz("CET"))}), {}, "by name"),
         (pd.DataFrame({"a": []}), {}, "no rows"),
@@ -95,7 +95,7 @@ def test_bad_tables_are_refused(table, types, cause):
 @given(st.lists(st.integers(-(10**6), 10**6), min_size=1, max_size=60), st.integers(0, 4))
 def test_decoded_numbers_keep_their_range_and_decimals(whole, decimals):
     x = np.array(whole) / 10**decimals
-    levels = Levels.of(x)
+    levels = Levels.fit(x)
     decoded = levels.decode(np.linspace(-0.49, len(levels.values) - 0.51, 99))
     assert x.min() <= decoded.min() <= decoded.max() <= x.max()
     assert (decoded.round(decimals) == decoded).all()
@@ -104,7 +104,7 @@ def test_decoded_numbers_keep_their_range_and_decimals(whole, decimals):
 
 def test_a_pile_stays_exact_among_many_values_and_outliers_are_not_clipped():
     x = np.concatenate([np.zeros(3000), np.random.default_rng(0).lognormal(0, 2, 7000)])
-    levels = Levels.of(x)
+    levels = Levels.fit(x)
     assert (levels.decode(np.linspace(-0.49, 0.49, 9)) == 0).all()
     assert (np.diff(levels.encode(x.max() * np.array([1, 2, 100]))) > 1).all()
 

@@ -199,7 +199,7 @@ def test_a_group_that_no_label_reaches_takes_the_nearest(near):
 
 @pytest.mark.parametrize("most", [8, 40])
 def test_a_small_memory_keeps_every_class_and_the_shares(most, monkeypatch):
-    monkeypatch.setattr(teacher, "MOST_ROWS", most)
+    monkeypatch.setattr(teacher, "MAX_ROWS", most)
     y = np.r_[np.arange(20), [0] * 270, [-1] * 10]
     model = trained(X, y)
     assert_array_equal(model._classifier.teacher.targets.numpy()[:20].sum(0), 1)

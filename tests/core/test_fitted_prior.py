@@ -266,7 +266,7 @@ def test_one_latent_and_rows_that_are_all_alike():
 
 @pytest.mark.parametrize("kind", ["array", "dataset", "endless"])
 def test_it_reads_a_bounded_sample_of_all_of_sorted_data(kind, monkeypatch):
-    monkeypatch.setattr(codes, "MOST_ROWS", 400)
+    monkeypatch.setattr(codes, "MAX_ROWS", 400)
     linear = LinearGaussian()
     x = (np.repeat([[-3.0, 0], [3.0, 0]], 1000, 0) @ linear.w + linear.b).astype("float32")
     x += np.random.default_rng(0).normal(0, 0.1, x.shape).astype("float32")
@@ -280,7 +280,7 @@ def test_it_reads_a_bounded_sample_of_all_of_sorted_data(kind, monkeypatch):
     z = linear.model.prior_distribution().sample(5000, seed=[0, 0]).numpy()
     assert_allclose(np.mean(z[:, 0] > 0), 0.5, atol=0.08)
     found = codes.fit_to_codes(linear.model._evaluator, kvae.model.as_source(given[kind]), 0)
-    assert len(found.held_codes) <= 400 * codes.MOST_DRAWS_EACH / codes.HELD_OUT
+    assert len(found.held_codes) <= 400 * codes.MAX_DRAWS_EACH / codes.HELD_OUT
 
 
 def test_diagnose_names_it_until_it_is_called():

@@ -43,7 +43,7 @@ def test_few_rows_of_a_sparse_array_are_made_dense():
     model = small_vae()
     model.adapt(x[:10])
     kept = Reservoir(model._adapter, seed=0)
-    kept.add(Rows.of(x, None, None))
+    kept.add(Rows.from_arrays(x, None, None))
     assert kept.rows.x.shape == (1024, 2048)
 
 

@@ -62,7 +62,7 @@ def test_a_rare_fault_is_left_out_of_training_and_a_mark_on_every_part_is_not():
 
 
 def test_faults_are_left_out_where_each_photograph_gives_few_patches(monkeypatch):
-    monkeypatch.setattr(patches, "MOST_VALUES", 6 * 10 * 1000)
+    monkeypatch.setattr(patches, "MAX_VALUES", 6 * 10 * 1000)
     random = np.random.default_rng(0)
     grids = random.normal(size=(1000, 20, 20, 6)).astype("float32")
     grids[random.random(1000) < 0.05, :2, :, 0] += 20

@@ -39,7 +39,7 @@ def test_rules_compare_instants_across_zones(model):
     rows = model.sample(200, seed=0)
     assert rows.dtypes.equals(TABLE.dtypes)
     assert (rows.end - rows.start).between(pd.Timedelta("1min"), pd.Timedelta("1h")).all()
-    stated = Split.of(TABLE, None, Declared({}, ["end > start"], True), 0)
+    stated = Split.from_table(TABLE, None, Declared({}, ["end > start"], True), 0)
     assert [rule.text for rule in stated.rules] == ["end > start"]
 
 
@@ -111,5 +111,5 @@ def test_a_term_that_was_rounded_keeps_its_room():
     quantity = RANDOM.integers(2, 12, 300)
     amount = RANDOM.uniform(10, 99, 300).round(2)
     table = pd.DataFrame({"price": (amount / quantity).round(2), "n": quantity, "amount": amount})
-    split = Split.of(table, None, Declared({}, ["amount == price * n"], True), 0)
+    split = Split.from_table(table, None, Declared({}, ["amount == price * n"], True), 0)
     assert not np.any(split.rules[0].broken(split.schema.cells(table), split.schema.by_name))

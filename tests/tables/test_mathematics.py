@@ -47,7 +47,7 @@ def test_the_mixture_gives_a_gaussians_conditional_mean():
     covariance = np.array([[1, 0.8, -0.3], [0.8, 1, 0], [-0.3, 0, 1]])
     random = np.random.default_rng(0)
     x = random.multivariate_normal(np.zeros(3), covariance, 4000)
-    mixture = TiedMixture.of(np.where(random.random(x.shape) < 0.3, np.nan, x), np.arange(4000))
+    mixture = TiedMixture.fit(np.where(random.random(x.shape) < 0.3, np.nan, x), np.arange(4000))
     results = mixture.filled(np.array([[np.nan, 1, -1], [1, np.nan, np.nan], [np.nan] * 3]))
     assert_allclose(results, [[1.1, 1, -1], [1, 0.8, -0.3], [0, 0, 0]], atol=0.1)
 

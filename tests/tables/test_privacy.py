@@ -22,7 +22,7 @@ VISITS, STAFF, TOWNS = (pd.read_csv(CASES / f"{name}.csv") for name in ("visits"
 
 
 def split_of(table, subject=None):
-    return Split.of(table, subject, Declared({}, (), ()), 0)
+    return Split.from_table(table, subject, Declared({}, (), ()), 0)
 
 
 @pytest.fixture(scope="module")
@@ -130,10 +130,10 @@ def test_no_level_is_a_value_of_under_five_subjects(rows):
 
 def test_copied_columns_are_reported_where_no_whole_row_is_copied():
     real, subjects = VISITS[["role", "salary", "cost"]], pd.factorize(VISITS.email)[0]
-    found = Copying.of(real.assign(cost=real.cost + 0.001), real, subjects)
+    found = Copying.measure(real.assign(cost=real.cost + 0.001), real, subjects)
     assert found == (0, 1, ["salary"])
-    assert Copying.of(real, real, subjects).rows == 1
-    assert Copying.of(real.assign(cost=0.5, salary=0.5), real, subjects).fields == 0
+    assert Copying.measure(real, real, subjects).rows == 1
+    assert Copying.measure(real.assign(cost=0.5, salary=0.5), real, subjects).fields == 0
 
 
 def test_a_table_of_twelve_rows_gives_a_model_of_what_they_share():
@@ -186,7 +186,7 @@ def test_too_few_people_get_a_message():
     with pytest.raises(ValueError, match="'patient_id' names 8"):
         TableModel().fit(patients()[:48])
     with pytest.warns(UserWarning, match="as constant: .'pay'"):
-        Split.of(pd.DataFrame({"pay": np.arange(10) * 1.5}), None, Declared({}, (), ()), 0)
+        Split.from_table(pd.DataFrame({"pay": np.arange(10) * 1.5}), None, Declared({}, (), ()), 0)
 
 
 @pytest.mark.slow
@@ -287,5 +287,5 @@ def test_a_number_that_the_model_does_not_hold_cannot_be_asked_for(given, rare):
 def test_a_tables_own_extremes_can_be_asked_for():
     random = np.random.default_rng(0)
     table = pd.DataFrame({"kg": random.normal(70, 3, 300), "pay": random.lognormal(10, 1, 300)})
-    conditions = Conditions.of(table, split_of(table).schema)
+    conditions = Conditions.from_given(table, split_of(table).schema)
     assert conditions.fixed["pay"].tolist() == table.pay.tolist()

@@ -99,7 +99,7 @@ def test_a_second_kind_of_subject_keeps_its_values_too():
     fees = RANDOM.integers(90_000, 199_999, 25)
     columns = {"a": LOGIN, "b": SALARY, "c": HIV, "doc": words(RANDOM, 25)[doctor]}
     table = pd.DataFrame(columns | {"pay": fees[doctor], "field": doctor.clip(max=5).astype(str)})
-    split = Split.of(table.assign(age=AGE), None, Declared({}, (), ()), 0)
+    split = Split.from_table(table.assign(age=AGE), None, Declared({}, (), ()), 0)
     assert split.privacy.subject == ["a"]
     assert "doc" in split.schema.ignored
     assert not set(fees) & set(split.schema.column("pay").levels.values)

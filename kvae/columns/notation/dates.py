@@ -26,7 +26,7 @@ SHAPE = re.compile(
 _OFFSET = r"^(.*:(?:\d\d|%\d?[MSf])(?:[.,](?:\d+|%\d?f))?(?: ?(?:[AaPp][Mm]|%.?p))?)"
 _OFFSET += r"( ?(?:Z|UTC|GMT|%z|[+-][01]\d(?::?[0-5]\d)?))$"
 _VERSION = r"(?!(?:1[3-9]|[23]\d)\.1[012]\.)[1-9]?\d\.[1-9]?\d\.[1-9]\d"  # 3.11.10, but no 25.12.24
-_MOST_MAJOR_VERSIONS = 7
+_MAX_MAJOR_VERSIONS = 7
 _DIGITS_ALONE = r"(?:19|20)\d\d(?:\d\d){1,5}"  # from 202401 to 20240119130500
 _FIELD = re.compile(r"(\d+|[A-Za-z]{2,})")
 _DIRECTIVE = re.compile(r"%([-^_\d]?)([A-Za-z])")
@@ -38,7 +38,7 @@ def share(cells: pd.Series) -> float:
     """The share that are plainly dates, going by some of them. 20240119 is not."""
     text = _tidy(_some(cells))
     are_versions = all(re.fullmatch(_VERSION, cell) for cell in text)
-    are_versions = are_versions and text.str.split(".").str[0].nunique() <= _MOST_MAJOR_VERSIONS
+    are_versions = are_versions and text.str.split(".").str[0].nunique() <= _MAX_MAJOR_VERSIONS
     if are_versions or not text.str.fullmatch(SHAPE).any():
         return 0
     return max(_times(text, form).count() for form in _formats(text)) / len(text)
@@ -46,7 +46,8 @@ def share(cells: pd.Series) -> float:
 
 def could_be(cells: pd.Series, form: str = "") -> bool:
     """Whether the cells all have this format or, without one, any format."""
-    wall = _without_offset(text := _tidy(_some(cells)))[0]
+    text = _tidy(_some(cells))
+    wall = _without_offset(text)[0]
     return bool(len(text) and _parsed(wall, form or _formats(text)[0]).notna().all())
 
 
@@ -55,8 +56,10 @@ def read(cells: pd.Series, known: Notation) -> tuple[pd.Series, Notation]:
     if pd.api.types.infer_dtype(cells) in ("date", "datetime", "empty"):
         with contextlib.suppress(ValueError):  # their zones differ
             return pd.to_datetime(cells), known
-    text, before = _tidy(cells), known.date_format
-    forms, order = _formats(text, before), _order(before)
+    text = _tidy(cells)
+    before = known.date_format
+    forms = _formats(text, before)
+    order = _order(before)
     rivals = {_order(form) for form in forms if order and _order(form)[3:] == order[3:]} - {order}
     readings = {form: _times(text, form) for form in forms if _order(form) not in rivals}
     best = max(readings, key=lambda form: readings[form].count())
@@ -88,7 +91,8 @@ def write(times: pd.Series, form: str) -> pd.Series:
     """Without a format, in ISO 8601."""
     if not form:
         return times.astype(str)
-    if (offset := re.match(_OFFSET, form)) and times.dt.tz:
+    offset = re.match(_OFFSET, form)
+    if offset and times.dt.tz:
         times = times.dt.tz_convert(_zone(offset[2]))
     start, *rest = _DIRECTIVE.split(form)
     text = pd.Series(start, times.index, object)
@@ -133,7 +137,9 @@ def _times(text: pd.Series, form: str) -> pd.Series:
     A cell of another shape, such as midnight without its time, takes the same order of fields.
     """
     wall, offsets = _without_offset(text.reset_index(drop=True))
-    pieces, left, forms = [], wall, [form]
+    pieces = []
+    left = wall
+    forms = [form]
     while forms:
         parsed = _parsed(left, forms.pop())
         pieces.append(parsed.dropna())
@@ -141,11 +147,13 @@ def _times(text: pd.Series, form: str) -> pd.Series:
         if not forms and len(left) and (len(pieces) == 1 or len(pieces[-1])):
             forms = [f for f in _formats_of(left.iloc[0]) if _order(f) in (_order(form), "")]
     times = pd.concat([p for p in pieces if len(p)] or pieces).reindex(wall.index)
-    if zones := {offset: _zone(offset) for offset in offsets.dropna().unique()}:
+    zones = {offset: _zone(offset) for offset in offsets.dropna().unique()}
+    if zones:
         offsets = offsets.where(wall.str.contains(":"), offsets.bfill().ffill())
         shifts = offsets.map({offset: zone.utcoffset(None) for offset, zone in zones.items()})
         times = (times - shifts.astype("timedelta64[s]")).dt.tz_localize("UTC")
-        if len(same := set(zones.values())) == 1:
+        same = set(zones.values())
+        if len(same) == 1:
             times = times.dt.tz_convert(same.pop())
     return times.set_axis(text.index)
 
@@ -180,7 +188,8 @@ def _formats_of(cell: str) -> Iterator[str]:
         yield "%Y%m%d%H%M%S"[: len(cell) - 2]
     if re.fullmatch(r"\d{4}-\d\d", cell):
         yield "%Y-%m"
-    if not (parts := SHAPE.fullmatch(cell)) or parts["offset"]:
+    parts = SHAPE.fullmatch(cell)
+    if not parts or parts["offset"]:
         return
     date = _FIELD.findall(parts["date"])
     # Beside a month's name, a year of two digits comes last.
@@ -209,7 +218,8 @@ def _flagged(form: str, text: pd.Series) -> str:
     fields = zip(*map(_FIELD.findall, wall[_parsed(wall, form).notna()]), strict=False)
 
     def flagged(directive: re.Match[str]) -> str:
-        letter, texts = directive[2], next(fields, ("00",))
+        letter = directive[2]
+        texts = next(fields, ("00",))
         if letter == "f":
             return f"%{max(map(len, texts))}f"
         flags = {

@@ -18,7 +18,8 @@ _DIGITS = {
     for mark, lakhs in [(".", "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"), (",", "")]
 }
 _NUMBER = {mark: f"[+-]?{digits}" for mark, digits in _DIGITS.items()}
-_PLAIN, _GROUPED_OR_WHOLE = r"-?[0-9]+(?:\.[0-9]+)?", r"-?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})"
+_PLAIN = r"-?[0-9]+(?:\.[0-9]+)?"
+_GROUPED_OR_WHOLE = r"-?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})"
 BARE = f"(?:{_NUMBER['.']}|{_NUMBER[',']})"
 DURATION = r"-?\d+ days?,? \+?\d+:\d\d:\d\d(?:\.\d+)?"  # as Python and pandas write one
 MONEY = "(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF)"
@@ -83,14 +84,17 @@ def _as_plain(
     written = ~cells.map(pd.api.types.is_number).astype(bool) | cells.map(pd.api.types.is_bool)
     parts = split(text)
     refuse(cells, parts.digits.isna(), f"is not a number. {_REMEDY}")
-    style, words, parts = _with_unit(known, cells, parts), cells[written], parts[written]
+    style = _with_unit(known, cells, parts)
+    words = cells[written]
+    parts = parts[written]
     if parts.digits.str.contains("[.,]").any():
         mark = _decimal_mark(words, parts, known, decimal, separator)
         fits = parts.digits.str.fullmatch(_NUMBER[mark])
         refuse(words, ~fits, f"is not a number with {mark!r} before its decimals. {_REMEDY}")
         grouped = parts.digits.str.contains(_OTHER[mark], regex=False).any()
         style.thousands = bool(grouped or (known.thousands and mark == known.decimal))
-        style.decimal, style.separator = mark, separator
+        style.decimal = mark
+        style.separator = separator
     digits = parts.digits.str.replace(f"[^0-9eE+{style.decimal}-]", "", regex=True)
     text[written] = digits.str.replace(",", ".").array
     return text, style
@@ -121,7 +125,8 @@ def _decimal_mark(
     cells: pd.Series, parts: pd.DataFrame, known: Notation, given: str, separator: str | None
 ) -> str:
     is_marked = parts.digits.str.contains("[.,]").to_numpy(bool)
-    marked, whole = parts.digits[is_marked], parts.digits[~is_marked & (parts.digits != "0")]
+    marked = parts.digits[is_marked]
+    whole = parts.digits[~is_marked & (parts.digits != "0")]
     fits = {mark: marked.str.fullmatch(pattern).sum() for mark, pattern in _NUMBER.items()}
     expected = given or (known.decimal if known.thousands and known.separator == separator else "")
     if fits.get(expected) or fits["."] != fits[","]:

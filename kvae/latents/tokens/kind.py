@@ -24,8 +24,9 @@ from kvae.posteriors import NormalPosterior
 from kvae.priors import NormalPrior, Prior
 from kvae.priors.tokens import UniformTokens
 
-MOST_CODES = 2**14
-FILTERS, DEPTH = 32, 2
+MAX_CODES = 2**14
+FILTERS = 32
+DEPTH = 2
 
 
 @register
@@ -44,9 +45,9 @@ class Tokens(Latents):
         if np.ndim(levels) != 1 or not len(levels):
             raise TypeError(f"`levels` must be like (5, 5, 5). Received: levels={levels!r}")
         self.levels = tuple(whole_number("levels", count, least=2) for count in levels)
-        if math.prod(self.levels) > MOST_CODES:
+        if math.prod(self.levels) > MAX_CODES:
             raise ValueError(
-                f"The product of `levels` may be {MOST_CODES:,} at most. Received: levels={levels}"
+                f"The product of `levels` may be {MAX_CODES:,} at most. Received: levels={levels}"
             )
         self.patch = whole_number("patch", patch, least=2, most=64)
 
@@ -88,7 +89,8 @@ class Tokens(Latents):
 
 def latents_of(run: Evaluator, tokens: Any) -> np.ndarray:
     """[N, J], once `tokens` are seen to be the model's."""
-    codebook, tokens = run.inference.codebook, np.asarray(tokens)
+    codebook = run.inference.codebook
+    tokens = np.asarray(tokens)
     if tokens.shape[1:] not in (codebook.grid, (codebook.count,)):
         raise ValueError(
             f"Expected a batch of tokens of shape {codebook.grid}. Received: shape "
@@ -96,6 +98,7 @@ def latents_of(run: Evaluator, tokens: Any) -> np.ndarray:
         )
     if tokens.dtype.kind not in "iu":
         raise TypeError(f"Tokens must be integers. Received: {tokens.dtype}")
-    if (bad := (tokens < 0) | (tokens >= codebook.size)).any():
+    bad = (tokens < 0) | (tokens >= codebook.size)
+    if bad.any():
         raise ValueError(f"Tokens run from 0 to {codebook.size - 1}. Received: {tokens[bad][0]}")
     return codebook.latents(tokens.astype("int32")).numpy()

@@ -18,7 +18,7 @@ from kvae.networks.base import flatten
 from kvae.networks.conv import ConvBody
 from kvae.posteriors import NormalPosterior
 
-MOST_TOKENS = 4096  # of one example
+MAX_TOKENS = 4096  # of one example
 
 
 def _has_patches(shape: tuple[int, ...]) -> bool:
@@ -54,9 +54,9 @@ class TokenEncoder(Encoder):
     def _build_top(self, hidden: tuple[int, ...]) -> None:
         levels = self.codebook.levels
         self.codebook = Codebook(levels, hidden[:-1] or self.codebook.grid)
-        if self.codebook.count > MOST_TOKENS:
+        if self.codebook.count > MAX_TOKENS:
             raise ValueError(
-                f"An example may have {MOST_TOKENS:,} tokens, and these would have "
+                f"An example may have {MAX_TOKENS:,} tokens, and these would have "
                 f"{self.codebook.count:,}. Lower `latent_dim` or, for images, raise `patch` in "
                 "kvae.latents.Tokens."
             )
@@ -109,10 +109,12 @@ class PatchDecoder(ConvDecoder):
 
     def __init__(self, patch: int, channels: int, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.patch, self.channels = patch, channels
+        self.patch = patch
+        self.channels = channels
 
     def build(self, input_shape: Any) -> None:
-        shape, policy = tuple(self.image_shape or ()), {"dtype": self.dtype_policy}
+        shape = tuple(self.image_shape or ())
+        policy = {"dtype": self.dtype_policy}
         sides = shape[:2] if _has_patches(shape) else ()
         self.grid = tuple(-(-side // self.patch) for side in sides)
         inputs = keras.Input(self._on_grid(tf.zeros((1, input_shape[1]))).shape[1:])

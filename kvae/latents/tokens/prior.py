@@ -16,10 +16,14 @@ from kvae.evaluation.evaluator import Evaluator
 from kvae.priors.autoregressive import AutoregressivePrior
 from kvae.training.rounds import Rounds
 
-BATCH_TOKENS, MOST_BATCH = 1600, 256
-MOST_STEPS, MOST_EPOCHS, ROUNDS, PATIENCE = 4000, 100, 20, 3
+BATCH_TOKENS = 1600
+MAX_BATCH = 256
+MAX_STEPS = 4000
+MAX_EPOCHS = 100
+ROUNDS = 20
+PATIENCE = 3
 HELD_OUT_BATCHES = 16
-ROWS_A_COMPONENT, MOST_TERMS = 100, 2**22  # the terms are M x T x V
+ROWS_A_COMPONENT, MAX_TERMS = 100, 2**22  # the terms are M x T x V
 RATE = 5e-3
 UNCONDITIONAL = 0.1  # the share of rows that hide their condition, and so teach p(z)
 
@@ -37,19 +41,22 @@ class _Trainee(keras.Model):
 
 def fit(run: Evaluator, source: Source, seed: int, verbose: bool) -> AutoregressivePrior:
     """Gives each row a component, and raises their likelihood until held-out rows stop gaining."""
-    codebook, random = run.inference.codebook, np.random.default_rng(seed)
-    most = min(codes.MOST_ROWS, codes.MOST_CODE_VALUES // codebook.count)
+    codebook = run.inference.codebook
+    random = np.random.default_rng(seed)
+    most = min(codes.MAX_ROWS, codes.MAX_CODE_VALUES // codebook.count)
     sample = RandomRows(source, run.adapter, most, random)
     tokens, features = run.over_rows(_tokens, sample)
     kept, weights = sample.kept()
-    if len(kept) < codes.LEAST_ROWS:
+    if len(kept) < codes.MIN_ROWS:
         raise codes.NoPriorError(
-            f"`fit_prior` needs at least {codes.LEAST_ROWS} rows. Received: {len(kept)} rows."
+            f"`fit_prior` needs at least {codes.MIN_ROWS} rows. Received: {len(kept)} rows."
         )
-    size = int(np.clip(BATCH_TOKENS // codebook.count, 1, MOST_BATCH))
+    size = int(np.clip(BATCH_TOKENS // codebook.count, 1, MAX_BATCH))
     cut = min(len(kept) // codes.HELD_OUT, HELD_OUT_BATCHES * size)
-    steps = min(MOST_STEPS, MOST_EPOCHS * math.ceil(len(kept) / size))
-    tokens, features, weights = tokens[kept], features[kept], weights / weights.mean()
+    steps = min(MAX_STEPS, MAX_EPOCHS * math.ceil(len(kept) / size))
+    tokens = tokens[kept]
+    features = features[kept]
+    weights = weights / weights.mean()
     components = _clusters(codebook, tokens, features, cut, seed)
     features = np.pad(features, [(0, 0), (0, 1)], constant_values=1)
 
@@ -83,7 +90,7 @@ def _clusters(
     """[N], by k-means of the latents and the condition, which count alike."""
     parts = codebook.latents(tokens).numpy(), features
     points = np.hstack([part / np.sqrt(part.var(0).sum() + 1e-9) for part in parts])
-    count = min(len(tokens) // ROWS_A_COMPONENT, MOST_TERMS // (codebook.count * codebook.size))
+    count = min(len(tokens) // ROWS_A_COMPONENT, MAX_TERMS // (codebook.count * codebook.size))
     means = MiniBatchKMeans(max(count, 1), batch_size=2048, random_state=seed % 2**32)
     return means.fit(points[held_out:]).predict(points)
 

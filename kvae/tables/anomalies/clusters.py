@@ -12,7 +12,7 @@ from sklearn.cluster import KMeans
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics.pairwise import euclidean_distances
 
-from kvae.base.limits import LEAST_SUBJECTS
+from kvae.base.limits import MIN_SUBJECTS
 from kvae.columns.sharing import holders
 
 CHUNK_VALUES = 2**22
@@ -26,7 +26,7 @@ def clusters(
     count = int(np.clip(len(np.unique(subjects)) // size, 1, most))
     with warnings.catch_warnings(action="ignore"):  # of fewer distinct rows than clusters
         kmeans = KMeans(count, n_init=1, random_state=seed).fit(x)
-    is_shared = holders(kmeans.labels_, subjects, count) >= LEAST_SUBJECTS
+    is_shared = holders(kmeans.labels_, subjects, count) >= MIN_SUBJECTS
     centres = kmeans.cluster_centers_[is_shared] if is_shared.any() else x.mean(0, keepdims=True)
     return centres, euclidean_distances(x, centres).argmin(1)
 
@@ -38,15 +38,16 @@ class Centres(NamedTuple):
     floor: np.ndarray
 
     @classmethod
-    def of(cls, x: np.ndarray, subjects: np.ndarray, contamination: float | None) -> Self:
+    def fit(cls, x: np.ndarray, subjects: np.ndarray, contamination: float | None) -> Self:
         """Of the rows that an isolation forest (Liu et al. 2008) is slowest to isolate."""
         x = np.nan_to_num(x[: min(4000, CHUNK_VALUES // x.shape[1])])
         subjects = subjects[: len(x)]
         if contamination != 0:
             normality = IsolationForest(random_state=0).fit(x).score_samples(x)
             kept = normality >= np.quantile(normality, 2 * max(contamination or 0, CONTAMINATION))
-            if len(np.unique(subjects[kept])) >= LEAST_SUBJECTS:
-                x, subjects = x[kept], subjects[kept]
+            if len(np.unique(subjects[kept])) >= MIN_SUBJECTS:
+                x = x[kept]
+                subjects = subjects[kept]
         centres, nearest = clusters(x, subjects, 0, size=7, most=512)
         return cls(centres, (np.median(np.square(x - centres[nearest]).sum(1)) + 1e-3) / 4)
 
@@ -56,7 +57,8 @@ class Centres(NamedTuple):
 
     def nearest(self, x: tf.Tensor) -> tf.Tensor:
         seen = ~tf.math.is_nan(x)
-        counted, zeroed = tf.cast(seen, x.dtype), tf.where(seen, x, tf.zeros_like(x))
+        counted = tf.cast(seen, x.dtype)
+        zeroed = tf.where(seen, x, tf.zeros_like(x))
         closeness = 2 * zeroed @ self.centres.T - counted @ self.centres.T**2
         return tf.gather(self.centres, tf.argmax(closeness, 1))
 

@@ -27,16 +27,21 @@ def strangest(
     table: pd.DataFrame, costs: pd.DataFrame, top: int, schema: Schema, fills: Fills
 ) -> pd.DataFrame:
     """The `top` cells of each row. What was expected is what `fills` puts in a cell's place."""
-    nats, spelled = costs.to_numpy(), schema.names_in(table)
+    nats = costs.to_numpy()
+    spelled = schema.names_in(table)
     places = np.argsort(-np.nan_to_num(nats, nan=-np.inf), 1, kind="stable")[:, :top]
-    rows, places = np.repeat(np.arange(len(table)), places.shape[1]), places.ravel()
+    rows = np.repeat(np.arange(len(table)), places.shape[1])
+    places = places.ravel()
     known = ~np.isnan(nats[rows, places])
-    rows, places = rows[known], places[known]
+    rows = rows[known]
+    places = places[known]
     values, expected = np.full((2, len(rows)), None, object)
     for place in np.unique(places):
-        name, at = costs.columns[place], np.flatnonzero(places == place)
+        name = costs.columns[place]
+        at = np.flatnonzero(places == place)
         values[at] = table[spelled[name]].iloc[rows[at]].astype(object)
-        if (guesses := fills(schema.without(table.iloc[rows[at]], [name])).get(name)) is not None:
+        guesses = fills(schema.without(table.iloc[rows[at]], [name])).get(name)
+        if guesses is not None:
             expected[at[guesses.index]] = guesses.astype(object)
     listed = {"column": costs.columns[places], "value": values, "expected": expected}
     return pd.DataFrame(listed, table.index[rows], dtype=object).assign(cost=nats[rows, places])

@@ -21,7 +21,8 @@ from kvae.tables.network.vae import TableVAE
 from kvae.tables.rules.kinds import Cells, Rule
 
 FORGIVEN = 0.5  # of what a category costs for being rare
-RULE_SCORE, RULE_NATS = 20.0, 30.0
+RULE_SCORE = 20.0
+RULE_NATS = 30.0
 CHUNK_ROWS = 2048
 
 
@@ -86,7 +87,8 @@ class Scorer:
 
     def blame_from(self, cells: Cells, x: tf.Tensor, costs: tf.Tensor) -> dict[Any, tf.Tensor]:
         """The nats by which each of the table's cells is stranger than usual, or NaN for a gap."""
-        schema, excess = self.schema, self._excess(x, costs)
+        schema = self.schema
+        excess = self._excess(x, costs)
         each = tf.unstack(tf.where(tf.math.is_nan(x), NAN, excess), axis=1)
         blame = dict(zip(schema.by_name, each, strict=True))
 
@@ -107,7 +109,8 @@ class Scorer:
         return {column.name: blame[column.name] for column in schema.columns}
 
     def _broken(self, cells: Cells) -> list[tuple[Rule, tf.Tensor]]:
-        columns, shown = self.schema.by_name, (rule for rule in self.rules if rule.text)
+        columns = self.schema.by_name
+        shown = (rule for rule in self.rules if rule.text)
         return [(rule, tf.cast(rule.broken(cells, columns), tf.float64)) for rule in shown]
 
     def _excess(self, x: tf.Tensor, costs: tf.Tensor) -> tf.Tensor:
@@ -115,11 +118,15 @@ class Scorer:
 
     def _cell_costs(self, x: tf.Tensor, costs: tf.Tensor) -> tf.Tensor:
         """A number's is a density on its scale of scores. A category is forgiven for being rare."""
-        row, count, x, parts = self.vae.row, len(self.schema.numbers), or_zero(x), []
+        row = self.vae.row
+        count = len(self.schema.numbers)
+        x = or_zero(x)
+        parts = []
         if count:
             widths = row.cell(row.groups[0], x[:, :count])[1]
             parts.append(costs[:, :count] + tf.math.log(tf.cast(widths, tf.float64)))
-        if counts := [column.counts for column in self.schema.categories]:
+        counts = [column.counts for column in self.schema.categories]
+        if counts:
             rarities = [np.append(np.log(sum(each)) - np.log(each), 0) for each in counts]
             parts.append(self._category_costs(costs[:, count:], _looked_up(rarities, x[:, count:])))
         return tf.concat(parts, 1)
@@ -150,7 +157,8 @@ class Scorer:
         return spans.in_chunks(chunk, tf.shape(x)[0], CHUNK_ROWS, spec)
 
     def _measures(self, x: tf.Tensor, excess: tf.Tensor) -> tf.Tensor:
-        surprise, others = self._surprise(excess)[:, None], len(self.scaler.medians) - 1
+        surprise = self._surprise(excess)[:, None]
+        others = len(self.scaler.medians) - 1
         if self.centres is None:
             return tf.pad(surprise, [[0, 0], [0, others]])
         return tf.concat([surprise, self._in_chunks(self.centres.distances, x, others)], 1)

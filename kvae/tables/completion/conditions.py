@@ -34,7 +34,7 @@ class Conditions:
     empty: list[Any] = dataclasses.field(default_factory=list)
 
     @classmethod
-    def of(cls, given: Given, schema: Schema) -> Self:
+    def from_given(cls, given: Given, schema: Schema) -> Self:
         if isinstance(given, pd.DataFrame):
             check_frame(given)
             if not len(given):
@@ -77,7 +77,8 @@ class Conditions:
         """Drawn `cells` as a table. `turn` is the row of conditions that each was drawn for."""
         table = {}
         for column in schema.columns:
-            name, values = column.name, column.from_cells(cells[column.name])
+            name = column.name
+            values = column.from_cells(cells[column.name])
             if name in self.fixed:  # as they were given, to the last digit
                 place = self.fixed[name].index.get_indexer(turn)
                 values[place >= 0] = self.fixed[name].array[place[place >= 0]]
@@ -134,7 +135,8 @@ def _holdings(column: Column) -> str:
 
 
 def _wanted(column: Column, value: Any) -> Constraint:
-    every, shown = np.arange(class_count(column)), printable(repr(value))
+    every = np.arange(class_count(column))
+    shown = printable(repr(value))
     if isinstance(column, Number) and column.exact:
         problem = "has too many digits for a range or a list"
         raise ValueError(f"Column {column.name!r} {problem}. Give one value.")

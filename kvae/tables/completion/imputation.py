@@ -20,9 +20,10 @@ from kvae.tables.network.vae import TableVAE
 from kvae.tables.rules.kinds import Cells, Rule, gap_rules
 
 CHUNK_ROWS = 4096
-TRIAL_ROWS, TRIAL_RATE = 512, 0.3
+TRIAL_ROWS = 512
+TRIAL_RATE = 0.3
 PRIOR_TRUST, PRIOR_CELLS = 0.6, 50  # in the mixture, and the held-out cells that this is worth
-MOST_MIXED = 100  # numbers in the mixture, since each pattern of gaps takes the cube of their count
+MAX_MIXED = 100  # numbers in the mixture, since each pattern of gaps takes the cube of their count
 
 
 def hidden(schema: Schema, cells: Cells, names: Iterable[Any]) -> Cells:
@@ -52,9 +53,10 @@ class Imputer:
             subjects: Of the `train` rows, and then of the `held` ones.
         """
         numbers = self.schema.numbers
-        if not 1 < len(numbers) <= MOST_MIXED:
+        if not 1 < len(numbers) <= MAX_MIXED:
             return
-        random, x = np.random.default_rng(0), self.schema.codes(held)
+        random = np.random.default_rng(0)
+        x = self.schema.codes(held)
         truth = {name: np.resize(values, TRIAL_ROWS) for name, values in held.items()}
         hide = {name: random.random(TRIAL_ROWS) < TRIAL_RATE for name in truth}
         trial = {name: np.where(hide[name], np.nan, truth[name]) for name in truth}
@@ -63,15 +65,16 @@ class Imputer:
         guessed = {name: values.numpy() for name, values in partial.cells.items()}
         wanted, shown, by_network = map(self._numbers, (truth, trial, guessed))
         every = self._standardised(np.concatenate([train, x]))
-        by_mixture = TiedMixture.of(every[: len(train)], subjects).filled(shown)
+        by_mixture = TiedMixture.fit(every[: len(train)], subjects).filled(shown)
         asked = np.isnan(shown) & ~np.isnan(wanted)
         error = np.nan_to_num(np.where(asked, wanted - by_network, 0))
         step = np.nan_to_num(np.where(asked, by_mixture - by_network, 0))
-        gain, size = (error * step).sum(0), (step**2).sum(0) + 1e-12
+        gain = (error * step).sum(0)
+        size = (step**2).sum(0) + 1e-12
         count = min(len(x), TRIAL_ROWS * TRIAL_RATE)
         overall = _shrunk(gain.sum() / size.sum(), count * len(numbers), PRIOR_TRUST)
         self.trust = _shrunk(gain / size, count, overall)
-        self.mixture = TiedMixture.of(every, subjects)
+        self.mixture = TiedMixture.fit(every, subjects)
 
     def _numbers(self, cells: Cells) -> np.ndarray:
         return self._standardised(self.schema.codes(cells))
@@ -102,7 +105,8 @@ class Imputer:
 
     def _fill(self, cells: Cells, keep_explained: bool, seed: tf.Tensor | None) -> Cells:
         rules = gap_rules(self.rules)
-        sources, kept = [rule.source for rule in rules], rules if keep_explained else []
+        sources = [rule.source for rule in rules]
+        kept = rules if keep_explained else []
         partial = self._partial(cells)
         spans = [name for name in partial.order if isinstance(partial.columns[name], Span)]
         names = [n for n in [*spans, *partial.order] if not isinstance(partial.columns[n], Gap)]
@@ -137,10 +141,12 @@ class Imputer:
     def _hints(self, cells: Cells) -> dict[Any, Hint]:
         if self.mixture is None:
             return {}
-        means, hints = self.mixture.filled(self._numbers(cells)).T, {}
+        means = self.mixture.filled(self._numbers(cells)).T
+        hints = {}
         for place, column in enumerate(self.schema.numbers):
             if not column.exact:
-                scores, levels = column.levels.standardised(), self._levels(column)
+                scores = column.levels.standardised()
+                levels = self._levels(column)
                 np.add.at(scores, [0, -1], self._beyond[place])
                 values = np.interp(means[place], scores, levels.values)
                 hints[column.name] = Hint(values, self.trust[place], levels)
@@ -182,6 +188,7 @@ def _shrunk(estimate: np.ndarray, count: float, prior: Any) -> np.ndarray:
 
 
 def _in_chunks(cells: Cells, progress: str) -> Iterator[Cells]:
-    rows, size = len(next(iter(cells.values()))), min(CHUNK_ROWS, 2**21 // len(cells))
+    rows = len(next(iter(cells.values())))
+    size = min(CHUNK_ROWS, 2**21 // len(cells))
     for start in tqdm(range(0, rows, size), progress, delay=PROGRESS_AFTER):
         yield {name: values[start : start + size] for name, values in cells.items()}

@@ -20,15 +20,17 @@ class TiedMixture(NamedTuple):
     covariance: np.ndarray
 
     @classmethod
-    def of(cls, x: np.ndarray, subjects: np.ndarray) -> Self:
+    def fit(cls, x: np.ndarray, subjects: np.ndarray) -> Self:
         """One Gaussian by expectation-maximisation, whose filled rows are clustered a few ways."""
         size = x.shape[1]
         x = x[: min(5000, 2 * CHUNK_VALUES // size**2)]
-        mean, covariance = np.zeros(size), np.eye(size)
+        mean = np.zeros(size)
+        covariance = np.eye(size)
         for _ in range(10):
             centred, conditional = complete(x - mean, covariance)
             filled = centred + mean
-            mean, scatter = filled.mean(0), np.cov(filled.T, bias=True) + conditional
+            mean = filled.mean(0)
+            scatter = np.cov(filled.T, bias=True) + conditional
             covariance = (len(x) * scatter + 2 * np.eye(size)) / (len(x) + 2)
         unexplained = 1.03 * covariance - np.cov(filled.T, bias=True)
         for again in (True, False) if np.isnan(x).any() else (False,):

@@ -33,7 +33,8 @@ class PartialRows(ConstrainedRows):
         self, vae: TableVAE, schema: Schema, rules: Sequence[Rule], cells: Cells, wanted: Wanted
     ) -> None:
         super().__init__(schema.by_name, rules, cells, wanted)
-        self.vae, self.schema = vae, schema
+        self.vae = vae
+        self.schema = schema
         self.index = {name: place for place, name in enumerate(self.columns)}
         self.order = [list(self.columns)[place] for place in vae.order]
         self.gaps = [name for name, column in self.columns.items() if isinstance(column, Gap)]
@@ -46,21 +47,25 @@ class PartialRows(ConstrainedRows):
     def sample(self, first: Sequence[Any], seed: tf.Tensor) -> None:
         """Draws which cells are empty and the other cells, and then values for the empty ones."""
         self.draw([*first, *self.order], noise.fold(seed, 0))
-        if gaps := {name: self.cells[name] for name in self.gaps}:
+        gaps = {name: self.cells[name] for name in self.gaps}
+        if gaps:
             rules = self.rules
             self.rules = [rule for rule in rules if rule.kind != "gaps"]
             for name, flags in gaps.items():
-                self.cells[name], self.codes[name] = flags * np.nan, self.codes[name] * np.nan
+                self.cells[name] = flags * np.nan
+                self.codes[name] = self.codes[name] * np.nan
             self._embed()
             self.draw(filter(self._gaps_of, self.order), noise.fold(seed, 1))
-            self.rules, self.cells = rules, self.cells | gaps
+            self.rules = rules
+            self.cells = self.cells | gaps
 
     def leave_empty(self, rules: Iterable[Lookup]) -> None:
         """Marks the open cells that are empty by these rules, and no others, not to be filled."""
         for name in self.gaps:
             self.cells[name] = tf.where(self.cells[name] == 1, NAN, self.cells[name])
         for rule in rules:
-            flags, is_open = self.cells[rule.target], tf.math.is_nan(self.cells[rule.target[1]])
+            flags = self.cells[rule.target]
+            is_open = tf.math.is_nan(self.cells[rule.target[1]])
             must = rule.broken(self.cells | {rule.target: tf.zeros_like(flags)}, self.columns)
             self.cells[rule.target] = tf.where(must & is_open, np.float64(1), flags)
 
@@ -70,7 +75,8 @@ class PartialRows(ConstrainedRows):
             rows = self._open(name)
             if tf.executing_eagerly() and not len(rows):
                 continue
-            feature, outputs = self.index[name], self._outputs(name, rows)
+            feature = self.index[name]
+            outputs = self._outputs(name, rows)
             key = noise.fold(seed, feature)
             allowed, bounds = self.limits(name, rows)
             if allowed is None:
@@ -83,7 +89,8 @@ class PartialRows(ConstrainedRows):
                     self.log_weight = tf.tensor_scatter_nd_add(self.log_weight, rows, mass)
             place = tf.cast(noise.uniform(tf.shape(level), noise.fold(key, 2)), tf.float64)
             value = tf.cast(level, tf.float64)
-            if is_plain(column := self.columns[name]):
+            column = self.columns[name]
+            if is_plain(column):
                 value = draw(column.levels, level, place, bounds)
             elif isinstance(column, Number):
                 value += (place - 0.5) * 0.998
@@ -92,9 +99,11 @@ class PartialRows(ConstrainedRows):
     def guess(self, names: Iterable[Any], hints: Mapping[Any, Hint]) -> None:
         """Gives each open cell its mean or its likeliest class, given the cells that were known."""
         for name in names:
-            if len(rows := self._open(name)):
+            rows = self._open(name)
+            if len(rows):
                 shares, bounds = self.shares(name, rows)
-                if isinstance(column := self.columns[name], Category):  # "other" is no answer
+                column = self.columns[name]
+                if isinstance(column, Category):  # "other" is no answer
                     shares = shares - (np.arange(shares.shape[1]) == column.unknown)
                 value = shares.argmax(1).astype("float64")
                 if isinstance(column, Number):
@@ -143,7 +152,8 @@ class PartialRows(ConstrainedRows):
     def _write(
         self, name: Any, rows: tf.Tensor, value: tf.Tensor, bounds: Interval | None, seen: bool
     ) -> None:
-        if is_plain(column := self.columns[name]) and bounds is not None:
+        column = self.columns[name]
+        if is_plain(column) and bounds is not None:
             value = tf.minimum(tf.maximum(value, bounds.low), bounds.high)
             if column.levels.decimals is not None:
                 scale = 10.0**column.levels.decimals
@@ -166,7 +176,8 @@ def _masked(logits: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
 
 def _mean(column: Number, shares: np.ndarray, hint: Hint) -> np.ndarray:
     """As the column is rounded. If it is mostly zeros, zero wherever that is likely."""
-    levels, shares = column.levels, shares / shares.sum(1, keepdims=True, dtype="float64")
+    levels = column.levels
+    shares = shares / shares.sum(1, keepdims=True, dtype="float64")
     if column.exact:
         return (shares @ np.arange(shares.shape[1])).round()
     mean = shares @ np.array(levels.values)

@@ -15,7 +15,7 @@ from kvae.tables.rules.kinds import Rule
 from kvae.tables.rules.propagation import Wanted
 
 ROUNDS = 200
-LEAST_TRIES, MOST_TRIES = 256, 8192  # in a later round, for all the rows that are left
+MIN_TRIES, MAX_TRIES = 256, 8192  # in a later round, for all the rows that are left
 HOPELESS = 2  # rounds in a row without a success
 Completion = Callable[[PartialRows, tf.Tensor], None]  # fills the rows in, given a seed
 
@@ -56,8 +56,9 @@ class Sampler:
         """
 
         def attempt(done: tf.Tensor, idle: tf.Tensor, rows: tf.Tensor, left: tf.Tensor) -> Any:
-            count, key = tf.size(left), noise.fold(seed, done)
-            effort = tf.minimum(LEAST_TRIES * done, min(MOST_TRIES, self.chunk_rows))
+            count = tf.size(left)
+            key = noise.fold(seed, done)
+            effort = tf.minimum(MIN_TRIES * done, min(MAX_TRIES, self.chunk_rows))
             owner = tf.range(tf.maximum(count, effort)) % count
             cells = tf.unstack(tf.gather(start, tf.gather(left, owner)), self.vae.row.size, 1)
             named = dict(zip(self.schema.by_name, cells, strict=True))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from kvae.base.limits import LEAST_SUBJECTS
+from kvae.base.limits import MIN_SUBJECTS
 from kvae.columns.sharing import holders
 
 TRIED = 300, 24, 13  # the columns that are tried alone, in pairs and in threes
@@ -20,13 +20,14 @@ class Copying(NamedTuple):
     columns: list[Any]
 
     @classmethod
-    def of(cls, synthetic: pd.DataFrame, train: pd.DataFrame, subjects: np.ndarray) -> Self:
+    def measure(cls, synthetic: pd.DataFrame, train: pd.DataFrame, subjects: np.ndarray) -> Self:
         """A row copies some columns if one to four of the `subjects` have just its values there.
 
         Real subjects also match each other by chance, so the share that do is taken off, with two
         standard errors.
         """
-        both, count = pd.concat([train, synthetic]), len(np.unique(subjects))
+        both = pd.concat([train, synthetic])
+        count = len(np.unique(subjects))
         codes = {name: pd.factorize(x, use_na_sentinel=False)[0] for name, x in both.items()}
 
         def excess(group: tuple[Any, ...]) -> float:
@@ -35,8 +36,8 @@ class Copying(NamedTuple):
                 joined = pd.factorize(joined * len(both) + codes[name])[0]
             real, made = np.split(joined, [len(train)])
             sharing = holders(real, subjects, len(both))
-            copied = (sharing[made] > 0) & (sharing[made] < LEAST_SUBJECTS)
-            chance = np.mean((sharing[real] > 1) & (sharing[real] <= LEAST_SUBJECTS))
+            copied = (sharing[made] > 0) & (sharing[made] < MIN_SUBJECTS)
+            chance = np.mean((sharing[real] > 1) & (sharing[real] <= MIN_SUBJECTS))
             error = np.sqrt(2 * chance * (1 - chance) / count)  # they match in pairs
             return max(float(copied.mean() - chance - 2 * error), 0.0)
 

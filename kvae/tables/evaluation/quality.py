@@ -30,7 +30,8 @@ def usefulness(real: np.ndarray, synthetic: np.ndarray, target: int, seed: int) 
     """The AUROC on half of `real` of boosting trained on the other half, or on synthetic rows."""
     real, synthetic = (rows[~np.isnan(rows[:, target])] for rows in (real, synthetic))
     train, test = np.array_split(real, 2)
-    inputs, labels = np.delete(test, target, 1), test[:, target]
+    inputs = np.delete(test, target, 1)
+    labels = test[:, target]
     classes = np.unique(labels)
     if len(classes) < 2 or not len(synthetic):
         return {}
@@ -67,7 +68,8 @@ def nearest_is_training(
     size = min(len(train), len(unseen))
     rows = np.concatenate([synthetic, train[:size], unseen[:size]]).astype("float64")
     parts = [_standardised(rows[:, ~categorical]), _one_hot(rows[:, categorical])]
-    count, step = len(synthetic), max(1, CHUNK_PAIRS // (2 * size))
+    count = len(synthetic)
+    step = max(1, CHUNK_PAIRS // (2 * size))
     nearest = []
     for start in range(0, count, step):
         span = slice(start, min(start + step, count))

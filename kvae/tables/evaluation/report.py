@@ -40,7 +40,8 @@ class Evaluation(dict[str, float]):
         self, figures: Mapping[str, float], target: Any, worst_columns: Any, copied: Any = ()
     ) -> None:
         super().__init__(figures)
-        self.target, self.worst_columns = target, dict(worst_columns)
+        self.target = target
+        self.worst_columns = dict(worst_columns)
         self.copied_columns = list(copied)
 
     def __str__(self) -> str:
@@ -72,7 +73,8 @@ def evaluate(
     places = [place for place, name in enumerate(schema.by_name) if not isinstance(name, tuple)]
     columns = [schema.features[place] for place in places]
     categorical = np.array([isinstance(column, Category) for column in columns])
-    unseen, synthetic = unseen[:, places], synthetic[:, places]
+    unseen = unseen[:, places]
+    synthetic = synthetic[:, places]
     figures = {**known, "detector_auroc": quality.detector_auroc(unseen, synthetic, seed)}
     if train is not None:
         nearest = quality.nearest_is_training(synthetic, train[:, places], unseen, categorical)

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import noise, spans
-from kvae.base.limits import MOST_SAMPLED_VALUES
+from kvae.base.limits import MAX_SAMPLED_VALUES
 from kvae.columns import Column, Number, integers
 from kvae.columns.levels import IntegerLevels
 from kvae.export import saved_model as export
@@ -19,10 +19,12 @@ SPECS = {"n": export.INTEGER, "seed": export.INTEGER}
 
 
 def sampling(sampler: Sampler) -> export.Endpoint:
-    schema, size = sampler.schema, sampler.vae.row.size
+    schema = sampler.schema
+    size = sampler.vae.row.size
 
     def sample(n: tf.Tensor, seed: int = -1) -> dict[str, tf.Tensor]:
-        n, key = export.within("n", n, 0, MOST_SAMPLED_VALUES // size), export.seed_or_fresh(seed)
+        n = export.within("n", n, 0, MAX_SAMPLED_VALUES // size)
+        key = export.seed_or_fresh(seed)
 
         def chunk(index: tf.Tensor, span: slice) -> tf.Tensor:
             start = tf.fill([tf.minimum(span.stop, n) - span.start, size], NAN)
@@ -55,7 +57,8 @@ def served(column: Column, codes: tf.Tensor) -> tf.Tensor:
     if isinstance(column, Number):
         return _numbers(column, codes)
     labels = column.labels  # type: ignore[attr-defined]
-    types, index = set(map(type, labels)), tf.cast(codes, tf.int32)
+    types = set(map(type, labels))
+    index = tf.cast(codes, tf.int32)
     if types == {int} and (dtype := integers.dtype_for(labels)):
         return tf.gather(np.array(labels, dtype), index)
     known = np.array(labels) if types in ({bool}, {float}) else list(map(str, labels))

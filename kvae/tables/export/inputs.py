@@ -26,7 +26,8 @@ def numbers(column: Column, raw: tf.Tensor) -> tf.Tensor:
         raw = tf.where(tf.math.is_inf(raw), tf.sign(raw) * np.float64(MAX_FLOAT), raw)
         return shifted(column, raw, back=False)
     codes = {label: code for code, label in enumerate(column.labels)}
-    if is_text := raw.dtype == tf.string:
+    is_text = raw.dtype == tf.string
+    if is_text:
         texts = {str(label): code for label, code in codes.items()}
         codes = {normalize(f, t): code for f in ("NFC", "NFD") for t, code in texts.items()} | texts
     same = raw[:, None] == tf.constant(list(codes if is_text else map(float, codes)), raw.dtype)

@@ -80,7 +80,8 @@ class Format1Table:
             rows = incomplete[start : start + size]
             draws = self._complete(x[rows], noise.chunk_seed(seed, start))
             for index, column in enumerate(self.schema.features):
-                if (gaps := np.isnan(x[rows, index])).any():
+                gaps = np.isnan(x[rows, index])
+                if gaps.any():
                     guesses = column.best_guess(draws[: 1 if draw else None, gaps, index].T)
                     fills.setdefault(column.name, []).append(guesses.set_axis(rows[gaps]))
         return {name: pd.concat(parts) for name, parts in fills.items()}
@@ -94,7 +95,7 @@ class Format1Table:
         raise _too_old("`predict_proba`")
 
     def samples(self, n: int, given: Given, seed: int | None, gaps: bool) -> Iterator[pd.DataFrame]:
-        conditions = Conditions.of(given, self.schema)
+        conditions = Conditions.from_given(given, self.schema)
         if gaps or conditions.wanted or not isinstance(given, Mapping | None):
             raise _too_old("gaps in its samples, and takes only single values as conditions")
         noise.make_seed(seed)  # refuses a bad one now, and not at the first chunk
@@ -105,7 +106,8 @@ class Format1Table:
         gaps = {c.name: [None] for c in self.schema.columns if c.name not in fixed}
         pattern = None if fixed.empty else self.schema.encode(fixed.join(pd.DataFrame(gaps)))
         for start in range(0, max(n, 1), size):
-            count, chunk_seed = min(size, n - start), noise.chunk_seed(seed, start)
+            count = min(size, n - start)
+            chunk_seed = noise.chunk_seed(seed, start)
             if pattern is None or not count:
                 yield self.schema.decode(self.vae.sample(count, chunk_seed))
                 continue
@@ -165,7 +167,8 @@ def leave_one_out(sampler: Sampler) -> tf.Tensor:
 
     A weight without its factor p(x_d|z) estimates p(the rest), so one set of draws serves all.
     """
-    x, mask = sampler.batch.x, sampler.batch.mask
+    x = sampler.batch.x
+    mask = sampler.batch.mask
 
     def update(log_rest: tf.Tensor, chunk: Chunk, share: tf.Tensor) -> tf.Tensor:
         each = sampler.likelihood.log_prob_of_seen(chunk.params, x, mask)

@@ -15,7 +15,7 @@ from kvae.likelihoods.codes import Codes
 from kvae.tables.network.likelihood import MIN_WIDTH, UNSEEN_COST
 
 MIN_SCALE = 0.003  # scores have a deviation of about 1
-MOST_INPUT = 8.0
+MAX_INPUT = 8.0
 
 
 @register
@@ -45,7 +45,8 @@ class Cells(Likelihood):
         return Codes(self, params)
 
     def log_prob(self, params: Params, x: tf.Tensor) -> tf.Tensor:
-        (low, width), scale = self.cell(x), self._scale(params)
+        low, width = self.cell(x)
+        scale = self._scale(params)
         closed = tf.constant(False)
         return logistic_mass((low - params["loc"]) / scale, width / scale, closed, closed)
 
@@ -67,7 +68,7 @@ class Cells(Likelihood):
 
     def standardise(self, x: tf.Tensor) -> tf.Tensor:
         low, width = self.cell(x)
-        return tf.clip_by_value(low + width / 2, -MOST_INPUT, MOST_INPUT)
+        return tf.clip_by_value(low + width / 2, -MAX_INPUT, MAX_INPUT)
 
     def _scale(self, params: Params) -> tf.Tensor:
         return softplus(params["scale"] - 0.5) + MIN_SCALE

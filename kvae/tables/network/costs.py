@@ -25,7 +25,8 @@ class Costs:
     """
 
     def __init__(self, vae: TableVAE, shown: Callable[[tf.Tensor], tf.Tensor]) -> None:
-        self._vae, self._shown = vae, shown
+        self._vae = vae
+        self._shown = shown
         self._compiled = Compiled(self._chunk, None)
         width = max(vae.row.size * vae.trunk.width, vae.row.heads()["cells"])
         self.chunk_rows = int(np.clip(CHUNK_VALUES // width, 1, 512))
@@ -69,9 +70,11 @@ class Costs:
         return tf.cast(tf.where(tf.math.is_nan(x), x, costs), tf.float64)
 
     def _chunk(self, x: tf.Tensor) -> tf.Tensor:
-        vae, groups = self._vae, self._vae.row.groups
+        vae = self._vae
+        groups = self._vae.row.groups
         known = self._shown(tf.concat([vae.embeddings(g, x[:, g.features]) for g in groups], 0))
-        x, masses = or_zero(x), []
+        x = or_zero(x)
+        masses = []
         for group in groups:
             outputs = vae.predict_cells(group, known[group.features])
             masses.append(vae.row.log_mass(group, outputs, x[:, group.features]))

@@ -43,12 +43,14 @@ def draw(
     """The number at `place`, from 0 to 1, in each `level`. None strays into a void."""
     values = np.array(levels.values)
     half = np.diff(values / 2)
-    below, above = np.append(0, half), np.append(half, 0)
+    below = np.append(0, half)
+    above = np.append(half, 0)
     inner = (below > 0) & (above > 0)
     typical = np.median(half) if len(half) else 0
     reach = np.where(inner, 3 * np.maximum(np.minimum(below, above), typical), 3 * typical)
     below, above = (np.where(levels.exact, 0, np.minimum(side, reach)) for side in (below, above))
-    low, high = tf.gather(values - below, level), tf.gather(values + above, level)
+    low = tf.gather(values - below, level)
+    high = tf.gather(values + above, level)
     if bounds is not None:
         low, high = (tf.minimum(tf.maximum(end, bounds[0]), bounds[1]) for end in (low, high))
     return levels.on_grid(low * (1 - place) + high * place, OPS)

@@ -42,7 +42,8 @@ class Group(NamedTuple):
             start = whole.start + (feature - self.features.start) * size
             return slice(start, start + size)
 
-        inputs, outputs = span(self.inputs, self.input_size), span(self.outputs, self.output_size)
+        inputs = span(self.inputs, self.input_size)
+        outputs = span(self.outputs, self.output_size)
         return self._replace(features=span(self.features, 1), inputs=inputs, outputs=outputs)
 
     def split(self, flat: tf.Tensor) -> tf.Tensor:
@@ -64,12 +65,15 @@ class Row(Likelihood):
         self, levels: Sequence[int], classes: Sequence[int], ramps: int, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.levels, self.classes, self.ramps = tuple(levels), tuple(classes), ramps
+        self.levels = tuple(levels)
+        self.classes = tuple(classes)
+        self.ramps = ramps
         self.counts = np.array([*levels, *classes], "float32")
         padded = itertools.groupby(next(p for p in PADDED if p >= n) for n in classes)
         kinds = [(True, len(levels), 2 + ramps, 3 * COMPONENTS)] * bool(levels)
         kinds += [(False, len(list(run)), size, size) for size, run in padded]
-        groups, start = [], np.zeros(3, int)
+        groups = []
+        start = np.zeros(3, int)
         for is_number, count, input_size, output_size in kinds:
             stop = start + count * np.array([1, input_size, output_size])
             features, inputs, outputs = map(slice, start.tolist(), stop.tolist())
@@ -141,7 +145,8 @@ class Row(Likelihood):
         level = tf.clip_by_value(tf.round(x), 0, self.counts[group.features] - 1)
         starts = self.stride * np.arange(len(self.levels), dtype="int32")[group.features]
         index = tf.cast(level, tf.int32) + starts
-        low, high = tf.gather(self.edges.value, index), tf.gather(self.edges.value, index + 1)
+        low = tf.gather(self.edges.value, index)
+        high = tf.gather(self.edges.value, index + 1)
         return low, tf.maximum(high - low, MIN_WIDTH), level
 
     def log_prob(self, params: Params, x: tf.Tensor) -> tf.Tensor:
@@ -150,7 +155,8 @@ class Row(Likelihood):
 
     def log_mass(self, group: Group, outputs: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
         """The log-probability of codes [..., count], given `outputs` [..., count, output_size]."""
-        outputs, count = self._with_offset(group, outputs), self.counts[group.features]
+        outputs = self._with_offset(group, outputs)
+        count = self.counts[group.features]
         if not group.is_number:
             chosen = tf.one_hot(tf.cast(x, tf.int32), group.output_size)
             log_share = tf.reduce_sum(tf.nn.log_softmax(outputs) * chosen, -1)
@@ -164,7 +170,8 @@ class Row(Likelihood):
 
     def log_shares(self, feature: int, outputs: tf.Tensor) -> tf.Tensor:
         """The log-probability of each level or class of one feature, from its `outputs`."""
-        group, count = self.group_of(feature), int(self.counts[feature])
+        group = self.group_of(feature)
+        count = int(self.counts[feature])
         outputs = self._with_offset(group, outputs)
         if not group.is_number:
             return tf.nn.log_softmax(outputs[:, :count])

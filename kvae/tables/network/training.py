@@ -21,7 +21,8 @@ from kvae.training.rounds import Rounds
 
 ROUND_STEPS = 100  # between two looks at the held-out rows
 PATIENCE = 10  # rounds
-VALIDATION_ROWS, BATCH_VALUES = 1024, 2**22
+VALIDATION_ROWS = 1024
+BATCH_VALUES = 2**22
 FEW_ROWS = 1000
 PRIVATE_FORMAT = 4  # of a checkpoint
 TABLE_LIKELIHOODS = "kvae>Row", "kvae>Table"
@@ -55,7 +56,8 @@ def drawing_order(schema: Schema, rules: Sequence[Rule]) -> list[int]:
         for term in terms.pop(name, ()):  # or the result would have to be divided into them
             add(term[1] if isinstance(term, tuple) else term)
         if name in spans:
-            add((span := spans.pop(name))[2])
+            span = spans.pop(name)
+            add(span[2])
             order.update(dict.fromkeys([("gap", name), span]))
         order.update(dict.fromkeys([("gap", name), name]))
 
@@ -75,7 +77,8 @@ def drawing_order(schema: Schema, rules: Sequence[Rule]) -> list[int]:
 
 
 def make_vae(schema: Schema, rules: Sequence[Rule], x: np.ndarray, run: FitOptions) -> TableVAE:
-    rows, columns = len(x), len(schema.columns)
+    rows = len(x)
+    columns = len(schema.columns)
     levels = [len(column.levels.values) for column in schema.numbers]
     classes = [len(column.counts) for column in schema.categories]
     ramps = 48 if len(levels) <= 20 and rows > 3000 else 8

@@ -30,12 +30,16 @@ class Trunk(keras.Model):
 
     def __init__(self, width: int, depth: int, dropout: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
-        self.width, self.depth, self.dropout = width, depth, dropout
+        self.width = width
+        self.depth = depth
+        self.dropout = dropout
         self.drop = Dropout(dropout, dtype="float32", seed=0)
 
     def build(self, input_shape: Any) -> None:
-        width, depth = self.width, self.depth
-        shape, square = (input_shape[-1], width), (width, width)
+        width = self.width
+        depth = self.depth
+        shape = (input_shape[-1], width)
+        square = (width, width)
         self.embedding = self.add_weight(shape, "glorot_uniform", name="embedding")
         initializer = keras.initializers.RandomNormal(0, width**-0.5)
         self.inner = [self.add_weight(square, initializer, name="inner") for _ in range(depth)]
@@ -71,7 +75,8 @@ class TableVAE(VAE):
 
     def __init__(self, *args: Any, order: list[int], gaps: list[int], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.order, self.gaps = np.array(order, int), np.array(gaps, int)
+        self.order = np.array(order, int)
+        self.gaps = np.array(gaps, int)
 
     @property
     def row(self) -> Row:
@@ -106,7 +111,8 @@ class TableVAE(VAE):
         reconstruction = tf.reduce_sum(tf.where(shown & ~is_gap, each, 0.0), -1)
         kl = tfd.kl_divergence(q, self.prior_distribution())
         weights *= self._importance()
-        cost, elbo = -tf.reduce_sum(weights * each, -1), reconstruction - kl
+        cost = -tf.reduce_sum(weights * each, -1)
+        elbo = reconstruction - kl
         elbo_weight = ELBO_WEIGHT / self.row.size**0.5
         loss = cost - elbo_weight * (reconstruction - BETA * kl)
         parts = {"cost": cost, "elbo": elbo, "reconstruction": reconstruction, "kl": kl}
@@ -119,10 +125,12 @@ class TableVAE(VAE):
 
     def _hide(self, present: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Which cells are shown, and the weight of each in the loss. Rows are hidden as in use."""
-        size, rank = self.row.size, np.argsort(self.order).astype("float32")
+        size = self.row.size
+        rank = np.argsort(self.order).astype("float32")
         draws = noise.uniform([tf.shape(present)[0], size + 3], seed)
         kind, rate, with_gaps = (draws[:, i : i + 1] for i in range(3))
-        in_order, cut = kind < IN_ORDER, tf.floor(rate * size)
+        in_order = kind < IN_ORDER
+        cut = tf.floor(rate * size)
         few = tf.equal(rank, cut) | (draws[:, 3:] < 0.1)
         at_random = tf.where(kind > 1 - FEW_HIDDEN, few, draws[:, 3:] < rate)
         hidden = tf.where(in_order, rank >= cut, at_random)
@@ -146,7 +154,8 @@ class TableVAE(VAE):
     def predict_cells(self, group: Group, totals: tf.Tensor) -> tf.Tensor:
         """The head's outputs [B, count, output_size], from each one's total [count, B, width]."""
         hidden = self.trunk.blocks(tf.reshape(totals, [-1, self.trunk.width]))
-        loc, (head,) = self.encoder.heads[0], self.decoder.heads
+        loc = self.encoder.heads[0]
+        (head,) = self.decoder.heads
         body = cast(Trunk, self.decoder.body).call(hidden @ loc.kernel.value + loc.bias)
 
         def through(values: tf.Tensor, kernel: Any) -> tf.Tensor:

@@ -11,9 +11,10 @@ from kvae.tables.rules.evidence import DIRTY, convincing
 from kvae.tables.rules.expressions import quoted
 from kvae.tables.rules.kinds import Cells, Columns, Comparison, unit
 
-MOST_TERMS = 12
-SCREENED_ROWS, FITTED_ROWS = 256, 2000
-LEAST_OVERLAP = 0.05  # the share of unrelated rows that would break an order
+MAX_TERMS = 12
+SCREENED_ROWS = 256
+FITTED_ROWS = 2000
+MIN_OVERLAP = 0.05  # the share of unrelated rows that would break an order
 Reader = Callable[[str], Comparison]
 Rules = Iterator[Comparison]
 
@@ -25,12 +26,13 @@ def orders(names: list[Any], cells: Cells, columns: Columns, read: Reader) -> Ru
     x = np.column_stack([cells[name][:SCREENED_ROWS] / unit(columns[name]) for name in names])
     shuffled = np.random.default_rng(0).permutation(x)
     below, by_chance = (np.array([(c[:, None] < y).mean(0) for c in x.T]) for y in (x, shuffled))
-    holds = (below <= np.minimum(2 * DIRTY, by_chance / 10)) & (by_chance >= LEAST_OVERLAP)
+    holds = (below <= np.minimum(2 * DIRTY, by_chance / 10)) & (by_chance >= MIN_OVERLAP)
     holds &= ~holds.T  # equal columns, which `formulas` finds
     direct = holds & (holds.astype("float32") @ holds == 0)
     pairs = sorted(np.argwhere(direct).tolist(), key=lambda pair: -by_chance[tuple(pair)])
     for i, j in pairs[: 2 * len(names)]:
-        larger, smaller = names[i], names[j]
+        larger = names[i]
+        smaller = names[j]
         ties = (cells[larger] == cells[smaller]).any()
         rule = read(f"{quoted(larger)} {'>=' if ties else '>'} {quoted(smaller)}")
         # Columns that merely go together come close to an order, so it is allowed less dirt.
@@ -49,18 +51,21 @@ def formulas(names: list[Any], cells: Cells, columns: Columns, read: Reader) -> 
         return
     whole = np.column_stack([cells[name][:FITTED_ROWS] / unit(columns[name]) for name in names])
     whole = whole[np.argsort(np.isnan(whole).sum(1), kind="stable")]
-    free, size = list(range(len(names))), 3 * len(names) + 40
+    free = list(range(len(names)))
+    size = 3 * len(names) + 40
     blocks = [slice(i, i + size) for i in range(0, min(len(whole), 10 * size, 800), size)]
     for is_product, block in itertools.product([False, True], [*blocks, slice(None)]):
         x = np.log(abs(np.where(whole == 0, np.nan, whole))) if is_product else whole
         done: int | None = 0
         while done is not None:
-            proposals, done = _proposals(x[block][:, free], done), None
+            proposals = _proposals(x[block][:, free], done)
+            done = None
             for place, others in proposals:
                 chosen = [free[i] for i in (*others, place)]
                 texts = _spellings([names[i] for i in chosen], x[:, chosen], is_product)
                 exact = (rule for rule in map(read, texts) if _is_exact(rule, cells, columns))
-                if rule := next(exact, None):
+                rule = next(exact, None)
+                if rule:
                     yield rule
                     del free[done := place]  # it follows from the others, and would blur them
                     break
@@ -71,13 +76,14 @@ def _proposals(x: np.ndarray, start: int) -> Iterator[tuple[int, np.ndarray]]:
     seen = ~np.isnan(x)
     x = x / np.maximum(np.where(seen, abs(x), 0).max(0), 1e-300)
     x = np.where(seen, x - np.nansum(x, 0) / np.maximum(seen.sum(0), 1), 0)
-    varies = (norms := np.linalg.norm(x, axis=0)) > 1e-9
+    norms = np.linalg.norm(x, axis=0)
+    varies = norms > 1e-9
     x = x / np.where(varies, norms, np.inf)
     factor = np.linalg.cholesky(x.T @ x + np.diag(np.where(varies, 1e-10, 1)))
     inverse = linalg.solve_triangular(factor, np.eye(len(factor)), lower=True)
     for place in range(max(start, 1), len(factor)):
         if factor[place, place] < (0.1 if seen.all() else 0.8):
-            yield place, np.sort(np.argsort(-abs(inverse[place, :place]))[:MOST_TERMS])
+            yield place, np.sort(np.argsort(-abs(inverse[place, :place]))[:MAX_TERMS])
 
 
 def _fit(x: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
@@ -91,10 +97,12 @@ def _fit(x: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         for _ in range(4):
             centred = rows - rows[kept].mean(0)
             spread = np.maximum(abs(centred[kept]).mean(0), 1e-300)
-            a, b = centred[:, terms] / spread[terms], centred[:, -1] / spread[-1]
+            a = centred[:, terms] / spread[terms]
+            b = centred[:, -1] / spread[-1]
             weights = np.linalg.lstsq(a[kept], b[kept], 1e-9)[0]
             residual = abs(b - a @ weights - np.median(b - a @ weights))
-            kept = residual <= max(2 * (noise := np.quantile(residual, 1 - 3 * DIRTY)), 1e-9)
+            noise = np.quantile(residual, 1 - 3 * DIRTY)
+            kept = residual <= max(2 * noise, 1e-9)
         useful = abs(weights) * abs(a[kept]).max(0) > max(2 * noise, 1e-6)
         if useful.all():
             break
@@ -108,11 +116,13 @@ def _fit(x: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
 
 def _spellings(names: list[Any], x: np.ndarray, is_product: bool) -> Iterator[str]:
     """The relation between the columns of `x` as text, in round numbers first."""
-    if (fitted := _fit(x)) is None:
+    fitted = _fit(x)
+    if fitted is None:
         return
     used = np.append(fitted[0] != 0, True)
     exact, rows = np.append(fitted[0], -1)[used], fitted[1][:, used]  # exact @ row is constant
-    shown, tried = [quoted(name) for name in itertools.compress(names, used)], set()
+    shown = [quoted(name) for name in itertools.compress(names, used)]
+    tried = set()
     for digits in (1, 2, 3, 4, 6, 9):
         weights = exact.round() if is_product else np.array([_rounded(w, digits) for w in exact])
         too_steep = is_product and abs(weights).max() > 3

@@ -6,10 +6,10 @@ import pandas as pd
 from kvae.tables.rules.kinds import SUBJECTS, Cells, Columns, Lookup, Rule, classes
 
 DIRTY = 0.02  # the share of rows that may break a rule
-LEAST_EVIDENCE = 20  # subjects that keep it, and would not if its columns were unrelated
+MIN_EVIDENCE = 20  # subjects that keep it, and would not if its columns were unrelated
 
 
-def convincing(rule: Rule, cells: Cells, columns: Columns, least: int = LEAST_EVIDENCE) -> bool:
+def convincing(rule: Rule, cells: Cells, columns: Columns, least: int = MIN_EVIDENCE) -> bool:
     """Compares the rows that break `rule` with those that do once a column is shuffled."""
     judged = ~np.isnan(sum(cells[name] for name in rule.names))
     if SUBJECTS in cells:  # a subject's rows that are alike count once
@@ -19,7 +19,8 @@ def convincing(rule: Rule, cells: Cells, columns: Columns, least: int = LEAST_EV
         x = classes(cells[rule.source], columns[rule.source]).numpy()
         judged[np.unique(x, return_index=True)[1]] = False
     rows = {name: cells[name][judged] for name in rule.names}
-    broken, count = np.count_nonzero(rule.broken(rows, columns)), judged.sum()
+    broken = np.count_nonzero(rule.broken(rows, columns))
+    count = judged.sum()
     if broken > DIRTY * count or count < least:
         return False
     first = rule.names[0]

@@ -67,7 +67,8 @@ def solve(
         yield tree[1], result
         return
     operator, left, right = tree
-    a, b = evaluate(left, column), evaluate(right, column)
+    a = evaluate(left, column)
+    b = evaluate(right, column)
     inverse = {"+": "-", "-": "+", "*": "/", "/": "*"}[operator]
     yield from solve(left, combine(inverse, result, b), column)
     other = combine(inverse, result, a) if operator in "+*" else combine(operator, a, result)

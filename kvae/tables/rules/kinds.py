@@ -53,14 +53,19 @@ class Limits:
     as_trained: bool
 
     def narrow(self, name: Any, to: Interval) -> None:
-        now, column = self.bounds[name], self.columns[name]
+        now = self.bounds[name]
+        column = self.columns[name]
         new = now.meet(to)
-        if digit := last_digit(column):  # onto the grid or, between two of its points, the nearer
+        digit = last_digit(column)
+        if digit:  # onto the grid or, between two of its points, the nearer
             levels = column.levels  # type: ignore[attr-defined]
-            step, origin = digit * (levels.step if self.as_trained else 1), levels.ends[0]
+            step = digit * (levels.step if self.as_trained else 1)
+            origin = levels.ends[0]
             low, high = ((end - origin) / step for end in new)
-            first, last = tf.math.ceil(low - 1e-3), tf.floor(high + 1e-3)
-            nearest, point = tf.round(low), (high - low < 1e-3) & (high - low > -1e-3)
+            first = tf.math.ceil(low - 1e-3)
+            last = tf.floor(high + 1e-3)
+            nearest = tf.round(low)
+            point = (high - low < 1e-3) & (high - low > -1e-3)
             ends = (tf.where(point, nearest, end) * step + origin for end in (first, last))
             new = Interval(*ends)
         self.bounds[name] = now.where(now.low == now.high, new)
@@ -97,7 +102,8 @@ class Comparison:
     def broken(self, cells: Cells, columns: Columns) -> tf.Tensor:
         def column(name: Any) -> Interval:
             x = tf.convert_to_tensor(cells[name], tf.float64)
-            digit, slack = last_digit(columns[name]), 0.0
+            digit = last_digit(columns[name])
+            slack = 0.0
             if self.operator == "==":  # a whole number is taken as a count, unless it is the result
                 rounded = (digit < 1 and self.rounds_terms) or self.left == ("column", name)
                 slack = 0.5001 * digit * rounded + abs(x) * (1e-15 if digit else 1e-6)
@@ -131,7 +137,8 @@ class Comparison:
         columns = [limits.columns[name] for name in self.names]
         gap = min(last_digit(c) / unit(c) / 100 or 1e-9 for c in columns)
         ends = {"==": (0, 0), "<": (-BIG, -gap), "<=": (-BIG, 0), ">": (gap, BIG), ">=": (0, BIG)}
-        whole, wanted = ("-", self.left, self.right), between(*ends[self.operator])
+        whole = ("-", self.left, self.right)
+        wanted = between(*ends[self.operator])
         for name, interval in list(expressions.solve(whole, wanted, column)):
             limits.narrow(name, Interval(*(end * unit(limits.columns[name]) for end in interval)))
 
@@ -161,7 +168,8 @@ class Lookup:
 
     def _ends(self, wide: bool) -> np.ndarray:
         """[2, classes + 1], with a last class that is free, for an open or an unseen cell."""
-        low, high = np.array([*self.low, -BIG]), np.array([*self.high, BIG])
+        low = np.array([*self.low, -BIG])
+        high = np.array([*self.high, BIG])
         margins = np.append(self.margins, MARGIN) if self.margins else MARGIN
         slack = wide * margins * (high - low + 1e-7 * abs(high))
         return np.array([low - slack, high + slack])
@@ -172,7 +180,8 @@ class Lookup:
         return (low > cells[self.target]) | (high < cells[self.target])
 
     def narrow(self, limits: Limits) -> None:
-        count, code = len(self.low), limits.codes[self.source]
+        count = len(self.low)
+        code = limits.codes[self.source]
         known = (code >= 0) & (code < count)
         index = tf.cast(tf.where(known, tf.round(code), float(count)), tf.int32)
         wide = not limits.as_trained and self.low != self.high
@@ -185,7 +194,8 @@ class Lookup:
             fixed = np.equal(self.low, self.high)
             possible = tf.gather(allowed, np.where(fixed, self.low, 0).astype(int), axis=1) | ~fixed
         else:
-            (low, high), now = self._ends(wide=True)[:, :-1], limits.bounds[self.target]
+            low, high = self._ends(wide=True)[:, :-1]
+            now = limits.bounds[self.target]
             possible = (now.low[:, None] <= high) & (now.high[:, None] >= low)
             limits.narrow(self.target, bounds)
         limits.allowed[self.source] &= possible

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kvae.base.limits import LEAST_SUBJECTS
+from kvae.base.limits import MIN_SUBJECTS
 from kvae.columns import Category, Column, Gap, Number
 from kvae.columns.levels import Levels
 from kvae.columns.sharing import shared_levels
-from kvae.tables.rules.evidence import DIRTY, LEAST_EVIDENCE, convincing
+from kvae.tables.rules.evidence import DIRTY, MIN_EVIDENCE, convincing
 from kvae.tables.rules.expressions import BIG, quoted
 from kvae.tables.rules.kinds import MARGIN, SUBJECTS, Cells, Columns, Lookup, class_count, classes
 
 PAIRS = 400  # of rows with the same source, on which every target is screened
 CANDIDATES = 12  # targets for one source
-LEAST_CLASS = 10  # rows, from which a class has a range
+MIN_CLASS = 10  # rows, from which a class has a range
 WORDS = {"value": "fixes", "range": "confines", "gaps": "explains the gaps in"}
 
 
@@ -34,7 +34,9 @@ def learn(
 
     Cells that come with their subjects give a rule that holds nothing which few of those share.
     """
-    count, y, subjects = class_count(columns[source]), cells[target], cells.get(SUBJECTS)
+    count = class_count(columns[source])
+    y = cells[target]
+    subjects = cells.get(SUBJECTS)
     rows = pd.DataFrame({"x": classes(cells[source], columns[source]).numpy(), "y": y})
     rows = rows.assign(subject=rows.index if subjects is None else subjects.astype(int))
     rows = rows[(rows.x < count) & ~np.isnan(y)]
@@ -45,7 +47,7 @@ def learn(
         commonest = rows[["x", "y"]].value_counts().reset_index().drop_duplicates("x")
         if subjects is not None:
             sharing = rows.merge(commonest).groupby("x").subject.nunique()
-            commonest = commonest[commonest.x.map(sharing) >= LEAST_SUBJECTS]
+            commonest = commonest[commonest.x.map(sharing) >= MIN_SUBJECTS]
         commonest = commonest.set_index("x")
         if kind == "gaps" and not stated:  # other classes may have a gap now and then
             mixed = rows.groupby("x").y.mean().between(DIRTY, 1 - DIRTY)
@@ -54,24 +56,27 @@ def learn(
     ends = ends.reindex(range(count))
     shown = target[1] if kind == "gaps" else target
     text = f"{quoted(source)} {WORDS[kind]} {quoted(shown)}"
-    low, high = ends.low.fillna(-BIG).tolist(), ends.high.fillna(BIG).tolist()
+    low = ends.low.fillna(-BIG).tolist()
+    high = ends.high.fillna(BIG).tolist()
     margins = ends.margin.fillna(MARGIN).tolist() if "margin" in ends else None
     return Lookup(text, kind, source, target, low, high, margins)
 
 
 def _ranges(rows: pd.DataFrame) -> pd.DataFrame:
     """The range of each class that is narrow, or lies apart from all others."""
-    ranges, ordered = {}, np.sort(rows.y)
+    ranges = {}
+    ordered = np.sort(rows.y)
     extent = np.ptp(np.quantile(ordered, [DIRTY, 1 - DIRTY])) if len(rows) else 0
     for code, values in rows.groupby("x").y:
         low, high = np.quantile(values, [0.05, 0.95], method="nearest")
         kept = values[values.between(2 * low - high, 2 * high - low)]
-        low, high = kept.min(), kept.max()
+        low = kept.min()
+        high = kept.max()
         margin = MARGIN * (high - low)
         near = ordered.searchsorted(high + margin, "right") - ordered.searchsorted(low - margin)
         apart = near - len(kept) <= DIRTY * len(kept)
         narrow = high - low < extent / 10 and near < len(rows) / 2
-        enough = len(kept) >= max(LEAST_CLASS, (1 - 5 * DIRTY) * len(values))
+        enough = len(kept) >= max(MIN_CLASS, (1 - 5 * DIRTY) * len(values))
         if enough and high > low and (apart or narrow):
             ranges[code] = low, high
     return pd.DataFrame(ranges, ["low", "high"]).T
@@ -83,8 +88,10 @@ def _shared_ranges(ranges: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     for code, members in rows[rows.x.isin(ranges.index)].groupby("x"):
         least, most = ranges.loc[code]
         members = members[members.y.between(least, most)]
-        if levels := shared_levels(Levels, members.y.to_numpy(), members.subject.to_numpy()):
-            low, high = levels.values[0], levels.values[-1]
+        levels = shared_levels(Levels, members.y.to_numpy(), members.subject.to_numpy())
+        if levels:
+            low = levels.values[0]
+            high = levels.values[-1]
             beyond = max(low - least, most - high) + MARGIN * (most - least)
             if high > low:
                 shared[code] = low, high, np.ceil(4 * beyond / (high - low)) / 4
@@ -95,7 +102,8 @@ def find(cells: Cells, columns: Columns) -> Iterator[Lookup]:
     targets = [name for name, c in columns.items() if not getattr(c, "exact", False)]
     if not targets:
         return
-    y, random = np.column_stack([cells[name] for name in targets]), np.random.default_rng(0)
+    y = np.column_stack([cells[name] for name in targets])
+    random = np.random.default_rng(0)
     by_chance = _differing(y, *random.integers(len(y), size=(2, PAIRS)))
     is_gap = np.array([isinstance(columns[name], Gap) for name in targets])
     is_number = np.array([isinstance(columns[name], Number) for name in targets])
@@ -103,7 +111,8 @@ def find(cells: Cells, columns: Columns) -> Iterator[Lookup]:
     head = slice(max(500, 2**27 // (len(sources) * len(targets) or 1)))
     taken = set()
     for source in sorted(sources, key=lambda name: isinstance(columns[name], Number)):
-        x, count = classes(cells[source], columns[source]).numpy(), class_count(columns[source])
+        x = classes(cells[source], columns[source]).numpy()
+        count = class_count(columns[source])
         order = np.argsort(x, kind="stable")[: (x < count).sum()]
         same = np.flatnonzero(np.diff(x[order]) == 0)
         if count < 2 or count > len(order) / 4 or not len(same):
@@ -124,7 +133,7 @@ def find(cells: Cells, columns: Columns) -> Iterator[Lookup]:
                 pair = frozenset([source, target[1] if kind == "gaps" else target])
                 if len(pair) == 2 and pair not in taken:
                     rule = learn(kind, source, target, cells, columns)
-                    least = LEAST_SUBJECTS if kind == "range" else LEAST_EVIDENCE
+                    least = MIN_SUBJECTS if kind == "range" else MIN_EVIDENCE
                     if convincing(rule, cells, columns, least):
                         taken.add(pair)
                         yield rule
@@ -138,8 +147,9 @@ def _differing(y: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarr
 
 def _moments(x: np.ndarray, y: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the deviation of each column of `y` in each large class of `x`."""
-    large = np.flatnonzero(np.bincount(x, minlength=count)[:count] >= LEAST_CLASS)[:64]
-    member, seen = (large[:, None] == x).astype("float64"), ~np.isnan(y)
+    large = np.flatnonzero(np.bincount(x, minlength=count)[:count] >= MIN_CLASS)[:64]
+    member = (large[:, None] == x).astype("float64")
+    seen = ~np.isnan(y)
     with np.errstate(all="ignore"):
         y = np.where(seen, y, 0)
         means, squares = (member @ part / (member @ seen) for part in (y, y * y))

@@ -12,7 +12,7 @@ from kvae.tables.network.levels import level_of
 from kvae.tables.rules.expressions import BIG, Interval, between
 from kvae.tables.rules.kinds import Cells, Columns, Limits, Lookup, Rule, class_count, is_plain
 
-HOPS, MOST_NEARBY = 3, 12  # how far along other rules, and how many, a cell looks ahead
+HOPS, MAX_NEARBY = 3, 12  # how far along other rules, and how many, a cell looks ahead
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,13 +34,16 @@ class ConstrainedRows:
     def __init__(
         self, columns: Columns, rules: Sequence[Rule], cells: Cells, wanted: Wanted
     ) -> None:
-        self.columns, self.rules, self.wanted = columns, rules, wanted
+        self.columns = columns
+        self.rules = rules
+        self.wanted = wanted
         self.cells = {name: tf.convert_to_tensor(cells[name], tf.float64) for name in columns}
         self.codes = {name: self._code(name, values) for name, values in self.cells.items()}
         self._given = dict(self.cells)
 
     def _code(self, name: Any, cells: tf.Tensor) -> tf.Tensor:
-        if not is_plain(column := self.columns[name]):
+        column = self.columns[name]
+        if not is_plain(column):
             return tf.cast(cells, tf.float32)
         level = tf.cast(level_of(column.levels, cells), tf.float32)
         return tf.where(tf.math.is_nan(cells), np.nan, level)
@@ -50,7 +53,8 @@ class ConstrainedRows:
         broken = [tf.zeros_like(next(iter(self.codes.values())), tf.bool)]
         broken += [rule.broken(self.cells, self.columns) for rule in self.rules]
         for name in dict.fromkeys(name for rule in self.rules for name in rule.names):
-            if is_plain(column := self.columns[name]) and column.levels.values[0] >= 0:
+            column = self.columns[name]
+            if is_plain(column) and column.levels.values[0] >= 0:
                 broken.append((self.cells[name] < 0) & tf.math.is_nan(self._given[name]))
         for name, wanted in self.wanted.items():
             level = tf.cast(self.codes[name], tf.int32)
@@ -60,11 +64,12 @@ class ConstrainedRows:
 
     def nearby(self, name: Any) -> list[Rule]:
         """The rules that bear on a feature, the most distant first."""
-        names, rules = {name}, list[Rule]()
+        names = {name}
+        rules = list[Rule]()
         for hop in range(HOPS):
             taken = set(map(id, rules))
             ring = [r for r in self.rules if names.intersection(r.names) and id(r) not in taken]
-            rules += ring[: max(0, MOST_NEARBY - len(rules))] if hop else ring
+            rules += ring[: max(0, MAX_NEARBY - len(rules))] if hop else ring
             names.update(other for rule in rules for other in rule.names)
         return rules[::-1]
 
@@ -74,7 +79,9 @@ class ConstrainedRows:
         codes = {other: tf.gather_nd(self.codes[other], rows) for other in names}
         limits = Limits(self.columns, {}, {}, codes, as_trained)
         for other, code in codes.items():
-            is_open, count = tf.math.is_nan(code), class_count(column := self.columns[other])
+            is_open = tf.math.is_nan(code)
+            column = self.columns[other]
+            count = class_count(column)
             wanted = self.wanted.get(other) or Constraint(np.ones(count, bool))
             if other == name or any(isinstance(r, Lookup) and other in r.names for r in rules):
                 one_hot = tf.equal(code[:, None], np.arange(count, dtype="float32"))
@@ -96,7 +103,8 @@ class ConstrainedRows:
         They keep to what training showed, so that a total stays in its range, unless that leaves
         nothing.
         """
-        named = _named(column := self.columns[name])
+        column = self.columns[name]
+        named = _named(column)
         if name not in self.wanted and not self.nearby(name):
             return None if named.all() else tf.constant(named[None]), None
         required = self.narrowed(name, rows, as_trained=False)

@@ -15,9 +15,10 @@ from kvae.columns.sharing import shared_levels
 from kvae.tables.rules import arithmetic, lookups, stated
 from kvae.tables.rules.kinds import SUBJECTS, Cells, Comparison, Lookup, Rule, is_plain
 
-SEARCHED_CELLS, SEARCHED_ROWS = 2**22, (2000, 20_000)
-MOST_SEARCHED = 1000  # columns
-MOST_FOUND = 200
+SEARCHED_CELLS = 2**22
+SEARCHED_ROWS = (2000, 20_000)
+MAX_SEARCHED = 1000  # columns
+MAX_FOUND = 200
 
 
 def settle(
@@ -36,10 +37,10 @@ def settle(
     def cells_of(names: Iterable[Any]) -> Cells:
         return schema.cells(table, names) | {SUBJECTS: subjects}
 
-    schema.derived += Gap.of(table, schema.columns, schema.names_in(table))
+    schema.derived += Gap.for_columns(table, schema.columns, schema.names_in(table))
     size = np.clip(SEARCHED_CELLS // len(schema.columns), *SEARCHED_ROWS)
     sample = np.random.default_rng(0).permutation(len(table))[:size]
-    names = [column.name for column in schema.columns[:MOST_SEARCHED]]
+    names = [column.name for column in schema.columns[:MAX_SEARCHED]]
     names += [gap.name for gap in schema.derived if gap.name[1] in names]
     # Copies of a row would pass for evidence.
     rows = pd.DataFrame(np.column_stack(list(schema.cells(table.iloc[sample], names).values())))
@@ -82,9 +83,10 @@ def _find(cells: dict[Any, np.ndarray], schema: Schema, skip: set[str]) -> list[
         return shared_levels(Levels, x, cells[SUBJECTS])
 
     def keep(candidates: Iterable[Rule]) -> list[Rule]:
-        candidates = list(itertools.islice(candidates, MOST_FOUND - len(rules)))
+        candidates = list(itertools.islice(candidates, MAX_FOUND - len(rules)))
         skipped.update(_bare(rule.text) for rule in candidates)
-        rules.extend(kept := [rule for rule in candidates if _bare(rule.text) not in skip])
+        kept = [rule for rule in candidates if _bare(rule.text) not in skip]
+        rules.extend(kept)
         return kept
 
     def add_spans(orders: list[Rule], only_narrow: bool) -> list[Any]:
@@ -96,9 +98,11 @@ def _find(cells: dict[Any, np.ndarray], schema: Schema, skip: set[str]) -> list[
             span_width, column_width = high - low
             if later in added or (only_narrow and not span_width < column_width / 5):
                 continue
-            if span := Span.of(columns[later], columns[earlier], difference, levels_of):
+            span = Span.between(columns[later], columns[earlier], difference, levels_of)
+            if span:
                 added[later] = span
-                columns[span.name], cells[span.name] = span, span.rounded(difference)
+                columns[span.name] = span
+                cells[span.name] = span.rounded(difference)
                 schema.derived.append(span)
         return [span.name for span in added.values()]
 
@@ -113,7 +117,8 @@ def _find(cells: dict[Any, np.ndarray], schema: Schema, skip: set[str]) -> list[
     rules[:] = [r for r in rules if not (r.kind == "value" and r.names[0] in results)]
     free = (r for r in orders if results.isdisjoint(r.names))
     add_spans(keep(r for r in free if not any(set(r.names) <= group for group in related)), True)
-    if unknown := skip - skipped:
+    unknown = skip - skipped
+    if unknown:
         texts = [rule.text for rule in rules]
         raise ValueError(f"There is no rule {min(unknown)!r} to skip. Those found are: {texts}")
     return rules
@@ -127,9 +132,12 @@ def _stated(text: str, cells_of: Callable[[set[Any]], Cells], schema: Schema) ->
 
 def check(text: str, table: pd.DataFrame, schema: Schema) -> None:
     """A stated rule holds in every row."""
-    schema = Schema(schema.columns, {}, [*Gap.of(table, schema.columns, schema.names_in(table))])
+    schema = Schema(
+        schema.columns, {}, [*Gap.for_columns(table, schema.columns, schema.names_in(table))]
+    )
     rules = _stated(text, functools.partial(schema.cells, table), schema)
-    cells = schema.cells(table, names := {name for rule in rules for name in rule.names})
+    names = {name for rule in rules for name in rule.names}
+    cells = schema.cells(table, names)
     broken = np.any([rule.broken(cells, schema.by_name) for rule in rules], 0)
     if broken.any():
         involved = [c.name for c in schema.columns if c.name in schema.behind(names)]

@@ -18,7 +18,8 @@ def read(text: str, cells: Cells, columns: Columns) -> list[Rule]:
     if not isinstance(text, str):
         raise TypeError(f"A rule is text, such as {FORMS}. Received: {text!r}")
     try:
-        if match := _LOOKUP.fullmatch(text.strip()):
+        match = _LOOKUP.fullmatch(text.strip())
+        if match:
             return [_lookup(match[1], match[2], match[3], cells, columns)]
         return list(comparisons(text, columns))
     except ValueError as error:
@@ -28,7 +29,8 @@ def read(text: str, cells: Cells, columns: Columns) -> list[Rule]:
 
 def comparisons(text: str, columns: Columns) -> list[Comparison]:
     def number(word: str) -> Any:
-        if not is_plain(columns[name := _name(word, columns)]):
+        name = _name(word, columns)
+        if not is_plain(columns[name]):
             raise ValueError(f"{word!r} holds neither dates nor numbers that a float can hold")
         return name
 

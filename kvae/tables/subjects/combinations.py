@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from kvae.base.limits import LEAST_SUBJECTS
+from kvae.base.limits import MIN_SUBJECTS
 from kvae.tables.subjects import groups, keys
 from kvae.tables.subjects.fields import Field
 from kvae.tables.subjects.keys import CLOSELY_TIED, FEW, MANY, SIGNIFICANT, TIED, Key
 
-MAX_FIELDS, MAX_ROWS = 40, 20_000
+MAX_FIELDS = 40
+MAX_ROWS = 20_000
 STARTS = 12  # fields, from each of which a combination is grown
 CROWDED = 1.5  # near misses for each match. Points along a line have 2
 LIFT = 4.0  # times chance, which shows that a field with many values belongs
@@ -80,7 +81,7 @@ def _key(fields: list[Field], kappas: Mapping[Field, float], suspicious: bool) -
     combined = groups.agreeing(fields)
     sizes = groups.sizes_by_row(combined)
     repeating_values = np.sum(1 / sizes[sizes > 1])
-    if repeating_values < LEAST_SUBJECTS or sizes.mean() > len(sizes) / FEW:
+    if repeating_values < MIN_SUBJECTS or sizes.mean() > len(sizes) / FEW:
         return None
     chances = [field.chance for field, kappa in kappas.items() if kappa > CLOSELY_TIED]
     is_borne_out = suspicious or np.prod(chances) <= 1 / MANY
@@ -105,7 +106,8 @@ def _excess(field: Field, pairs: groups.Pairs) -> Excess:
     """Chance is higher for a number of which the pairs also have neighbouring values."""
     first, second = (field.codes[rows] for rows in pairs)
     known = (first >= 0) & (second >= 0)
-    first, second = first[known], second[known]
+    first = first[known]
+    second = second[known]
     if not len(first):
         return Excess(0, 0, 0)
     shares = np.pad(field.sizes / field.sizes.sum(), 1)

@@ -122,7 +122,8 @@ class Field:
         gaps = np.diff(self.numbers)
         if not (np.isfinite(gaps) & (gaps > 0)).all():
             return False
-        below, above = gaps[:-1], gaps[1:]
+        below = gaps[:-1]
+        above = gaps[1:]
         rows = self.sizes[1:-1]
         room = _median((below + above) / 2, rows) / gaps.min()
         unevenness = _median(np.maximum(below, above) / np.minimum(below, above), rows)
@@ -148,13 +149,15 @@ class Field:
 
     def distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """How far apart pairs of rows are, or NaN for a gap. Neighbouring numbers are 0 apart."""
-        a, b = self.codes[first], self.codes[second]
+        a = self.codes[first]
+        b = self.codes[second]
         apart = np.maximum(abs(a - b) - 1, 0) if self.is_ordered else a != b
         return np.where((a < 0) | (b < 0), np.nan, apart)
 
     def agreement(self, first: np.ndarray, second: np.ndarray) -> float:
         """The share of pairs of rows with equal values, among those that have both."""
-        a, b = self.codes[first], self.codes[second]
+        a = self.codes[first]
+        b = self.codes[second]
         known = (a >= 0) & (b >= 0)
         return float(np.mean(a[known] == b[known])) if known.any() else 0.0
 

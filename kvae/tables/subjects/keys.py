@@ -10,13 +10,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kvae.base.limits import LEAST_SUBJECTS
+from kvae.base.limits import MIN_SUBJECTS
 from kvae.tables.subjects import groups, names
 from kvae.tables.subjects.fields import Field
 
 MANY = 20  # values, which are more than most categories have
 FEW = 10  # values, below which it takes numbers of their own to show subjects
-MIN_PAIRS, MAX_PAIRS, PAIRS_PER_VALUE = 60, 1000, 6
+MIN_PAIRS = 60
+MAX_PAIRS = 1000
+PAIRS_PER_VALUE = 6
 SCREENED_PAIRS = 200
 MAX_COMPARED = 1000  # fields, with each possible key
 # Shares of the distance between unrelated rows by which a subject's rows are nearer to each other.
@@ -98,7 +100,7 @@ def find(
     compared = fields[:MAX_COMPARED]
     codes = np.array([field.codes for field in compared], "int32")
     for field in fields:
-        if field in free or (field.count < LEAST_SUBJECTS and not names_people(field)):
+        if field in free or (field.count < MIN_SUBJECTS and not names_people(field)):
             continue
         others = [other for other in _screened(field, compared, codes) if other is not field]
         if field in vouched:
@@ -150,14 +152,14 @@ def repeats_as_visits(sizes: np.ndarray) -> bool:
 
     Chance repeats few rare values, and far more of them twice than five times.
     """
-    often = np.sum(1 / sizes[sizes >= LEAST_SUBJECTS])
-    seldom = np.sum(1 / sizes[(sizes > 1) & (sizes < LEAST_SUBJECTS)])
-    return bool(np.mean(sizes > 1) > MOST or often > max(seldom, LEAST_SUBJECTS))
+    often = np.sum(1 / sizes[sizes >= MIN_SUBJECTS])
+    seldom = np.sum(1 / sizes[(sizes > 1) & (sizes < MIN_SUBJECTS)])
+    return bool(np.mean(sizes > 1) > MOST or often > max(seldom, MIN_SUBJECTS))
 
 
 def would_be_stored(sizes: np.ndarray) -> bool:
     """Whether one row in a hundred has a value that passes for one of five subjects."""
-    return bool(np.mean(sizes >= LEAST_SUBJECTS) >= 0.01)
+    return bool(np.mean(sizes >= MIN_SUBJECTS) >= 0.01)
 
 
 def _stands_alone(field: Field, suspicious: bool) -> bool:
@@ -201,8 +203,8 @@ def _sampled_pairs(field: Field) -> groups.Pairs:
     values = field.codes[rows[first]]
     place_in_value = np.arange(len(values)) - np.searchsorted(values, values)
     # Chance gives a few equal pairs, which must not drown a few subjects with many rows.
-    is_often = (field.sizes[values] >= LEAST_SUBJECTS) & ~field.is_nothing[rows[first]]
-    often = int(np.sum(field.sizes >= LEAST_SUBJECTS))
+    is_often = (field.sizes[values] >= MIN_SUBJECTS) & ~field.is_nothing[rows[first]]
+    often = int(np.sum(field.sizes >= MIN_SUBJECTS))
     is_chosen = place_in_value < max(PAIRS_PER_VALUE, MIN_PAIRS / max(often, 1))
     if is_often.sum() >= MANY and field.is_sparse:
         is_chosen &= is_often

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from kvae.base.limits import LEAST_SUBJECTS
+from kvae.base.limits import MIN_SUBJECTS
 from kvae.columns.sharing import holders
 from kvae.tables.subjects import groups, names
 from kvae.tables.subjects.fields import Field
@@ -60,7 +60,7 @@ def _is_telling(field: Field, key: Key) -> bool:
 
 def _merged(subjects: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Joins the subjects that meet in one of the `others`, unless many do, as on a default."""
-    crowds = holders(others + 1, subjects, 0) > LEAST_SUBJECTS
+    crowds = holders(others + 1, subjects, 0) > MIN_SUBJECTS
     first, second = groups.pairs(np.where(crowds[others + 1], -1, others))
     count = subjects.max() + 1
     ends = subjects[first], subjects[second]
