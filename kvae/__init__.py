@@ -7,9 +7,11 @@ from kvae import (
     likelihoods,
     networks,
     objectives,
+    penalties,
     plots,
     posteriors,
     priors,
+    scores,
 )
 from kvae.base import noise as noise  # for objectives of your own
 from kvae.model import VAE, load
@@ -24,7 +26,9 @@ __all__ = [
     "load",
     "networks",
     "objectives",
+    "penalties",
     "plots",
     "posteriors",
     "priors",
+    "scores",
 ]

@@ -1,7 +1,7 @@
 """The variational autoencoder. docs/mathematics.md has the formulas."""
 
 import functools
-from collections.abc import Container, Hashable
+from collections.abc import Container, Hashable, Sequence
 from typing import Any, Self
 
 import keras
@@ -12,33 +12,40 @@ from tensorflow_probability import distributions as tfd
 from kvae import conditions, likelihoods, objectives, posteriors, priors
 from kvae.base import files, noise
 from kvae.base.arguments import refuse, seed_or_random, whole_number
+from kvae.base.batch import Batch
 from kvae.base.limits import MAX_INT32
 from kvae.base.parts import register, resolve
 from kvae.core import assembly
-from kvae.core.assembly import Parts
 from kvae.core.inference import Footprint, Inference
-from kvae.data.adapter import Feed, InputAdapter, as_source, split
-from kvae.data.reservoir import Reservoir
+from kvae.core.penalising import Penalising, checked_penalties
+from kvae.data.adapter import InputAdapter
 from kvae.data.rows import NOT_IN_GRAPH
-from kvae.data.sources import Source
+from kvae.evaluation import mapping
+from kvae.evaluation.classes import class_probabilities
 from kvae.evaluation.diagnosis import diagnose
-from kvae.evaluation.evaluator import Evaluator
-from kvae.evaluation.ex_post import ExPost, has_footprint
+from kvae.evaluation.evaluator import ChunkFunction, Evaluator
+from kvae.evaluation.ex_post import ExPost
 from kvae.evaluation.report import Report
 from kvae.export import ex_post, formats, keras_file
+from kvae.fitting import habits
+from kvae.fitting.preparing import Preparer
+from kvae.fitting.trainer import Data, Schedule, Trainer, Validation
 from kvae.labels.classifier import Classifier
-from kvae.labels.inference import with_classifier
-from kvae.labels.prediction import class_probabilities
+from kvae.labels.semi_supervised import with_classifier
+from kvae.labels.supervised import Supervised
 from kvae.latents import NAMED as LATENTS
 from kvae.latents import Latents
-from kvae.latents.tokens.kind import latents_of
+from kvae.latents.tokens import coding
 from kvae.objectives.base import Terms
-from kvae.training import distribute, precision, survey
+from kvae.penalties import Penalty
+from kvae.scores import Score, scoring, thresholds
+from kvae.training import distribute, precision
 from kvae.training.callbacks import listed
-from kvae.training.engine import Engine, Plan
-from kvae.training.resuming import keep_dense_bodies, source_for_run
+from kvae.training.engine import Engine
 
 _NO_CLASSES = "A VAE has no classes to weigh, but it takes `sample_weight`."
+
+_NO_LOSS = "A VAE's loss comes from `likelihood`, `objective` and `penalties`."
 
 
 @register
@@ -50,9 +57,10 @@ class VAE(keras.Model):
     missing, and a dict of one feature stands for that feature. A model that was fitted on a
     DataFrame matches the columns of later ones by name, and so does its condition.
 
-    The attributes `latents`, `likelihood`, `prior`, `objective`, `condition`, `latent_dim`, `seed`,
-    `data_shape`, `data_dtype` and `feature_names` show what was settled. `encoder` and `decoder`
-    are Keras models that return TFP distributions or, on a `keras.Input`, their means.
+    The attributes `latents`, `likelihood`, `prior`, `objective`, `penalties`, `score`, `condition`,
+    `latent_dim`, `seed`, `data_shape`, `data_dtype` and `feature_names` show what was settled.
+    `encoder` and `decoder` are Keras models that return TFP distributions or, on a `keras.Input`,
+    their means.
 
     Args:
         latent_dim: J, the size of z. For a ladder, the size of each group at its top. For tokens of
@@ -69,6 +77,8 @@ class VAE(keras.Model):
             By default "conv" for colour images and large grey ones, and otherwise "mlp".
         decoder_body: The same, from latents to a tensor. kvae adds the heads to both.
         seed: Decides the first weights, the order of the data and the noise of training.
+        penalties: More terms in the loss, as layers. See docs/make-it-your-own.md.
+        score: What `anomaly_score` and `explain` compute. By default the latents choose.
     """
 
     def __init__(
@@ -84,28 +94,45 @@ class VAE(keras.Model):
         encoder_body: keras.Layer | str | None = None,
         decoder_body: keras.Layer | str | None = None,
         seed: int | None = None,
+        penalties: Sequence[Penalty] = (),
+        score: Score | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"autocast": False, **kwargs})
         precision.require_wide_policy(self.dtype_policy)
         self.seed = seed_or_random(seed)
         self.latents = resolve("latents", latents, Latents, LATENTS)
-        chosen = likelihood, prior, posterior, objective, condition, encoder_body, decoder_body
-        parts = Parts.from_arguments(latent_dim, *chosen, self.dtype_policy)
-        # These four names, and their order, are part of the saved formats.
+        self.score = None if score is None else resolve("score", score, Score, {})
+        parts = assembly.resolve_parts(
+            latent_dim,
+            likelihood,
+            prior,
+            posterior,
+            objective,
+            condition,
+            encoder_body,
+            decoder_body,
+            self.dtype_policy,
+        )
+        # These five names, and their order, are part of the saved formats.
         self.prior = self.latents.prior(parts)
         self.encoder, self.decoder = self.latents.networks(parts)
         self._classifier: Classifier | None = None
+        self.penalties = checked_penalties(
+            penalties, ("loss", "bits_per_dim", *parts.objective.terms)
+        )
         self.latent_dim = parts.latent_dim
         closed_form_kl = self.prior.diagonal_gaussian and self.encoder.posterior.diagonal_gaussian
         self.objective = parts.objective.settle(closed_form_kl)
-        logged = self.objective.terms + ("bits_per_dim",) * self.likelihood.reports_bits
-        self._engine = Engine(self, self.seed, logged, self._constants)
-        self._engine.least_batch_size = self.likelihood.least_batch_size
-        self._engine.stepper.gradient_filter = self.latents.gradient_filter(self)
         self._given_seed = seed and self.seed
         self._given_latent_dim = self.latent_dim
-        self._ex_post = ExPost()
+        self._penalising = Penalising(self.penalties)
+        self._ex_post = ExPost(self.latents.code_prior)
+        logged = self.objective.terms + ("bits_per_dim",) * self.likelihood.reports_bits
+        self._engine = Engine(self, self.seed, logged, self._constants)
+        self._engine.min_batch_size = self.likelihood.min_batch_size
+        self._engine.stepper.may_denoise = self.condition is None
+        self._engine.stepper.gradient_filter = self.latents.gradient_filter(self)
 
     # A step
 
@@ -117,36 +144,56 @@ class VAE(keras.Model):
         self._engine.stepper.update(tape.gradient(scaled, self.trainable_weights), data)
         return self._engine.stepper.log(data, loss, terms)
 
-    def _terms(self, x: tf.Tensor, y: Any, seed: tf.Tensor, step: tf.Tensor | None) -> Terms:
+    def _terms(self, batch: Batch, seed: tf.Tensor, step: tf.Tensor | None) -> Terms:
         """Each example's ELBO = E_q[log p(x|z)] - KL(q(z|x) || p(z)), its terms, and its loss."""
+        objective = self.objective
+        if not (isinstance(objective, objectives.ELBO) and objective.is_classic):
+            return self._terms_of_other_objective(batch, seed, step)
         training = step is not None
-        batch = self._inference.observe(x, y, seed, training)
         prior = self._inference.prior_of_step(batch, seed, training)  # by default N(0, I)
         q = self.encoder.distribution(batch, training)  # by default a MultivariateNormalDiag
-        log_prob = functools.partial(self.decoder.log_prob, batch, q, training=training)
-        classic = self.objective.as_classic()
-        if classic:
-            z, _ = noise.draw(q, classic.num_samples, seed)  # q.mean() + q.stddev() * noise
-            reconstruction = tf.reduce_mean(log_prob(z), 0)
-            kl = tfd.kl_divergence(q, prior)
-            terms = classic.weigh(reconstruction, kl, q, prior, step)  # loss = kl - reconstruction
-        else:  # another estimator, such as IWAE, makes its own draws
-            terms = self.objective(q, prior, log_prob, seed, step)
-        return self._inference.conclude(terms, q, batch, seed, training)
+        z, _ = noise.draw(q, objective.num_samples, seed)  # q.mean() + q.stddev() * noise
+        params = self.decoder.params_of(batch, q, z, training)  # of p(x|z)
+        reconstruction = tf.reduce_mean(self.decoder.log_prob(batch, params, training), 0)
+        kl = tfd.kl_divergence(q, prior)
+        terms = objective.weigh(reconstruction, kl, q, prior, step)  # loss = kl - reconstruction
+        if training:
+            self.encoder.note(q, batch, terms)
+        return self._penalising.added(terms, self.likelihood, batch, q, z, params, training)
+
+    def _terms_of_other_objective(
+        self, batch: Batch, seed: tf.Tensor, step: tf.Tensor | None
+    ) -> Terms:
+        """Another estimator, such as IWAE, makes its own draws. Penalties then get one more."""
+        training = step is not None
+        prior = self._inference.prior_of_step(batch, seed, training)
+        q = self.encoder.distribution(batch, training)
+        log_likelihood = functools.partial(self.decoder.log_likelihood, batch, q, training=training)
+        terms = self.objective(q, prior, log_likelihood, seed, step)
+        if training:
+            self.encoder.note(q, batch, terms)
+        if not self.penalties:
+            return terms
+        z, _ = noise.draw(q, 1, seed)
+        params = self.decoder.params_of(batch, q, z, training)
+        return self._penalising.added(terms, self.likelihood, batch, q, z, params, training)
 
     def _loss(self, data: Any, training: bool) -> tuple[tf.Tensor, Terms]:
+        habits.refuse_uncalled_overrides(self, VAE)
         x, y, weight = keras.utils.unpack_x_y_sample_weight(data)
-        terms = self._terms(x, y, *self._engine.progress.advance(training))
+        seed, step = self._engine.progress.advance(training)
+        terms = self._supervised.terms(self._terms, x, y, seed, step)
         terms["bits_per_dim"] = self.likelihood.bits_per_dim(terms["elbo"])
         return self._engine.stepper.mean_loss(terms["loss"], weight), terms
 
     def test_step(self, data: Any) -> dict[str, tf.Tensor]:
         """The logs of one batch, with no update."""
-        return self._engine.stepper.log(data, *self._loss(data, training=False))
+        loss, terms = self._loss(data, training=False)
+        return self._engine.stepper.log(data, loss, terms)
 
     def call(self, x: tf.Tensor, condition: tf.Tensor | None = None) -> tf.Tensor:
         """The reconstruction of `x`."""
-        return self._inference.reconstruct(x, condition)
+        return self._supervised.reconstruct(x, condition)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         x = args[0] if args else kwargs.get("x")
@@ -154,7 +201,8 @@ class VAE(keras.Model):
         return self._adapter.in_given_order(super().__call__(*args, **kwargs), x)
 
     def predict_step(self, data: Any) -> tf.Tensor:
-        return self._inference.reconstruct(*keras.utils.unpack_x_y_sample_weight(data)[:2])
+        x, y, _ = keras.utils.unpack_x_y_sample_weight(data)
+        return self._supervised.reconstruct(x, y)
 
     # Parts
 
@@ -229,20 +277,21 @@ class VAE(keras.Model):
         run = self._evaluator if exact else self._drawing()
         return run.sample(n, seed, condition, temperature, mean=True, exact=exact)
 
-    def encode(self, x: Any, *, condition: Any = None) -> np.ndarray:
-        """The means of q(z|x), [N, latent_dim]. A flow gives the image of its Gaussian's mean."""
-        return self._map("encode", x, condition)
+    def encode(self, x: Any, *, condition: Any = None) -> Any:
+        """The means of q(z|x), [N, latent_dim]. A flow gives the image of its Gaussian's mean.
 
-    def decode(self, z: Any, *, condition: Any = None) -> np.ndarray:
-        """The means of p(x|z), [N, ...], for z [N, latent_dim].
-
-        Inside `tf.function` it gives a tensor, as do `encode` and `reconstruct`.
+        An array gives an array. A tensor gives a tensor that has a gradient, eagerly and inside
+        `tf.function`. That holds for `decode` and `reconstruct` too.
         """
-        return self._map("decode", z, condition, self.latent_dim)
+        return self._map(Supervised.encode, x, condition)
 
-    def reconstruct(self, x: Any, *, condition: Any = None) -> np.ndarray:
+    def decode(self, z: Any, *, condition: Any = None) -> Any:
+        """The means of p(x|z), [N, ...], for z [N, latent_dim]."""
+        return self._map(Supervised.decode, z, condition, self.latent_dim)
+
+    def reconstruct(self, x: Any, *, condition: Any = None) -> Any:
         """`decode(encode(x))`. With a size factor, it is scaled to each row's own sum."""
-        return self._adapter.in_given_order(self._map("reconstruct", x, condition), x)
+        return self._adapter.in_given_order(self._map(Supervised.reconstruct, x, condition), x)
 
     def edit(self, x: Any, *, to: Any, condition: Any = None) -> np.ndarray:
         """`x` as it would be under another condition: `decode(encode(x, condition), to)`.
@@ -251,13 +300,15 @@ class VAE(keras.Model):
         """
         return self._adapter.in_given_order(self._evaluator.edit(x, condition, to), x)
 
-    def tokenize(self, x: Any, *, condition: Any = None) -> np.ndarray:
+    def tokenize(self, x: Any, *, condition: Any = None) -> Any:
         """With `latents="tokens"`, the tokens: int32 [N, h, w] for images, and else [N, T]."""
-        return self._map("tokenize", x, condition)
+        return self._map(coding.tokenize, x, condition)
 
     def detokenize(self, tokens: Any, *, condition: Any = None) -> np.ndarray:
         """The means of p(x|tokens), [N, ...]. Each example's tokens may also come as one row."""
-        return self.decode(latents_of(self._evaluator, tokens), condition=condition)
+        return self.decode(
+            coding.latents_of(self._evaluator.inference.encoder, tokens), condition=condition
+        )
 
     def elbo(
         self, x: Any, num_samples: int = 1, seed: int | None = 0, *, condition: Any = None
@@ -310,18 +361,25 @@ class VAE(keras.Model):
     def anomaly_score(self, x: Any, *, condition: Any = None, verbose: bool = True) -> np.ndarray:
         """How strange each example is, [N]. Higher is stranger.
 
-        The kind of latents decides the score. By default it is minus log p(x), from 32 fixed
-        draws. Images, signals and counts with a size factor each have their own; see their pages.
+        By default it is minus log p(x), from 32 fixed draws. Images, signals, counts with a size
+        factor and ladders each have their own score; see their pages. `score=` replaces any.
         It is always finite, and huge for an overload, such as a reading of 9.9e37 or infinity.
         """
         source = self._adapter.source(x, condition, scoring=True)
         progress = "anomaly_score" if verbose else None
-        return self._evaluator.score("anomaly_score", source, progress)
+        return self._evaluator.score(scoring.anomaly_score, source, progress)
+
+    def threshold(self, false_alarm_rate: float, x: Any, *, condition: Any = None) -> float:
+        """The score that a new normal example exceeds with a chance of at most that rate.
+
+        `x` holds normal examples that the model was not trained on.
+        """
+        return thresholds.conformal(self.anomaly_score(x, condition=condition), false_alarm_rate)
 
     def explain(self, x: Any, *, condition: Any = None) -> np.ndarray:
         """Where each example is strange, shaped like `x`. Higher is stranger."""
         source = self._adapter.source(x, condition, scoring=True)
-        return self._adapter.in_given_order(self._evaluator.score("explain", source), x)
+        return self._adapter.in_given_order(self._evaluator.score(scoring.explain, source), x)
 
     def predict_proba(self, x: Any, num_samples: int | None = None) -> np.ndarray:
         """The probability of each of `condition.classes` for each example, [N, classes].
@@ -346,7 +404,8 @@ class VAE(keras.Model):
             format: "saved_model", or "litert" for one `.tflite` file at that path.
             batch_size: For LiteRT, a fixed number of rows, which its runtime for browsers needs.
         """
-        formats.write(self._drawing().inference, folder, format, batch_size, self._is_chief)
+        run = self._drawing()
+        formats.write(run.model, run.scorer, folder, format, batch_size, self._is_chief)
 
     # Training
 
@@ -368,17 +427,21 @@ class VAE(keras.Model):
                 To them, a missing value is reconstructed without error.
         """
         for name in "loss", "loss_weights":
-            refuse(name, kwargs.get(name), "A VAE's loss comes from `objective` and `likelihood`.")
+            refuse(name, kwargs.get(name), _NO_LOSS)
         with distribute.scope(self.distribute_strategy):
             optimizer = self.latents.optimizer() if optimizer is None else optimizer
             super().compile(optimizer, jit_compile=jit_compile != "auto" and jit_compile, **kwargs)
         compares = bool(kwargs.get("metrics") or kwargs.get("weighted_metrics"))
+        compares |= habits.overrides(self, VAE, "compute_metrics")
         self._engine.configure(steps_per_execution, jit_compile, compares)
 
     def adapt(self, x: Any, y: Any = None) -> None:
-        """Builds the model and learns the data's location and scale, as the first `fit` does."""
-        self._adapt(self._feed(self._adapter.wrap(x, y), same_units=False))
-        self._ex_post.reset()
+        """Builds the model and learns the data's location and scale, as the first `fit` does.
+
+        A trained model stays as it is. Only for data in other units, such as 0 to 255 after 0 to 1,
+        does it learn them anew, and then it does in those units what it did in the old ones.
+        """
+        self._trainer.adapt(Data(x, y))
 
     def fit(
         self,
@@ -405,6 +468,7 @@ class VAE(keras.Model):
 
         `x` is an array, a batched `tf.data.Dataset` or a `PyDataset`. The first call builds the
         model and learns the data's location and scale, which takes one more pass over the data.
+        Without a condition, a `y` of the shape of `x` is its clean version, and trains a denoiser.
 
         Args:
             checkpoint: A folder for a checkpoint after each epoch. If it holds one, training goes
@@ -414,33 +478,16 @@ class VAE(keras.Model):
             FloatingPointError: If the loss stops being finite. That epoch is undone.
         """
         refuse("class_weight", class_weight, _NO_CLASSES)
-        if checkpoint is not None:
-            files.require_writable(files.local(checkpoint) / "epoch")
-            keep_dense_bodies(self.encoder, self.decoder, checkpoint)
-        span = range(initial_epoch, whole_number("epochs", epochs, least=0))
-        wrap = functools.partial(as_source, x, y, sample_weight, batch_size)
-        source = source_for_run(wrap, self._adapter.facts, checkpoint)
-        held_size = validation_batch_size or batch_size
-        source, held = split(source, validation_split if validation_data is None else 0, held_size)
-        if batch_size is None:
-            self._engine.choose_batch_size(source, self.latents.batch_size, checkpoint)
-        is_trained = self._engine.progress.steps > 0
-        train = self._feed(source, steps_per_epoch, "steps_per_epoch", same_units=is_trained)
-        self._meet(train, widen=len(span) > 0)
-        self._inference.prepare(train, is_trained)
-        if validation_data is not None:  # only now are the names of the columns known
-            held = self._adapter.wrap_validation(validation_data, held_size)
-        validation = self._feed(held, validation_steps, "validation_steps") if held else None
-        reservoir = self._new_reservoir()
-        plan = Plan(train, validation, span, shuffle, validation_freq, reservoir)
-        pace = {"epochs": epochs, "steps": train.length, "validation_freq": validation_freq}
-        callbacks = listed(self, callbacks, verbose, True, **pace)
-        saved = None
-        if checkpoint is not None:
-            facts = self._adapter.facts
-            saved = self._engine.checkpoints(checkpoint, plan, callbacks, self._run_parts(), facts)
-        with self._ex_post.training(reservoir, lambda: self._engine.steps_taken):
-            self._engine.fit(plan, callbacks, saved)
+        data = Data(x, y, sample_weight, batch_size)
+        validation = Validation(
+            validation_split,
+            validation_data,
+            validation_steps,
+            validation_batch_size,
+            validation_freq,
+        )
+        schedule = Schedule(initial_epoch, epochs, steps_per_epoch, shuffle)
+        self._trainer.fit(data, validation, schedule, callbacks, verbose, checkpoint)
         return self.history
 
     def fit_prior(self, x: Any, y: Any = None, *, verbose: bool = True) -> None:
@@ -472,9 +519,10 @@ class VAE(keras.Model):
         return_dict: bool = False,
     ) -> Any:
         """Returns the means of `loss`, `elbo`, `reconstruction` and `kl`, as Keras would."""
-        self._engine.get_ready(self._evaluator.inference.likelihood.data_shape)
-        feed = self._feed(self._adapter.wrap(x, y, sample_weight, batch_size), steps, "steps")
-        logs = self._engine.evaluate(feed, listed(self, callbacks, verbose, steps=feed.length))
+        self._require_data()
+        logs = self._trainer.evaluate(
+            Data(x, y, sample_weight, batch_size), steps, callbacks, verbose
+        )
         return self._engine.in_keras_order(logs, return_dict)
 
     def train_on_batch(
@@ -487,16 +535,7 @@ class VAE(keras.Model):
     ) -> Any:
         """Takes one training step."""
         refuse("class_weight", class_weight, _NO_CLASSES)
-        source = self._adapter.wrap(x, y, sample_weight, MAX_INT32)
-        feed = self._feed(source, same_units=self._engine.progress.steps > 0)
-        self._meet(feed)
-        self.reset_metrics()
-        reservoir = self._ex_post.reservoir or self._new_reservoir()
-        batches = feed.epoch() if reservoir is None else reservoir.watching(feed.epoch())
-        with self._ex_post.training(
-            reservoir, lambda: self._engine.steps_taken, is_whole_fit=False
-        ):
-            logs = self._engine.train(batches, 1, listed(self, None, 0))
+        logs = self._trainer.train_on_batch(Data(x, y, sample_weight))
         return self._engine.in_keras_order(logs, return_dict)
 
     def test_on_batch(
@@ -514,7 +553,7 @@ class VAE(keras.Model):
         callbacks: Any = None,
     ) -> Any:
         """Returns reconstructions."""
-        step = functools.partial(self._evaluator.run, self._predicted, jit=False)
+        step = functools.partial(self._evaluator.run, self._predicted)
         source = self._adapter.wrap(x, batch_size=batch_size)
         feed = self._adapter.feed(source, steps, "steps", same_units=True)
         callbacks = listed(self, callbacks, verbose, steps=feed.length)
@@ -539,28 +578,44 @@ class VAE(keras.Model):
     @property
     def _inference(self) -> Inference:
         sampled_kl = getattr(self.objective, "kl", None) == "monte_carlo"
-        priors = self.prior, self._ex_post.prior
-        inference = Inference(self.encoder, self.decoder, self.latents, *priors, sampled_kl)
-        return with_classifier(inference, self._classifier)
+        return Inference(self.encoder, self.decoder, self.prior, self._ex_post.prior, sampled_kl)
+
+    @property
+    def _supervised(self) -> Supervised:
+        return with_classifier(self._inference, self._classifier)
 
     @property
     def _adapter(self) -> InputAdapter:
         return InputAdapter(self.likelihood, self.condition)
 
     @property
+    def _trainer(self) -> Trainer:
+        preparer = Preparer(
+            model=lambda: self._supervised,
+            adapter=self._adapter,
+            engine=self._engine,
+            objective=self.objective,
+            penalising=self._penalising,
+            seed=self.seed,
+        )
+        reads_y = bool(self.penalties) or habits.overrides(self, VAE, "train_step")
+        return Trainer(preparer, self._ex_post, self.latents.batch_size, self._run_parts, reads_y)
+
+    @property
     def _evaluator(self) -> Evaluator:
+        self._require_data()
+        scorer = self.score or self.latents
+        return Evaluator(self._supervised, scorer, self._engine.mode, self._ex_post.traces)
+
+    def _require_data(self) -> None:
         if tf.inside_function():
             raise RuntimeError(NOT_IN_GRAPH)
         if not self._has_seen_data:
             raise RuntimeError("The model has seen no data yet. Call `fit` first.")
-        return Evaluator(self._inference, self._engine.mode, self._ex_post.traces)
 
     def _drawing(self) -> Evaluator:
         """The evaluator with the footprint. As a property, Keras's walks would set off its fit."""
         return self._ex_post.with_footprint(self._evaluator, self._engine.progress.steps, self.seed)
-
-    def _new_reservoir(self) -> Reservoir | None:
-        return Reservoir(self._adapter, self.seed) if has_footprint(self._inference) else None
 
     @property
     def _has_seen_data(self) -> bool:
@@ -571,47 +626,19 @@ class VAE(keras.Model):
         return distribute.is_chief(self.distribute_strategy)
 
     @tf.autograph.experimental.do_not_convert
-    def _map(self, method: str, x: Any, condition: Any, latents: int | None = None) -> Any:
-        """A method of `Inference` over the rows of `x`. Inside `tf.function` it gives a tensor."""
-        if not (tf.inside_function() and self.built):
-            return self._evaluator.map(method, self._adapter.source(x, condition, latents))
-        x = tf.convert_to_tensor(x if latents else self._adapter.facts.features_of(x))
-        return getattr(self._inference, method)(x, self._adapter.traced_condition(condition, x))
+    def _map(
+        self, function: ChunkFunction, x: Any, condition: Any, latents: int | None = None
+    ) -> Any:
+        if tf.inside_function() and self.built:
+            return mapping.map_in_graph(self._supervised, function, x, condition, latents)
+        return mapping.map_eagerly(self._evaluator, function, x, condition, latents)
 
-    def _predicted(self, inference: Inference, data: Any) -> Any:
+    def _predicted(self, model: Supervised, data: Any) -> Any:
         return self.predict_step(data)
 
     def _constants(self) -> Hashable:
-        return id(self.objective), *self.objective.constants().items(), self._inference.constants()
-
-    def _feed(
-        self,
-        source: Source,
-        steps: int | None = None,
-        argument: str | None = None,
-        same_units: bool = True,
-    ) -> Feed:
-        feed = self._adapter.feed(source, steps, argument, same_units=same_units)
-        return distribute.share(self.distribute_strategy, feed)
-
-    def _meet(self, feed: Feed, widen: bool = True) -> None:
-        """Gets ready to train on `feed`, which may be the first data or show new features."""
-        if not self._has_seen_data:
-            self._adapt(feed)
-        elif widen:
-            survey.widen(feed, self.likelihood, self.distribute_strategy)
-            self._adapter.remember(feed.source)
-        self._engine.get_ready(self.likelihood.data_shape)
-
-    def _adapt(self, feed: Feed) -> None:
-        data, given = survey.summarise(feed, self.condition, self.distribute_strategy)
-        with distribute.scope(self.distribute_strategy):
-            if not self.built:
-                assembly.plan(self._inference, data, given)
-                self.build((None, *data.shape))
-            assembly.adapt(self._inference, data, given)
-            self._engine.progress.note_data()
-        self._adapter.remember(feed.source)
+        parts = id(self.objective), *map(id, self.penalties)
+        return *parts, *self.objective.constants().items(), self._supervised.constants()
 
     def _run_parts(self) -> dict[str, object]:
         """Without a seed, a checkpoint brings that of its first run."""
@@ -622,10 +649,14 @@ class VAE(keras.Model):
     # Building and saving
 
     def build(self, input_shape: Any) -> None:
-        if not self.built:
-            self._classifier = Classifier.for_condition(self.condition, self.dtype_policy)
-            assembly.build(self._inference, tuple(input_shape[1:]), self.seed)
-            self.latent_dim = self.encoder.latent_dim
+        if self.built:
+            return
+        self._classifier = Classifier.for_condition(self.condition, self.dtype_policy)
+        with assembly.seeded(self.seed):
+            assembly.build(self._inference, tuple(input_shape[1:]))
+            if self._classifier is not None:
+                self._classifier.build((None, self.encoder.input_size))
+        self.latent_dim = self.encoder.latent_dim
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return input_shape
@@ -663,6 +694,7 @@ class VAE(keras.Model):
             "condition": self.condition,
             "objective": self.objective,
             "latents": self.latents,
+            "penalties": list(self.penalties),
             **self.latents.bodies(self.encoder, self.decoder),
         }
 
@@ -673,7 +705,7 @@ class VAE(keras.Model):
             "dtype": self.dtype_policy.name,
             "latent_dim": self._given_latent_dim,
             "seed": self.seed,
-            **keras.saving.serialize_keras_object(self._parts()),
+            **keras.saving.serialize_keras_object(self._parts() | {"score": self.score}),
         }
 
     @classmethod
@@ -684,14 +716,19 @@ class VAE(keras.Model):
         return cls(**keras.saving.deserialize_keras_object(config))
 
     def get_build_config(self) -> dict[str, Any] | None:
-        sizes = {"least_batch_size": self._engine.least_batch_size}
-        return keras_file.state_of(self._inference) | sizes if self.built else None
+        if not self.built:
+            return None
+        return keras_file.state_of(self._inference) | {
+            "least_batch_size": self._engine.min_batch_size,
+            "penalties": self._penalising.get_config(),
+        }
 
     def build_from_config(self, config: dict[str, Any]) -> None:
         self.likelihood.data_dtype = config["data_dtype"]
         self.build((None, *config["data_shape"]))
+        self._penalising.build_from_config(self._inference, config.get("penalties"))
         keras_file.restore(self._inference, config)
-        self._engine.least_batch_size = config.get("least_batch_size", Engine.least_batch_size)
+        self._engine.min_batch_size = config.get("least_batch_size", Engine.min_batch_size)
 
     def get_compile_config(self) -> dict[str, Any]:
         steps = self._engine.block_steps or "auto"

@@ -9,8 +9,9 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import roc_auc_score
 
 import kvae
-from kvae.core import anomalies
-from kvae.core import signals as scores
+from kvae.scores.maps import smoothed_in_time
+from kvae.scores.misfit import Misfit, mean_of_highest
+from kvae.scores.surprisal import Surprisal
 
 TRAINING, NORMAL, FAULTY, EPOCHS = 2000, 600, 300, 30
 
@@ -40,17 +41,18 @@ def measure(x: np.ndarray, x_test: np.ndarray) -> dict[str, np.ndarray]:
     dense = kvae.VAE(seed=args.seed)
     for model in conv, dense:
         model.fit(x, epochs=EPOCHS, verbose=0)
-    misfit, mask = scores.misfit(dense._inference, tf.constant(x_test), None)
+    scored = dense._inference, tf.constant(x_test), None
     found = {
         "conv": conv.anomaly_score(x_test),
-        "dense": anomalies.negative_log_prob(dense._inference, tf.constant(x_test), None).numpy(),
-        "dense, with conv's score": scores.score(misfit, mask).numpy(),
+        "dense": Surprisal().anomaly_score(*scored).numpy(),
+        "dense, with conv's score": Misfit().anomaly_score(*scored).numpy(),
     }
+    mask = ~np.isnan(x_test.reshape(len(x_test), -1))
     for components in 16, 32:
         errors = pca_errors(x, x_test, components)
-        smooth = scores.smoothed(tf.constant(errors, tf.float32), mask, x.shape[1])
+        smooth = smoothed_in_time(tf.constant(errors, tf.float32), mask, x.shape[1])
         found[f"PCA of {components}"] = np.nanmean(errors, 1)
-        found[f"PCA of {components}, with conv's score"] = scores.score(smooth, mask).numpy()
+        found[f"PCA of {components}, with conv's score"] = mean_of_highest(smooth, mask).numpy()
     return found
 
 

@@ -1,12 +1,11 @@
 """Examples as tensors."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-if TYPE_CHECKING:
-    from kvae.labels.candidates import Candidates
+from kvae.base.shapes import without_ones
 
 CHANNELS_LAST = "kvae takes channels last, not channels_first: use np.moveaxis(x, 1, -1)."
 
@@ -18,7 +17,20 @@ class Batch(NamedTuple):
     mask: tf.Tensor | None  # [B, D], false in the gaps; None if there can be none
     condition: tf.Tensor | None  # [B, C], as features
     given: tf.Tensor  # [B, D], as it came
-    classes: "Candidates | None" = None  # if the rows are repeated, once under each of these
+    y: Any = None  # as it came, for penalties
+    clean: "Batch | None" = None  # for a denoiser, what the decoder is to make of x
+    distinct_rows: tf.Tensor | None = None  # if all rows after so many are repeats of those
+
+    @property
+    def target(self) -> "Batch":
+        """The examples whose likelihood is taken."""
+        return self if self.clean is None else self.clean
+
+
+def is_target(x: Any, y: Any) -> bool:
+    """Whether `y` holds an example like each row of `x`. Both are arrays or tensors."""
+    shape = getattr(y, "shape", ())
+    return len(shape) > 1 and without_ones(shape[1:]) == without_ones(x.shape[1:])
 
 
 def map_arrays(function: Callable[..., Any], *structures: Any) -> Any:

@@ -24,7 +24,7 @@ class Flow(Part):
         width: The size of the two hidden layers in each.
     """
 
-    least_latents = 2
+    min_latents = 2
 
     def __init__(self, couplings: int = 4, width: int = 128, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -30,10 +30,13 @@ class InputFacts:
 
     def with_names_from(self, x: Any, y: Any) -> Self:
         """Takes the names that it lacks from the columns of `x` and `y`."""
+        feature_names = self.feature_names or frames.names_of(x)
         condition_names = None if self.keeps_columns else frames.names_of(y)
+        if sorted(condition_names or ()) == sorted(feature_names or ()):  # a denoiser's clean rows
+            condition_names = feature_names if condition_names else None
         return dataclasses.replace(
             self,
-            feature_names=self.feature_names or frames.names_of(x),
+            feature_names=feature_names,
             condition_names=self.condition_names or condition_names,
         )
 

@@ -24,7 +24,7 @@ class Part(keras.Layer):
     """A layer that stays in float32 under mixed precision, as densities must."""
 
     diagonal_gaussian = False  # if the prior and the posterior both are, the KL has a closed form
-    least_latents = 1
+    min_latents = 1
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{"dtype": "float32", "autocast": False, **kwargs})

@@ -45,6 +45,12 @@ def supports_jit(layer: keras.Layer) -> bool:
     return all(inner.supports_jit for inner in layer._flatten_layers())
 
 
+def layers_in_order(layer: keras.Layer) -> list[keras.Layer]:
+    """`layer` and all those inside it, depth first and in the order in which they were added."""
+    inner = layer._layers
+    return [layer, *(each for child in inner for each in layers_in_order(child))]
+
+
 def replace_layer(owner: keras.Layer, name: str, new: keras.Layer) -> None:
     """Sets that attribute, and gives `new` the old layer's place in the order of the weights."""
     owner._tracker.replace_tracked_value("layers", getattr(owner, name), new)

@@ -45,5 +45,10 @@ def looks_channels_first(shape: Sequence[int]) -> bool:
     return len(shape) == 3 and shape[0] <= 4 and min(shape[1:]) >= MIN_SIDE
 
 
+def without_ones(shape: Sequence[int]) -> list[int]:
+    """The sides of `shape` that hold more than one value."""
+    return [side for side in shape if side != 1]
+
+
 def _is_narrow(shape: Sequence[int]) -> bool:
     return len(shape) == 2 and shape[1] <= min(MAX_CHANNELS, shape[0] / STEPS_PER_CHANNEL)

@@ -1,4 +1,4 @@
-"""Running a traced computation through XLA where that works and pays off."""
+"""The rule for when XLA compiles a computation, and running one by that rule."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -7,6 +7,7 @@ import tensorflow as tf
 
 Trace: TypeAlias = tf.types.experimental.ConcreteFunction
 
+MIN_STEPS = 400  # which repay the seconds that compiling takes
 _SLOW_ON_CPU = ("Conv2D", "Conv3D", "DepthwiseConv")  # where oneDNN's kernels are faster
 _MANY_COUNTS = 200_000  # in a batch, where XLA is no faster and its compiler still takes 250 MB
 
@@ -14,17 +15,59 @@ _MANY_COUNTS = 200_000  # in a batch, where XLA is no faster and its compiler st
 class Mode(NamedTuple):
     """How a model was asked to run. `jit` is None if that is left to kvae."""
 
-    eager: bool
-    jit: bool | None
+    eager: bool = False
+    jit: bool | None = None
+
+    def compiles(self, steps: float) -> bool:
+        """Whether to compile a job that is as much work as so many training steps."""
+        return steps >= MIN_STEPS if self.jit is None else self.jit
 
 
 def pays_off(trace: Trace, values: int = 0) -> bool:
-    """Whether to compile `trace`, for batches of that many `values`."""
+    """Whether `trace` is faster once it is compiled, for batches of that many `values`."""
     slow = _SLOW_ON_CPU + ("Lgamma",) * (values > _MANY_COUNTS)
     graph = trace.graph.as_graph_def()
     inner = (node for function in graph.library.function for node in function.node_def)
     is_slow = any(node.op.startswith(slow) for node in (*graph.node, *inner))
     return not is_slow or bool(tf.config.list_logical_devices("GPU"))
+
+
+class Computation:
+    """Two ways to run `trace`: `plain`, and one that is made by `compile` when a job first asks.
+
+    Args:
+        values: Those of one batch.
+    """
+
+    def __init__(
+        self,
+        mode: Mode,
+        trace: Trace,
+        plain: Callable[..., Any],
+        compile: Callable[[], Trace],
+        values: int = 0,
+    ) -> None:
+        self._mode = mode
+        self._trace = trace
+        self._plain = plain
+        self._compile = compile
+        self._values = values
+        self._fastest: Callable[..., Any] | None = None
+
+    def for_job(self, steps: float) -> Callable[..., Any]:
+        """The way for a job that is as much work as so many training steps."""
+        if not self._mode.compiles(steps):
+            return self._plain
+        if self._fastest is None:
+            self._fastest = self._choose()
+        return self._fastest
+
+    def _choose(self) -> Callable[..., Any]:
+        if self._mode.jit:  # as the user asked, and with XLA's own error if it cannot
+            return self._compile()
+        if pays_off(self._trace, self._values):
+            return Fallback(self._compile(), self._plain)
+        return self._plain
 
 
 class Fallback:

@@ -4,7 +4,7 @@ import contextlib
 import random
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -31,24 +31,43 @@ class Parts(NamedTuple):
     decoder_body: keras.Layer | str | None
     policy: keras.DTypePolicy
 
-    @classmethod
-    def from_arguments(cls, latent_dim: int, *arguments: Any) -> Self:
-        """Turns names into parts, and refuses those that cannot go together."""
-        likelihood, prior, posterior, objective, condition, *rest = arguments
-        latent_dim = whole_number("latent_dim", latent_dim, most=2**16)
-        likelihood = resolve("likelihood", likelihood, likelihoods.Likelihood, likelihoods.NAMED)
-        prior = resolve("prior", prior, priors.Prior, priors.NAMED)
-        posterior = resolve("posterior", posterior, posteriors.Posterior, posteriors.NAMED)
-        objective = resolve("objective", objective, objectives.Objective, objectives.NAMED)
-        for part in (prior, posterior):
-            if latent_dim < part.least_latents:
+    def check(self) -> None:
+        """Refuses parts that cannot go together."""
+        for part in self.prior, self.posterior:
+            if self.latent_dim < part.min_latents:
                 raise ValueError(
-                    f"{type(part).__name__} needs at least {part.least_latents} latents. Received: "
-                    f"latent_dim={latent_dim}. Raise it, or choose another part."
+                    f"{type(part).__name__} needs at least {part.min_latents} latents. Received: "
+                    f"latent_dim={self.latent_dim}. Raise it, or choose another part."
                 )
-        if condition is not None:
-            condition = resolve("condition", condition, conditions.Condition, conditions.NAMED)
-        return cls(latent_dim, likelihood, prior, posterior, objective, condition, *rest)
+
+
+def resolve_parts(
+    latent_dim: int,
+    likelihood: likelihoods.Likelihood | str,
+    prior: priors.Prior | str,
+    posterior: posteriors.Posterior | str,
+    objective: objectives.Objective | str,
+    condition: conditions.Condition | str | None,
+    encoder_body: keras.Layer | str | None,
+    decoder_body: keras.Layer | str | None,
+    policy: keras.DTypePolicy,
+) -> Parts:
+    """Turns names into parts. The bodies are left to whoever makes the networks."""
+    if condition is not None:
+        condition = resolve("condition", condition, conditions.Condition, conditions.NAMED)
+    parts = Parts(
+        whole_number("latent_dim", latent_dim, most=2**16),
+        resolve("likelihood", likelihood, likelihoods.Likelihood, likelihoods.NAMED),
+        resolve("prior", prior, priors.Prior, priors.NAMED),
+        resolve("posterior", posterior, posteriors.Posterior, posteriors.NAMED),
+        resolve("objective", objective, objectives.Objective, objectives.NAMED),
+        condition,
+        encoder_body,
+        decoder_body,
+        policy,
+    )
+    parts.check()
+    return parts
 
 
 def plan(inference: Inference, data: Summary, conditions: Summary) -> None:
@@ -74,45 +93,51 @@ def _check_channels(inference: Inference, shape: tuple[int, ...]) -> None:
     may_be_meant = axes == 1 and shape[0] >= MIN_SIDE  # a short signal of many channels
     if convolves and not may_be_meant:
         raise ValueError(message)
-    warnings.warn(message, stacklevel=7)
+    warnings.warn(message, stacklevel=9)
 
 
-def build(inference: Inference, shape: tuple[int, ...], seed: int) -> None:
-    """Makes the weights, for examples of `shape`."""
+def build(inference: Inference, shape: tuple[int, ...]) -> None:
+    """Makes the weights, for examples of `shape`. Call it inside `seeded`."""
     likelihood = inference.likelihood
     condition = inference.decoder.condition
     for part in (likelihood, condition):
         if part is not None and part.needs_data():
             raise ValueError(
                 f"{type(part).__name__} takes a size from the data. Call `fit` or `adapt` "
-                "first, or give it `num_classes=` or `size=`."
+                "first, or give it that size, as `num_classes=` or `size=`."
             )
-    with _seeded(seed):
-        inference.encoder.settle_body(shape)
-        inference.decoder.settle_body(shape)
-        likelihood.build((None, *shape), likelihood.data_dtype)
-        if condition is not None:
-            # A loud batch of cells would blur their kinds, and their decoder heeds it anyway.
-            condition.is_amplified = not likelihood.size_factor
-            condition.build((None, *shape))
-        inference.encoder.build((None, *shape))
-        likelihood.of_photographs = _convolves_photographs(inference, shape)
-        inference.decoder.build((None, inference.latent_dim))
-        inference.built_prior.build(inference.latent_dim, (None, inference.encoder.input_size))
-        for layer in inference.other_layers:
-            layer.build((None, inference.encoder.input_size))
+    inference.encoder.settle_body(shape)
+    inference.decoder.settle_body(shape)
+    likelihood.build((None, *shape), likelihood.data_dtype)
+    if condition is not None:
+        # A loud batch of cells would blur their kinds, and their decoder heeds it anyway.
+        condition.is_amplified = not likelihood.size_factor
+        condition.build((None, *shape))
+    inference.encoder.build((None, *shape))
+    convolves_a_vector = inference.encoder.gives_a_vector and inference.decoder.convolves
+    likelihood.of_photographs = convolves_a_vector and is_photograph(shape)
+    inference.decoder.build((None, inference.latent_dim))
+    inference.built_prior.build(inference.latent_dim, (None, inference.encoder.input_size))
 
 
-def _convolves_photographs(inference: Inference, shape: tuple[int, ...]) -> bool:
-    """Whether convolutions draw them from one vector. Tokens and a ladder have their own ways."""
-    is_from_vector = inference.encoder.codebook is None
-    return is_from_vector and inference.decoder.convolves and is_photograph(shape)
+def check_bodies(inference: Inference) -> None:
+    """Refuses bodies that cannot read what they are given. A saved model opens regardless."""
+    inference.encoder.check_body()
+    inference.decoder.check_body()
 
 
 def adapt(inference: Inference, data: Summary, conditions: Summary) -> None:
     """Sets the weights that are read off the data."""
-    likelihood = inference.likelihood
     encoder = inference.encoder
+    adapt_likelihood(inference.likelihood, data)
+    if encoder.condition is not None:
+        encoder.condition.adapt(conditions)
+    few = slice(max(1, CHUNK_VALUES // encoder.input_size))
+    examples = encoder.batch(data.sample[few].reshape(-1, *data.shape), conditions.sample[few])
+    inference.built_prior.adapt(encoder.body_inputs(examples))
+
+
+def adapt_likelihood(likelihood: likelihoods.Likelihood, data: Summary) -> None:
     if data.dtype == "float64" != likelihood.data_dtype:
         raise ValueError(
             "This data needs float64, and the model was built for float32 before it saw it. "
@@ -126,17 +151,12 @@ def adapt(inference: Inference, data: Summary, conditions: Summary) -> None:
             f"{len(unseen)} of the features are NaN in every row, the first at position "
             f"{tuple(map(int, np.unravel_index(unseen[0], data.shape)))}. The model passes "
             "over them, and gives NaN for them, until a `fit` shows it their values.",
-            stacklevel=6,
+            stacklevel=9,
         )
-    if encoder.condition is not None:
-        encoder.condition.adapt(conditions)
-    few = slice(max(1, CHUNK_VALUES // encoder.input_size))
-    examples = encoder.batch(data.sample[few].reshape(-1, *data.shape), conditions.sample[few])
-    inference.built_prior.adapt(encoder.body_inputs(examples))
 
 
 @contextlib.contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """Seeds the layers made inside it: Keras takes their seeds from Python's generator."""
     state = random.getstate()
     random.seed(seed)

@@ -20,11 +20,10 @@ class Joint(NamedTuple):
     gaussian: tfd.MultivariateNormalDiag  # the encoder's, from which `q` is made
 
     def params(self, z: tf.Tensor) -> Params:
-        params = self.decoder.params_along(self.q, z, self.batch.condition)
-        return self.decoder.given(self.batch, params)
+        return self.decoder.params_of(self.batch, self.q, z)
 
     def log_likelihood(self, z: tf.Tensor) -> tf.Tensor:
-        return self.decoder.log_prob(self.batch, self.q, z)
+        return self.decoder.log_likelihood(self.batch, self.q, z)
 
     def log_prob(self, z: tf.Tensor) -> tf.Tensor:
         return self.log_likelihood(z) + self.prior.log_prob(z)

@@ -14,28 +14,7 @@ from kvae.core.inference import Inference
 from kvae.likelihoods.base import Params
 from kvae.priors import Prior
 
-NO_PRIOR = (
-    "Tokens have no prior to draw from yet. Call `fit_prior` on the training data first, which "
-    "takes minutes. With exact=True, `sample` draws equally likely tokens, which look like noise."
-)
-
 Flag: TypeAlias = bool | tf.Tensor  # a tensor in a SavedModel, whose caller decides
-
-
-def sample(
-    inference: Inference,
-    n: tf.Tensor,
-    y: tf.Tensor | None,
-    seed: tf.Tensor,
-    temperature: tf.Tensor | None = None,
-    *,
-    mean: bool = False,
-    exact: Flag = False,
-) -> tf.Tensor:
-    """[n, ...]. With `mean`, each is the mean of p(x|z)."""
-    y = inference.drawn_labels(n, y, seed)
-    z = draw_latents(inference, n, y, seed, temperature, exact)
-    return generate(inference, z, y, seed, mean, exact)
 
 
 def draw_latents(
@@ -62,6 +41,7 @@ def generate(
     z: tf.Tensor,
     y: tf.Tensor | None,
     seed: tf.Tensor,
+    chunk_size: int,
     mean: bool,
     exact: Flag,
 ) -> tf.Tensor:
@@ -81,7 +61,7 @@ def generate(
         return _either(exact, noisy, lambda: picture(inference, params))
 
     spec = tf.TensorSpec((None, likelihood.size), likelihood.data_dtype)
-    flat = spans.in_chunks(chunk, tf.shape(z)[0], inference.chunk_size, spec)
+    flat = spans.in_chunks(chunk, tf.shape(z)[0], chunk_size, spec)
     return inference.decoder.shaped(flat)
 
 
@@ -94,11 +74,6 @@ def picture(inference: Inference, params: Params) -> tf.Tensor:
     means = inference.likelihood.mean(params)
     tones = inference.footprint.tones
     return means if tones is None else tones.apply(means)
-
-
-def lacks_prior(inference: Inference) -> bool:
-    """Whether only exact draws are possible."""
-    return inference.encoder.codebook is not None and inference.fitted_prior is None
 
 
 def _either(flag: Flag, yes: Callable[[], tf.Tensor], no: Callable[[], tf.Tensor]) -> tf.Tensor:

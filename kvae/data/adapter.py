@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from kvae.base import frames, input_facts
 from kvae.base.arguments import whole_number
+from kvae.base.batch import is_target
 from kvae.base.input_facts import NO_FACTS, InputFacts
 from kvae.conditions import Condition
 from kvae.conditions.label import UNKNOWN
@@ -95,7 +96,18 @@ class InputAdapter:
         if self.condition is not None:
             rows = self._coded(rows)
             self.condition.rows(rows.y, len(rows.x))
-        return rows.numeric()
+        rows = rows.numeric()
+        if self.has_targets(rows):
+            self._checked_examples(self.targets(rows))
+        return rows
+
+    def has_targets(self, rows: Rows) -> bool:
+        """Whether their y is the clean version of their x, as for a denoiser."""
+        return self.condition is None and is_target(rows.x, rows.y)
+
+    def targets(self, rows: Rows) -> np.ndarray:
+        """The examples that the decoder is to draw."""
+        return rows.y.reshape(rows.x.shape) if self.has_targets(rows) else rows.x
 
     def _check_shapes(self, source: Source) -> None:
         """Of whole arrays, so that an error gives their own shapes and not those of a chunk."""
@@ -106,18 +118,12 @@ class InputAdapter:
 
     def _warning_of_units(self, source: Source, check: Check) -> Check:
         """`check`, which also compares the scale of `source` with the model's, once."""
-        is_due = True
 
-        def checked(rows: Rows) -> Rows:
-            nonlocal is_due
-            rows = check(rows)
-            if is_due:
-                is_due = False
-                x = source.rows.x if isinstance(source, ArraySource) else rows.x
-                units.warn_of_other_units(x, self.likelihood)
-            return rows
+        def warn(rows: Rows) -> None:
+            x = source.rows.x if isinstance(source, ArraySource) else rows.x
+            units.warn_of_other_units(x, self.likelihood)
 
-        return checked
+        return _also_once(check, warn)
 
     def require_same_units(self, source: Source) -> None:
         """Refuses data on another scale than the model learned. Of a dataset it reads the start."""
@@ -145,10 +151,12 @@ class InputAdapter:
         argument: str | None = None,
         *,
         same_units: bool = False,
+        check_first: Callable[[Rows], None] | None = None,
     ) -> Feed:
         """`steps` came as `argument`. Without one, the start of endless data will do.
 
         With `same_units`, data on another scale than the model learned gives a warning.
+        `check_first` sees the first batch, and may refuse it.
         """
         if argument and steps is None and source.endless:
             raise ValueError(f"The data never ends. Set the batches to take with `{argument}`.")
@@ -161,6 +169,8 @@ class InputAdapter:
         self._check_shapes(source)
         steps = None if steps is None else whole_number(argument or "steps", steps)
         check = self._warning_of_units(source, self.check) if same_units else self.check
+        if check_first is not None:
+            check = _also_once(check, check_first)
         return Feed(source.checked(check), steps)
 
     def conditions(self, condition: Any, count: int) -> np.ndarray | None:
@@ -237,6 +247,21 @@ class InputAdapter:
             return x
         is_far = overloads.is_far(self.likelihood, tf.constant(x)).numpy()
         return np.where(is_far, np.nan, x) if is_far.any() else x
+
+
+def _also_once(check: Check, look: Callable[[Rows], None]) -> Check:
+    """`check`, which shows the first rows that pass it to `look`."""
+    is_due = True
+
+    def checked(rows: Rows) -> Rows:
+        nonlocal is_due
+        rows = check(rows)
+        if is_due:
+            is_due = False
+            look(rows)
+        return rows
+
+    return checked
 
 
 def _first_examples(source: Source) -> Iterator[np.ndarray]:

@@ -19,6 +19,7 @@ class Reservoir:
 
     def __init__(self, adapter: InputAdapter, seed: int) -> None:
         likelihood = adapter.likelihood
+        self._adapter = adapter
         self._condition = adapter.condition
         self._capacity = _rows_in(MAX_VALUES, likelihood.size)
         self._random = np.random.default_rng(seed).spawn(1)[0]  # the data may come from that seed
@@ -58,11 +59,17 @@ class Reservoir:
             yield rows
 
     def _write(self, slots: np.ndarray, rows: Rows) -> None:
+        if self._slots.y is None and self._adapter.has_targets(rows):
+            clean = np.empty_like(self._slots.x)
+            clean[: len(self)] = self._slots.x[: len(self)]
+            self._slots = self._slots._replace(y=clean)
         x, y, weight = self._slots
         x[slots] = rows.x
         weight[slots] = 1 if rows.weight is None else rows.weight  # type: ignore[index]
         if self._condition is not None:
             y[slots] = self._condition.rows(rows.y, len(slots))
+        elif y is not None:
+            y[slots] = self._adapter.targets(rows)
 
 
 def _rows_in(values: int, row_size: int) -> int:

@@ -40,6 +40,11 @@ def refuse_other_units(x: np.ndarray, likelihood: Likelihood) -> None:
         raise ValueError(f"{_cause(x)} Convert it to the units of the training data.")
 
 
+def has_other_units(x: np.ndarray, likelihood: Likelihood) -> bool:
+    """Whether `warn_of_other_units` would warn."""
+    return _has_other_units(spread_rows(x), likelihood)
+
+
 def _cause(x: np.ndarray) -> str:
     span = f"from {np.nanmin(x):.4g} to {np.nanmax(x):.4g}"
     return f"This data runs {span}, on another scale than the model learned."

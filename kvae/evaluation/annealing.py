@@ -4,6 +4,7 @@ Chains move from q(z|x) to the true posterior through their geometric means. Unl
 importance sampling this repairs a poor encoder, given enough steps.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,12 +15,12 @@ from tensorflow_probability import mcmc
 
 from kvae.base import noise
 from kvae.base.arguments import whole_number
-from kvae.core.inference import Inference
 from kvae.core.joint import Joint
 from kvae.data.rows import Rows
 from kvae.data.sources import Source
 from kvae.evaluation.chunks import map_rows
 from kvae.evaluation.evaluator import Evaluable, Evaluator, evaluator_of
+from kvae.labels.supervised import Supervised
 
 LEAPFROG_STEPS = 5
 TUNING_STEPS = 20
@@ -91,20 +92,24 @@ def _over_rows(
 
     def run(rows: Rows, index: int) -> Any:
         chunk_seed = noise.fold(key, index)
-        return evaluator.run(job, rows.x, rows.y, chunk_seed, steps, jit=True, chains=chains)
+        return evaluator.run(
+            job, rows.x, rows.y, chunk_seed, steps, job_steps=math.inf, chains=chains
+        )
 
     return map_rows(run, source, size, "AIS")
 
 
 def _forward(
-    inference: Inference, x: tf.Tensor, y: tf.Tensor, seed: tf.Tensor, steps: int, chains: int
+    model: Supervised, x: tf.Tensor, y: tf.Tensor, seed: tf.Tensor, steps: int, chains: int
 ) -> tf.Tensor:
-    return _Path(inference.infer(inference.observe(x, y, seed)), chains, seed).forward(steps)
+    batch = model.inference.observe(x, y, seed)
+    return _Path(model.inference.infer(batch), chains, seed).forward(steps)
 
 
 def _both_ways(
-    inference: Inference, rows: tf.Tensor, y: tf.Tensor, seed: tf.Tensor, steps: int, chains: int
+    model: Supervised, rows: tf.Tensor, y: tf.Tensor, seed: tf.Tensor, steps: int, chains: int
 ) -> Bounds:
+    inference = model.inference
     z = inference.sample_prior(tf.shape(rows)[0], seed, y=y)
     decoder = inference.decoder
     x = decoder.shaped(decoder.likelihood.sample(decoder.params_for(z, y), noise.fold(seed, -2)))

@@ -1,5 +1,6 @@
 """Running a function over any number of rows, in chunks of one shape."""
 
+import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -20,37 +21,34 @@ _TRACING = threading.RLock()  # TensorFlow and TFP keep global state while they 
 
 
 class Compiled:
-    """`function`, traced once for each signature, and compiled by XLA where that pays off."""
+    """`function`, traced once for each signature. With `jit=None`, XLA's rule decides on it."""
 
     def __init__(self, function: Callable[..., Any], jit: bool | None) -> None:
         self._function = function
-        self._jit = jit
-        self._traces: dict[str, xla.Trace] = {}
-        self._runs: dict[tuple[str, bool], Callable[..., Any]] = {}
+        self._mode = xla.Mode(jit=jit)
+        self._computations: dict[str, xla.Computation] = {}
 
-    def __call__(self, *args: Any, small: bool = False) -> Any:
+    def __call__(self, *args: Any, job_steps: float = 0) -> Any:
         args = map_arrays(tf.convert_to_tensor, args)
         # Without XLA, one trace serves any number of rows.
-        any_rows = self._jit is False
-        key = repr(
-            map_arrays(lambda t: (t.shape.rank, tuple(t.shape)[any_rows:], t.dtype.name), args)
-        )
+        specs = map_arrays(_any_rows if self._mode.jit is False else _spec, args)
+        key = repr(specs)
         with _TRACING:
-            if key not in self._traces:
-                specs = map_arrays(_any_rows if any_rows else tf.TensorSpec.from_tensor, args)
-                self._traces[key] = _trace(self._function, specs, False)
-            if (key, small) not in self._runs:
-                trace = run = self._traces[key]
-                if self._jit is None and not small and xla.pays_off(trace):
-                    specs = map_arrays(tf.TensorSpec.from_tensor, args)
-                    run = xla.Fallback(_trace(trace, specs, True), trace)
-                self._runs[key, small] = run
-        return self._runs[key, small](*args)
+            if key not in self._computations:
+                trace = _trace(self._function, specs, False)
+                compile = functools.partial(_trace, trace, specs, True)
+                self._computations[key] = xla.Computation(self._mode, trace, trace, compile)
+            run = self._computations[key].for_job(job_steps)
+        return run(*args)
 
 
 def _trace(function: Callable[..., Any], specs: Any, jit: bool) -> xla.Trace:
     traced = tf.function(lambda *args: function(*args), autograph=False, jit_compile=jit or None)
     return traced.get_concrete_function(*specs)
+
+
+def _spec(tensor: tf.Tensor) -> tf.TensorSpec:
+    return tf.TensorSpec(tensor.shape, tensor.dtype)
 
 
 def _any_rows(tensor: tf.Tensor) -> tf.TensorSpec:

@@ -8,11 +8,11 @@ import tensorflow as tf
 from kvae.base import gating, noise
 from kvae.base.mixtures import SIZES, fit_mixture, mean_and_error
 from kvae.conditions import Condition, Label
-from kvae.core.inference import Inference
 from kvae.data.rows import Rows
 from kvae.data.sampling import RandomRows
 from kvae.data.sources import ArraySource, Source
 from kvae.evaluation.evaluator import Evaluator
+from kvae.labels.supervised import Supervised
 from kvae.priors.fitted import FittedMixture
 
 MAX_ROWS, MAX_CODE_VALUES = 50_000, 2**23  # in the sample
@@ -105,13 +105,13 @@ def _slopes(
 
 
 def _codes(
-    inference: Inference, x: tf.Tensor, y: tf.Tensor | None, seed: tf.Tensor, index: int
+    model: Supervised, x: tf.Tensor, y: tf.Tensor | None, seed: tf.Tensor, index: int
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """The centre [B, J] and some draws [B, K, J] of q(z|x, y), and y with its gaps guessed."""
     seed = noise.fold(seed, index)
-    y = inference.likeliest(x, y)
-    encoder = inference.encoder
-    gaussian = encoder.gaussian_for(inference.given_labels.observe(x, y, seed))
+    y = model.likeliest(x, y)
+    encoder = model.inference.encoder
+    gaussian = encoder.gaussian_for(model.inference.observe(x, y, seed))
     z, _ = noise.draw(encoder.posterior.distribution(gaussian), MAX_DRAWS_EACH, seed)
     centre = encoder.posterior.centre(gaussian)
     return centre, tf.transpose(z, [1, 0, 2]), centre[:, :0] if y is None else tf.identity(y)
@@ -125,5 +125,5 @@ def _held_out(centres: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return random.permutation(group.max() + 1)[group] % HELD_OUT == 0
 
 
-def _log_prior(inference: Inference, z: tf.Tensor, y: None) -> tf.Tensor:
-    return inference.prior_distribution().log_prob(z)
+def _log_prior(model: Supervised, z: tf.Tensor, y: None) -> tf.Tensor:
+    return model.inference.prior_distribution().log_prob(z)

@@ -10,11 +10,11 @@ from tensorflow_probability import distributions as tfd
 
 from kvae.base import noise
 from kvae.base.hierarchical import kl_of_each
-from kvae.core.inference import Inference
 from kvae.data.sources import Source
 from kvae.evaluation.codes import NoPriorError, fit_to_codes
 from kvae.evaluation.evaluator import Evaluator
 from kvae.evaluation.report import Report
+from kvae.labels.supervised import Supervised
 from kvae.likelihoods import Likelihood
 
 ACTIVE_VARIANCE = 0.01  # of a latent's mean over the data, as in Burda et al. (2016)
@@ -60,17 +60,19 @@ def diagnose(run: Evaluator, source: Source, num_samples: int, seed: int | None)
     return report
 
 
-def _describe(inference: Inference, x: tf.Tensor, y: tf.Tensor, seed: tf.Tensor, index: int) -> Any:
+def _describe(model: Supervised, x: tf.Tensor, y: tf.Tensor, seed: tf.Tensor, index: int) -> Any:
     """For each row: its latents' centre, their KLs, and the share of its scales on the floor."""
-    seed, inference, y = noise.fold(seed, index), inference.given_labels, inference.likeliest(x, y)
+    inference = model.inference
+    seed = noise.fold(seed, index)
+    y = model.likeliest(x, y)
     joint = inference.infer(inference.observe(x, y, seed))
     q = joint.q
     centre = inference.encoder.posterior.centre(joint.gaussian)
     if inference.closed_form_kl:
         noise.draw(q, 1, seed)  # for a ladder, whose groups depend on those above
         kl = kl_of_each(q, joint.prior)
-    elif codebook := inference.encoder.codebook:  # a token's latents share its cost
-        each = len(codebook.levels)
+    elif inference.encoder.codebook:  # a token's latents share its cost
+        each = len(inference.encoder.codebook.levels)
         kl = tf.repeat(-joint.prior.prior.log_probs_of_latents(centre) / each, each, 1)
     else:
         from_prior = inference.sample_prior(16 * MOMENT_DRAWS, seed)

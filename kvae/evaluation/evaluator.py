@@ -1,8 +1,10 @@
 """Runs a fitted model on a user's data, a chunk at a time."""
 
 import dataclasses
+import functools
+import math
 from collections.abc import Callable, Hashable
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -11,12 +13,10 @@ from kvae.base import noise
 from kvae.base.arguments import real_number, whole_number
 from kvae.base.xla import Mode
 from kvae.conditions.label import UNKNOWN
-from kvae.core import sampling
 from kvae.core.inference import Inference
 from kvae.data.adapter import NOT_CONDITIONAL, InputAdapter
 from kvae.data.rows import Rows
 from kvae.data.sources import ArraySource, Source
-from kvae.evaluation import scores
 from kvae.evaluation.chunks import Compiled, map_rows
 from kvae.evaluation.importance import (
     MAX_DRAWS,
@@ -26,17 +26,29 @@ from kvae.evaluation.importance import (
     run_estimates,
     run_sampler,
 )
+from kvae.labels.supervised import Supervised
+from kvae.scores import scoring
+from kvae.scores.base import Scorer
 
-FEW_PASSES = 2**15  # through the decoder: a job's first, which do not wait for XLA to compile
+PASSES_A_STEP = 80  # through the decoder, which gain as much from XLA as one training step does
+MAX_CHUNK_ROWS = 256
+
+# Of a model, and then of a chunk's x and y.
+ChunkFunction: TypeAlias = Callable[..., Any]
 
 
 @dataclasses.dataclass(frozen=True)
 class Evaluator:
     """`traces` is where it keeps its graphs from one call to the next."""
 
-    inference: Inference
+    model: Supervised
+    scorer: Scorer
     mode: Mode
     traces: dict[Hashable, Compiled]
+
+    @property
+    def inference(self) -> Inference:
+        return self.model.inference
 
     @property
     def adapter(self) -> InputAdapter:
@@ -44,7 +56,8 @@ class Evaluator:
 
     @property
     def given_labels(self) -> "Evaluator":
-        return dataclasses.replace(self, inference=self.inference.given_labels)
+        """For rows whose labels are all known."""
+        return dataclasses.replace(self, model=Supervised(self.inference))
 
     def _sparing(self, source: Source) -> "Evaluator":
         """Without the sum over classes, if `source` is seen to need none."""
@@ -53,32 +66,48 @@ class Evaluator:
         return self.given_labels if all_known else self
 
     def run(
-        self, function: Callable[..., Any], *args: Any, jit: bool, small: bool = False, **fixed: Any
+        self, function: Callable[..., Any], *args: Any, job_steps: float | None = None, **fixed: Any
     ) -> Any:
-        """`function(inference, *args, **fixed)` as a graph, which with `jit` XLA may compile."""
-        inference = self.inference
-        jit = jit and self.mode.jit is not False
+        """`function(model, *args, **fixed)` as a graph.
+
+        Args:
+            job_steps: The work of its job, by which XLA's rule decides. None if XLA gains nothing.
+        """
+        bound = functools.partial(function, self.model, **fixed)
         if self.mode.eager:
-            return function(inference, *args, **fixed)
-        key = (function, jit, inference, inference.likelihood.unseen, *fixed.items())
-        fresh = Compiled(lambda *args: function(inference, *args, **fixed), None if jit else False)
-        return self.traces.setdefault(key, fresh)(*args, small=small)
+            return bound(*args)
+        may_compile = job_steps is not None and self.mode.jit is not False
+        key = (function, may_compile, self.model, self.inference.likelihood.unseen, *fixed.items())
+        compiled = self.traces.setdefault(key, Compiled(bound, None if may_compile else False))
+        return compiled(*args, job_steps=job_steps or 0)
 
     def over_rows(
         self,
-        function: Callable[..., Any],
+        function: ChunkFunction,
         source: Source,
-        *more: Any,
+        seed: tf.Tensor | None = None,
+        *,
         passes: int = 1,
         progress: str | None = None,
+        **fixed: Any,
     ) -> Any:
-        """Joins `function(inference, x, y)` or, given a seed, `(..., seed, index)` over chunks."""
+        """Joins `function(model, x, y)` or, given a seed, `(..., seed, index)` over chunks."""
 
         def run(rows: Rows, index: int) -> Any:
-            return self.run(function, rows.x, rows.y, *more, *[index] * len(more), jit=False)
+            noise_of_chunk = () if seed is None else (seed, index)
+            return self.run(function, rows.x, rows.y, *noise_of_chunk, **fixed)
 
-        size = max(1, min(256, self.inference.chunk_size // passes))
-        return map_rows(run, source, size, progress)
+        return map_rows(run, source, self._chunk_rows(passes), progress)
+
+    def over_tensor(self, function: ChunkFunction, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
+        """`over_rows` for eager tensors, through which a gradient can pass."""
+        size = self._chunk_rows(1)
+        spans = [slice(start, start + size) for start in range(0, len(x), size)]
+        chunks = [self.run(function, x[span], None if y is None else y[span]) for span in spans]
+        return tf.concat(chunks, 0)
+
+    def _chunk_rows(self, passes: int) -> int:
+        return max(1, min(MAX_CHUNK_ROWS, self.model.chunk_size // passes))
 
     def importance(
         self,
@@ -97,16 +126,16 @@ class Evaluator:
         total = whole_number("num_samples", num_samples, most=MAX_DRAWS)
         key = noise.make_seed(seed)
         run_on = self._sparing(source)
-        draws, size = chunk_shape(run_on.inference, total, refine, fixed.get("count", 0))
+        draws, size = chunk_shape(run_on.model, total, refine, fixed.get("count", 0))
         fixed.update(job=job, draws=draws, shared=shared)
 
         def run(rows: Rows, index: int) -> Any:
             gaps = not refine or bool(np.isnan(rows.x).any())
             # By position and not by the job's size, so that no row's rounding depends on others.
-            small = (index + 1) * size * total * run_on.inference.candidates <= FEW_PASSES
-            small = small and not shared
-            options = {"gaps": gaps, "refine": refine and gaps, "small": small, **fixed}
-            return run_on.run(runner, rows.x, rows.y, key, index, total, jit=True, **options)
+            passes = (index + 1) * size * total * run_on.model.num_candidates
+            steps = math.inf if shared else passes / PASSES_A_STEP
+            options = {"gaps": gaps, "refine": refine and gaps, **fixed}
+            return run_on.run(runner, rows.x, rows.y, key, index, total, job_steps=steps, **options)
 
         return map_rows(run, source, size, progress)
 
@@ -122,34 +151,34 @@ class Evaluator:
         draws = self.importance(Sampler.completions, source, num_samples, seed, **options)
         return draws.swapaxes(0, 1)
 
-    def score(self, method: str, source: Source, progress: str | None = None) -> np.ndarray:
-        """`scores.anomaly_score` or `explain`, over the rows."""
+    def score(
+        self, function: ChunkFunction, source: Source, progress: str | None = None
+    ) -> np.ndarray:
+        """`scoring.anomaly_score` or `scoring.explain`, over the rows."""
         first_check = source.check
 
         def check(rows: Rows) -> Rows:
             rows = first_check(rows)
-            scores.require_scorable(self.inference, rows.x)
+            scoring.require_scorable(self.inference, rows.x)
             return rows
 
-        function = getattr(scores, method)
-        passes = scores.passes(self.inference)
+        passes = scoring.passes(self.inference, self.scorer)
         source = Source.checked(source, check)
-        return self.over_rows(function, source, passes=passes, progress=progress)
-
-    def map(self, method: str, source: Source, **options: Any) -> np.ndarray:
-        """A method of `Inference`, over the rows."""
-        return self.over_rows(getattr(type(self.inference), method), source, **options)
+        return self.over_rows(
+            function, source, passes=passes, progress=progress, scorer=self.scorer
+        )
 
     def sample(
         self, n: int, seed: int | None, condition: Any, temperature: float, mean: bool, exact: bool
     ) -> np.ndarray:
-        if sampling.lacks_prior(self.inference) and not exact:
-            raise RuntimeError(sampling.NO_PRIOR)
+        placeholder = self.inference.prior.placeholder
+        if placeholder and not exact:
+            raise RuntimeError(placeholder)
         temperature = real_number("temperature", temperature, zero=True)
-        n = whole_number("n", n, least=0, most=self.inference.most_samples)
+        n = whole_number("n", n, least=0, most=self.inference.max_samples)
         y = self.adapter.conditions(condition, n)
         given = n, y, noise.make_seed(seed), None if temperature == 1 else temperature
-        return self.run(sampling.sample, *given, jit=False, mean=mean, exact=bool(exact)).numpy()
+        return self.run(Supervised.sample, *given, mean=mean, exact=bool(exact)).numpy()
 
     def edit(self, x: Any, condition: Any, to: Any) -> np.ndarray:
         """Encodes `x` under its `condition`, and decodes it under the one that `to` makes of it."""
@@ -158,13 +187,13 @@ class Evaluator:
             raise ValueError(NOT_CONDITIONAL)
         z, y = self.over_rows(_codes_and_conditions, self.adapter.source(x, condition))
         changed = kind.changed(y, self.adapter.facts.conditions_of(to))
-        return self.map("decode", ArraySource(Rows(z, changed), None))
+        return self.over_rows(Supervised.decode, ArraySource(Rows(z, changed), None))
 
 
 def _codes_and_conditions(
-    inference: Inference, x: tf.Tensor, y: tf.Tensor
+    model: Supervised, x: tf.Tensor, y: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    return inference.encode(x, y), tf.identity(y)
+    return model.encode(x, y), tf.identity(y)
 
 
 class Evaluable(Protocol):

@@ -19,6 +19,7 @@ from kvae.data.sources import ArraySource
 from kvae.evaluation import codes
 from kvae.evaluation.chunks import Compiled
 from kvae.evaluation.evaluator import Evaluator
+from kvae.labels.supervised import Supervised
 from kvae.priors import Prior
 
 # Enough for a tone curve, and for the rough prior of a callback that may save after every epoch.
@@ -29,13 +30,17 @@ FEW_VALUES = 2**21
 class ExPost:
     """A model's fitted prior and its footprint. It is no layer, so Keras trains neither.
 
+    Args:
+        code_prior: Whether the footprint has a mixture over the codes.
+
     Attributes:
         prior: That of `fit_prior`, until training goes on.
         traces: The graphs of the model's methods, which may hold that prior.
         reservoir: Rows of the last training, if that was in this process.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, code_prior: bool) -> None:
+        self._code_prior = code_prior
         self.reset()
 
     def reset(self) -> None:
@@ -97,7 +102,12 @@ class ExPost:
             self._set_footprint(self._fit(run, self.reservoir.rows, seed))
             self._fitted_at = steps
         inference = dataclasses.replace(run.inference, footprint=self._footprint)
-        return Evaluator(inference, run.mode, self._footprint_traces)
+        model = dataclasses.replace(run.model, inference=inference)
+        return dataclasses.replace(run, model=model, traces=self._footprint_traces)
+
+    def needs_rows(self, inference: Inference) -> bool:
+        """Whether training needs to keep a sample of its rows."""
+        return self._code_prior or _takes_tones(inference)
 
     def _set_footprint(self, footprint: Footprint) -> None:
         self._footprint = footprint
@@ -109,19 +119,15 @@ class ExPost:
         few = _few(rows, seed)
         is_enough = len(rows.x) >= codes.MIN_ROWS
         if _takes_tones(run.inference) and (is_enough or tones is None):
-            tones = ToneCurve.fit(run.map("reconstruct", ArraySource(few, None)), few.x)
+            means = run.over_rows(Supervised.reconstruct, ArraySource(few, None))
+            tones = ToneCurve.fit(means, run.adapter.targets(few))
         if self.prior is not None:
             return Footprint(None, tones)
-        if run.inference.latents.code_prior:
+        if self._code_prior:
             source = ArraySource(few if self._is_training else rows, None)
             with contextlib.suppress(codes.NoPriorError):
                 code_prior = codes.fit_to_codes(run, source, seed, quick=self._is_training).prior
         return Footprint(code_prior, tones)
-
-
-def has_footprint(inference: Inference) -> bool:
-    """Whether training needs to keep a sample of its rows."""
-    return inference.latents.code_prior or _takes_tones(inference)
 
 
 def _takes_tones(inference: Inference) -> bool:

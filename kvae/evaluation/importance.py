@@ -8,8 +8,10 @@ from tensorflow_probability import distributions as tfd
 
 from kvae.base import noise
 from kvae.base.batch import map_arrays
-from kvae.core.inference import CHUNK_VALUES, Inference
+from kvae.core.inference import CHUNK_VALUES
 from kvae.evaluation.proposals import Draws, Proposal, fitted_values, keep_shape
+from kvae.labels.candidates import Candidates
+from kvae.labels.supervised import Supervised
 from kvae.likelihoods import overloads
 from kvae.likelihoods.base import Params
 
@@ -38,26 +40,33 @@ class Chunk(NamedTuple):
     seed: tf.Tensor
 
 
-def chunk_shape(inference: Inference, num_samples: Any, refine: bool, count: int = 0) -> Any:
+def chunk_shape(model: Supervised, num_samples: Any, refine: bool, count: int = 0) -> Any:
     """The draws and rows in a chunk, with `count` completions a row. Takes ints or tensors."""
-    chunks = -(-num_samples // min(CHUNK_DRAWS, inference.chunk_size))
+    inference = model.inference
+    chunks = -(-num_samples // min(CHUNK_DRAWS, model.chunk_size))
     draws = -(-num_samples // chunks)
     row_values = max(1, count * inference.width, refine * fitted_values(inference))
-    row_values *= inference.candidates
-    least = tf.minimum if tf.is_tensor(draws) else min
-    return draws, least(inference.chunk_size // draws, max(1, CHUNK_VALUES // row_values))
+    row_values *= model.num_candidates
+    minimum = tf.minimum if tf.is_tensor(draws) else min
+    return draws, minimum(model.chunk_size // draws, max(1, CHUNK_VALUES // row_values))
 
 
 class Sampler:
     """`total` draws from `proposal` for each row of its batch, taken `draws` at a time.
 
-    If the batch repeats its rows under several classes, each result joins those again.
+    If the batch repeats its rows under several `classes`, each result joins those again.
     """
 
     def __init__(
-        self, proposal: Proposal, total: tf.Tensor, draws: tf.Tensor, seed: tf.Tensor
+        self,
+        proposal: Proposal,
+        classes: Candidates | None,
+        total: tf.Tensor,
+        draws: tf.Tensor,
+        seed: tf.Tensor,
     ) -> None:
         self.proposal = proposal
+        self.classes = classes
         self.total = total
         self.draws = draws
         self.seed = seed
@@ -85,7 +94,7 @@ class Sampler:
             kl = tfd.kl_divergence(self.joint.q, self.joint.prior)
         log_prob = log_total - tf.math.log(tf.cast(self.total, tf.float32))
         effective_draws = tf.exp(2 * log_total - log_squares)
-        classes = self.batch.classes
+        classes = self.classes
         if classes is None:
             return Estimates(log_prob, reconstruction - kl, reconstruction, effective_draws)
         return Estimates(
@@ -110,7 +119,7 @@ class Sampler:
         shapes = statistic(self.joint.params(origin))
         start = tf.nest.map_structure(lambda t: tf.zeros_like(t[0]), shapes)
         log_total, means = self.fold(update, start)
-        classes = self.batch.classes
+        classes = self.classes
         if classes is None:
             return means
         return tf.nest.map_structure(lambda t: classes.mean(t, classes.posterior(log_total)), means)
@@ -127,7 +136,7 @@ class Sampler:
         start = self._zeros[:, None, None] + tf.zeros((count, self.inference.latent_dim))
         log_total, kept = self.fold(update, start)
         z = tf.transpose(kept, [1, 0, 2])
-        classes = self.batch.classes
+        classes = self.classes
         if classes is None:
             return z, self.batch.condition
         logits = tf.transpose(classes.log_joint(log_total))
@@ -143,18 +152,16 @@ class Sampler:
 
     def completions(self, count: int) -> tf.Tensor:
         """`count` versions of each row, [B, count, ...], with its missing values drawn."""
-        own = slice(None if self.batch.classes is None else self.batch.classes.rows)
+        own = slice(self.batch.distinct_rows)
         x, mask = map_arrays(lambda part: part[own], (self.batch.x, self.batch.mask))
-        params = self.likelihood.given_row(
-            self.joint.decoder.params(*self.resample(count)), x, mask
-        )
+        z, condition = self.resample(count)
+        params = self.likelihood.given_row(self.joint.decoder.params(z, condition), x, mask)
         drawn = self._filled(self.likelihood.sample(params, noise.fold(self.seed, -2)))
         return tf.reshape(tf.transpose(drawn, [1, 0, 2]), [-1, count, *self.likelihood.data_shape])
 
     def _filled(self, values: tf.Tensor) -> tf.Tensor:
-        given = self.batch.given
+        given = self.batch.given[: self.batch.distinct_rows]
         values = self.likelihood.without_unseen(values)
-        given = given if self.batch.classes is None else given[: self.batch.classes.rows]
         return tf.where(tf.math.is_nan(given), tf.cast(values, given.dtype), given)
 
     def fold(self, update: Callable[[Any, Chunk, tf.Tensor], Any], start: Any) -> Any:
@@ -187,7 +194,7 @@ class Sampler:
 
 
 def run_sampler(
-    inference: Inference,
+    model: Supervised,
     x: tf.Tensor,
     y: tf.Tensor | None,
     seed: tf.Tensor,
@@ -203,14 +210,15 @@ def run_sampler(
 ) -> Any:
     """Runs `job` on the chunk of rows at `index`. Without `gaps` it must hold no NaN."""
     seed = seed if shared else noise.fold(seed, index)
-    proposal = Proposal(inference, inference.observe(x, y, seed, gaps=gaps), seed, refine, shared)
-    return job(Sampler(proposal, total, draws, seed), **fixed)
+    batch, classes = model.observe(x, y, seed, gaps=gaps)
+    proposal = Proposal(model.inference, batch, seed, refine, shared)
+    return job(Sampler(proposal, classes, total, draws, seed), **fixed)
 
 
-def run_estimates(inference: Inference, x: tf.Tensor, *args: Any, **options: Any) -> Estimates:
+def run_estimates(model: Supervised, x: tf.Tensor, *args: Any, **options: Any) -> Estimates:
     """`run_sampler` for `Estimates`. A density that underflows gives minus infinity, not NaN."""
-    x, impossible = overloads.without_density(inference.likelihood, x)
-    found = run_sampler(inference, x, *args, **options)
+    x, impossible = overloads.without_density(model.inference.likelihood, x)
+    found = run_sampler(model, x, *args, **options)
 
     def floored(log_density: tf.Tensor) -> tf.Tensor:
         return tf.where(impossible | ~tf.math.is_finite(log_density), -float("inf"), log_density)

@@ -11,12 +11,14 @@ from kvae.base.batch import map_arrays
 from kvae.conditions import Label
 from kvae.conditions.label import UNKNOWN
 from kvae.core import sampling
-from kvae.core.inference import Inference
-from kvae.evaluation import scores
 from kvae.evaluation.importance import MAX_DRAWS, Sampler, chunk_shape, run_estimates
 from kvae.export.saved_model import INTEGER, Endpoint, checked, seed_or_fresh, within
-from kvae.labels.inference import SemiSupervised
+from kvae.labels.semi_supervised import SemiSupervised
+from kvae.labels.supervised import Supervised
+from kvae.latents.tokens import coding
 from kvae.likelihoods import Likelihood, overloads
+from kvae.scores import scoring
+from kvae.scores.base import Scorer
 
 
 def _data(likelihood: Likelihood, x: tf.Tensor) -> tf.Tensor:
@@ -31,10 +33,10 @@ def _readings(likelihood: Likelihood, x: tf.Tensor) -> tf.Tensor:
         return tf.identity(x)
 
 
-def _log_prob(inference: Inference, x: tf.Tensor, y: tf.Tensor, count: int, seed: int) -> tf.Tensor:
+def _log_prob(model: Supervised, x: tf.Tensor, y: tf.Tensor, count: int, seed: int) -> tf.Tensor:
     seed = seed_or_fresh(seed)
     count = within("num_samples", count, 1, MAX_DRAWS)
-    draws, size = chunk_shape(inference, count, refine=True)
+    draws, size = chunk_shape(model, count, refine=True)
 
     def chunk(index: tf.Tensor, span: slice) -> tf.Tensor:
         # Padded as the library pads, so that both draw the same noise.
@@ -44,7 +46,7 @@ def _log_prob(inference: Inference, x: tf.Tensor, y: tf.Tensor, count: int, seed
 
         def estimate(gaps: bool) -> tf.Tensor:
             options: dict[str, Any] = {"job": Sampler.estimates, "gaps": gaps, "refine": gaps}
-            run = run_estimates(inference, x_in, y_in, seed, index, count, draws=draws, **options)
+            run = run_estimates(model, x_in, y_in, seed, index, count, draws=draws, **options)
             return run.log_prob[:rows]
 
         gaps = tf.reduce_any(tf.math.is_nan(x_in))
@@ -53,12 +55,13 @@ def _log_prob(inference: Inference, x: tf.Tensor, y: tf.Tensor, count: int, seed
     return spans.in_chunks(chunk, tf.shape(x)[0], size, tf.TensorSpec((None,)))
 
 
-def endpoints(inference: Inference) -> dict[str, Endpoint]:
+def endpoints(model: Supervised, scorer: Scorer) -> dict[str, Endpoint]:
     """An unconditional model's have no `condition` parameters."""
+    inference = model.inference
     likelihood = inference.likelihood
     kind = inference.decoder.condition
-    variables = inference.variables
-    infers = isinstance(inference, SemiSupervised)
+    variables = model.variables
+    infers = isinstance(model, SemiSupervised)
 
     def for_rows(condition: Any, rows: tf.Tensor, needed: bool = False) -> tf.Tensor | None:
         if kind is None:
@@ -82,19 +85,19 @@ def endpoints(inference: Inference) -> dict[str, Endpoint]:
         *,
         mean: bool,
     ) -> tf.Tensor:
-        n = within("n", n, 0, inference.most_samples)
-        if sampling.lacks_prior(inference):
-            n = checked(n, exact, sampling.NO_PRIOR)
+        n = within("n", n, 0, inference.max_samples)
+        if inference.prior.placeholder:
+            n = checked(n, exact, inference.prior.placeholder)
         key = seed_or_fresh(seed)
         temperature = within("temperature", temperature, 0, 10**6)
-        y = inference.drawn_labels(n, for_rows(condition, n), key)
+        y = model.drawn_labels(n, for_rows(condition, n), key)
         latents = functools.partial(sampling.draw_latents, inference, n, y, key, exact=exact)
         z = tf.cond(temperature == 1, lambda: latents(None), lambda: latents(temperature))
-        return sampling.generate(inference, z, y, key, mean, exact)
+        return sampling.generate(inference, z, y, key, size, mean, exact)
 
     def encode(x: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
         inputs = _data(likelihood, x), for_rows(condition, tf.shape(x)[0])
-        return spans.over_rows(inference.encode, size, specs["z"], *inputs)
+        return spans.over_rows(model.encode, size, specs["z"], *inputs)
 
     def decode(z: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
         z = checked(z, tf.reduce_all(tf.math.is_finite(z)), "`z` must be finite.")
@@ -103,13 +106,16 @@ def endpoints(inference: Inference) -> dict[str, Endpoint]:
 
     def tokenize(x: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
         inputs = _data(likelihood, x), for_rows(condition, tf.shape(x)[0])
-        return spans.over_rows(inference.tokenize, size, specs["tokens"], *inputs)
+        return spans.over_rows(
+            functools.partial(coding.tokenize, model), size, specs["tokens"], *inputs
+        )
 
     def detokenize(tokens: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
-        last = inference.codebook.size - 1
+        codebook = coding.codebook_of(inference.encoder)
+        last = codebook.size - 1
         valid = tf.reduce_all((tokens >= 0) & (tokens <= last))
         tokens = checked(tokens, valid, f"Tokens run from 0 to {last}.")
-        return decode(inference.codebook.latents(tokens), condition)
+        return decode(codebook.latents(tokens), condition)
 
     def log_prob(
         x: tf.Tensor, condition: tf.Tensor, num_samples: int = 1000, seed: int = 0
@@ -117,16 +123,16 @@ def endpoints(inference: Inference) -> dict[str, Endpoint]:
         y = for_rows(condition, tf.shape(x)[0])
         given = _readings(likelihood, x), y, num_samples, seed
         if not infers:
-            return _log_prob(inference, *given)
+            return _log_prob(model, *given)
         return tf.cond(
             tf.reduce_any(y == UNKNOWN),
-            lambda: _log_prob(inference, *given),
-            lambda: _log_prob(inference.given_labels, *given),
+            lambda: _log_prob(model, *given),
+            lambda: _log_prob(Supervised(inference), *given),
         )
 
     def predict_proba(x: tf.Tensor) -> tf.Tensor:
         spec = tf.TensorSpec((None, cast(Label, kind).size))
-        predict = cast(SemiSupervised, inference).predict_proba
+        predict = cast(SemiSupervised, model).predict_proba
         return spans.over_rows(predict, size, spec, _data(likelihood, x))
 
     def classes() -> tf.Tensor:
@@ -134,11 +140,11 @@ def endpoints(inference: Inference) -> dict[str, Endpoint]:
 
     def anomaly_score(x: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
         inputs = _readings(likelihood, x), for_rows(condition, tf.shape(x)[0])
-        rows = -(-size // scores.passes(inference))
-        score = functools.partial(scores.anomaly_score, inference)
+        rows = -(-size // scoring.passes(inference, scorer))
+        score = functools.partial(scoring.anomaly_score, model, scorer=scorer)
         return spans.over_rows(score, rows, tf.TensorSpec((None,)), *inputs)
 
-    size = inference.chunk_size
+    size = model.chunk_size
     specs: dict[str, Any] = {
         "x": tf.TensorSpec((None, *likelihood.data_shape), likelihood.data_dtype),
         "z": tf.TensorSpec((None, inference.latent_dim)),

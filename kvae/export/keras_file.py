@@ -12,7 +12,7 @@ from kvae.base.parts import restore_trainable
 from kvae.conditions import Label
 from kvae.core.inference import Inference
 
-FORMAT_VERSION = 4  # which added the input's facts, the footprint, and a condition's strength
+FORMAT_VERSION = 4  # which added the input's facts, the footprint, penalties and more
 # Layers whose `trainable` a file keeps. Setting one sets all inside it, so outer ones lead.
 _FREEZABLE = ("encoder", "decoder", "prior", "likelihood")
 _INNER = ("encoder.body", "decoder.body", "encoder.posterior")

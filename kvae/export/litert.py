@@ -5,21 +5,25 @@ import io
 import re
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from kvae.base import files
 from kvae.base.arguments import whole_number
-from kvae.core import sampling
-from kvae.core.inference import Inference
 from kvae.export import portable
+from kvae.labels.supervised import Supervised
+from kvae.scores.base import Scorer
 
 _NO_SAMPLE = "The file has no `sample`, since tokens need `fit_prior` before they can be drawn."
 
 
-def write(inference: Inference, path: files.PathLike, rows: int | None, keep: bool) -> None:
+def write(
+    model: Supervised, scorer: Scorer, path: files.PathLike, rows: int | None, keep: bool
+) -> None:
+    inference = model.inference
     rows = None if rows is None else whole_number("batch_size", rows, most=2**16)
     try:
         from ai_edge_litert.interpreter import Interpreter
@@ -30,23 +34,25 @@ def write(inference: Inference, path: files.PathLike, rows: int | None, keep: bo
         raise IsADirectoryError(f"{path} is a folder. A LiteRT model is one file, as in m.tflite.")
     files.require_model_path(path)
     with portable.refusing(inference):
-        signatures = portable.functions(inference, rows)
-        content = _converted(inference, portable.offered(inference, signatures))
+        signatures = portable.functions(model, scorer, rows)
+        content = _converted(model.variables, portable.offered(inference, signatures))
         interpreter = Interpreter(model_content=content)
 
         def run(name: str, inputs: portable.Arrays) -> np.ndarray:
             return interpreter.get_signature_runner(name)(**inputs)[signatures[name].output]
 
         portable.check(inference, signatures, run)
-    if sampling.lacks_prior(inference):
+    if inference.prior.placeholder:
         warnings.warn(_NO_SAMPLE, stacklevel=4)
     with files.replacing(path, keep=keep) as draft:
         draft.write_bytes(content)
 
 
-def _converted(inference: Inference, signatures: Mapping[str, portable.Function]) -> bytes:
+def _converted(
+    variables: Sequence[keras.Variable], signatures: Mapping[str, portable.Function]
+) -> bytes:
     root = tf.Module()
-    root.weights = [variable.value for variable in inference.variables]
+    root.weights = [variable.value for variable in variables]
     traced = {name: function.traced() for name, function in signatures.items()}
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         tf.saved_model.save(root, folder, traced)

@@ -13,8 +13,10 @@ from kvae.base import noise
 from kvae.conditions.label import UNKNOWN
 from kvae.core import sampling
 from kvae.core.inference import Inference
-from kvae.evaluation import scores
-from kvae.labels.inference import SemiSupervised
+from kvae.labels.semi_supervised import SemiSupervised
+from kvae.labels.supervised import Supervised
+from kvae.scores import scoring
+from kvae.scores.base import Scorer
 
 TOLERANCE = 1e-3
 Arrays = Mapping[str, np.ndarray]
@@ -53,7 +55,8 @@ def refusing(inference: Inference) -> Iterator[None]:
         ) from error
 
 
-def functions(inference: Inference, rows: int | None = None) -> dict[str, Function]:
+def functions(model: Supervised, scorer: Scorer, rows: int | None = None) -> dict[str, Function]:
+    inference = model.inference
     likelihood = inference.likelihood
     kind = inference.decoder.condition
     if likelihood.data_dtype != "float32":
@@ -67,12 +70,13 @@ def functions(inference: Inference, rows: int | None = None) -> dict[str, Functi
             )
     for_z = 2 * inference.latent_dim + 1
     for_x = 2 * likelihood.size
-    classifier = inference.classifier if isinstance(inference, SemiSupervised) else None
+    classifier = model.classifier if isinstance(model, SemiSupervised) else None
 
     def sample(uniform: tf.Tensor, y: tf.Tensor | None = None) -> tf.Tensor:
         uniform = tf.clip_by_value(uniform, 2**-24, 1 - 2**-24)
         if classifier is not None:
-            uniform, u = uniform[:, :-1], uniform[:, -1:]
+            u = uniform[:, -1:]
+            uniform = uniform[:, :-1]
             drawn = tf.cast(noise.pick(classifier.log_shares()[None], u), tf.int32)
             y = drawn if y is None else tf.where(y == UNKNOWN, drawn, y)
         pick, *pair, rest = tf.split(uniform, [1, *[inference.latent_dim] * 2, for_x], -1)
@@ -90,24 +94,24 @@ def functions(inference: Inference, rows: int | None = None) -> dict[str, Functi
         condition = tf.TensorSpec((rows, *kind.value_shape), kind.value_dtype, "condition")
         return Function(run, [*inputs, condition], output)
 
-    score = functools.partial(scores.anomaly_score, inference)
+    score = functools.partial(scoring.anomaly_score, model, scorer=scorer)
     named = {
-        "encode": function(inference.encode, "x", *likelihood.data_shape, output="z"),
+        "encode": function(model.encode, "x", *likelihood.data_shape, output="z"),
         "decode": function(inference.decode, "z", inference.latent_dim, output="x"),
         "sample": function(sample, "noise", for_z + for_x + (classifier is not None), output="x"),
         "anomaly_score": function(score, "x", *likelihood.data_shape, output="anomaly_score"),
     }
-    if isinstance(inference, SemiSupervised):
+    if isinstance(model, SemiSupervised):
         for name in "encode", "sample", "anomaly_score":
             named[f"{name}_labelled"], named[name] = named[name], named[name].unconditional()
         examples = named["encode"].inputs
-        named["predict_proba"] = Function(inference.predict_proba, examples, "probabilities")
+        named["predict_proba"] = Function(model.predict_proba, examples, "probabilities")
     return named
 
 
 def offered(inference: Inference, signatures: Mapping[str, Function]) -> dict[str, Function]:
     """Those that a file gets. Tokens without their prior would draw noise."""
-    can_draw = not sampling.lacks_prior(inference)
+    can_draw = inference.prior.placeholder is None
     return {name: f for name, f in signatures.items() if can_draw or not name.startswith("sample")}
 
 

@@ -1,1 +1,1 @@
-"""Learning from a few labels, or none: the label as a discrete latent."""
+"""Learning from a few labels, or none. It wraps a conditional model from outside."""

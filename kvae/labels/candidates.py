@@ -59,6 +59,11 @@ class Candidates(NamedTuple):
     def rows(self) -> tf.Tensor:
         return tf.shape(self.y)[1]
 
+    @property
+    def labels(self) -> tf.Tensor:
+        """[M * B]: the class of each repeated row."""
+        return tf.reshape(self.y, [-1])
+
     def tiled(self, values: tf.Tensor) -> tf.Tensor:
         """[B, D] to [M * B, D]. LiteRT's converter would take a `tile` for a broadcast."""
         return tf.concat([values] * self.y.shape[0], 0)

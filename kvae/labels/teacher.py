@@ -8,7 +8,7 @@ import dataclasses
 import warnings
 import zlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import tensorflow as tf
@@ -19,9 +19,6 @@ from kvae.conditions.label import UNKNOWN, Label
 from kvae.data.adapter import Feed
 from kvae.data.rows import Rows
 from kvae.data.sources import ArraySource
-
-if TYPE_CHECKING:
-    from kvae.labels.inference import SemiSupervised
 
 MAX_ROWS, MAX_VALUES, MAX_GUESSES = 2**16, 2**26, 2**22  # in the memory
 LABELLED_ROWS, OTHER_ROWS = 32, 224  # in each step
@@ -45,13 +42,25 @@ class Teacher:
         return -tf.reduce_mean(tf.reduce_sum(tf.gather(self.targets, index) * log_q, -1))
 
 
-def teacher_for(feed: Feed, inference: "SemiSupervised", trained: bool) -> Teacher:
+class Pupil(NamedTuple):
+    """What a teacher needs of q(y|x). The two functions of x take `chunk_size` rows at most."""
+
+    label: Label
+    input_size: int
+    chunk_size: int
+    is_trained: bool
+    inputs: Callable[[np.ndarray], tf.Tensor]  # what it sees of x
+    predict_proba: Callable[[np.ndarray], tf.Tensor]
+    start_from: Callable[[np.ndarray], None]  # takes the size of each class
+
+
+def teacher_for(feed: Feed, pupil: Pupil, last: Teacher | None) -> Teacher:
     """It follows from the set of rows alone, so every worker, and a resumed run, finds the same."""
     from kvae.labels.neighbours import guesses  # scikit-learn takes a second to load
 
-    label = cast(Label, inference.decoder.condition)
-    last = inference.classifier.teacher
-    most = min(MAX_ROWS, MAX_VALUES // inference.encoder.input_size, MAX_GUESSES // label.size)
+    label = pupil.label
+    trained = pupil.is_trained
+    most = min(MAX_ROWS, MAX_VALUES // pupil.input_size, MAX_GUESSES // label.size)
     whole = Feed(feed.source.whole, feed.steps)
     memory, totals = _remembered(whole, label, most)
     if not len(memory.x):
@@ -59,7 +68,7 @@ def teacher_for(feed: Feed, inference: "SemiSupervised", trained: bool) -> Teach
     fingerprint = zlib.crc32(memory.x.data, zlib.crc32(memory.y))
     if last is not None and last.fingerprint == fingerprint:
         return last
-    chunks = [rows.x for rows in ArraySource(memory, inference.chunk_size).batches()]
+    chunks = [rows.x for rows in ArraySource(memory, pupil.chunk_size).batches()]
     known = memory.y != UNKNOWN
     absent = np.setdiff1d(np.arange(label.size), memory.y)
     if len(absent) and not trained and (known.any() or feed.source.endless):
@@ -72,15 +81,15 @@ def teacher_for(feed: Feed, inference: "SemiSupervised", trained: bool) -> Teach
     if known.all():
         targets = np.zeros((len(known), label.size), "float32")
     elif trained and len(absent):  # these labels cannot name every class, and the model can
-        targets = np.concatenate([inference.predict_proba(x) for x in chunks])
+        targets = np.concatenate([pupil.predict_proba(x) for x in chunks])
     else:
-        inputs = np.concatenate([inference.class_inputs(x) for x in chunks])
+        inputs = np.concatenate([pupil.inputs(x) for x in chunks])
         targets = guesses(_comparable(inputs, memory.x), memory.y, label.size).astype("float32")
     targets[known] = memory.y[known, None] == np.arange(label.size)
     if not trained:
         weight = cast(np.ndarray, memory.weight)[~known]
         guessed = totals[0] * weight @ targets[~known] / (weight.sum() or 1)
-        inference.classifier.start_from(totals[1:] + guessed)
+        pupil.start_from(totals[1:] + guessed)
     return Teacher(tf.constant(memory.x), tf.constant(targets), int(known.sum()), fingerprint)
 
 

@@ -28,8 +28,10 @@ class Likelihood(Part, abc.ABC):
     reports_bits = False
     has_classes = False  # whether a value may stand for a class, and not for an amount
     of_photographs = False  # whether a convolutional decoder draws photographs with it
+    # Whether `first_head_at` holds, and it has at most one more head: a scale, by a softplus.
+    has_linear_means = False
     size_factor = False  # whether it takes the sum of each row as given
-    least_batch_size = 32  # of `fit`'s default for arrays
+    min_batch_size = 32  # of `fit`'s default for arrays
     data_dtype = "float32"
     unseen: tuple[int, ...] = ()  # the features that training has never shown
     cropped = False  # whether its images were cut to shape, as the command did before format 3
@@ -75,6 +77,10 @@ class Likelihood(Part, abc.ABC):
     def mean(self, params: Params) -> tf.Tensor:
         """The mean of each feature, [..., D]."""
         return tf.cast(self.features(params).mean(), self.data_dtype)
+
+    def first_head_at(self, x: tf.Tensor) -> tf.Tensor:
+        """The output of its first head at which the means are near `x` [B, D]."""
+        return self.standardise(x)
 
     def moments(self, params: Params) -> Any:
         """What `impute` averages over z, for `best_guess`."""

@@ -13,6 +13,8 @@ from kvae.base.special import softplus
 from kvae.base.summary import Summary
 from kvae.likelihoods.base import Likelihood, Params
 
+SURE_LOGIT = 4.0  # a chance of 98%
+
 
 @register
 class Bernoulli(Likelihood):
@@ -23,6 +25,7 @@ class Bernoulli(Likelihood):
             each use, as the literature does with MNIST.
     """
 
+    has_linear_means = True
     remedy = (
         "Threshold the data; or scale it to [0, 1] and pass "
         "likelihood=kvae.likelihoods.Bernoulli(binarize=True); or use likelihood='gaussian'."
@@ -51,6 +54,9 @@ class Bernoulli(Likelihood):
     def log_prob(self, params: Params, x: tf.Tensor) -> tf.Tensor:
         logits = params["logits"] + self.base_logits
         return tf.cast(x, tf.float32) * logits - softplus(logits)
+
+    def first_head_at(self, x: tf.Tensor) -> tf.Tensor:
+        return SURE_LOGIT * (2 * tf.cast(x, tf.float32) - 1) - self.base_logits
 
     def sample(self, params: Params, seed: tf.Tensor) -> tf.Tensor:
         return _flip(self.mean(params), seed)

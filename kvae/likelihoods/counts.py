@@ -47,7 +47,7 @@ class NegativeBinomial(Likelihood):
             )
         self.size_factor = size_factor
         if size_factor:
-            self.least_batch_size = 64
+            self.min_batch_size = 64
 
     def build(self, input_shape: Any, data_dtype: str = "float32") -> None:
         super().build(input_shape, data_dtype)

@@ -55,6 +55,8 @@ class Gaussian(Likelihood):
             as piled: the means are free, and follow the ELBO's own gradient.
     """
 
+    has_linear_means = True
+
     def __init__(self, min_scale: float | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.min_scale = None if min_scale is None else real_number("min_scale", min_scale)

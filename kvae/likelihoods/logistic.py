@@ -31,6 +31,7 @@ class DiscretisedLogistic(Likelihood):
 
     support = "whole numbers from 0 to 255"
     reports_bits = True
+    has_linear_means = True
 
     def heads(self) -> dict[str, int]:
         return {"loc": self.size, "scale": self.size}

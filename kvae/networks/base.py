@@ -64,7 +64,7 @@ class Network(keras.Model):
     def _build_body(self, input_shape: Sequence[int]) -> tuple[int, ...]:
         """Returns the shape of the body's output for one example."""
         try:
-            hidden = self.body(tf.zeros((1, *input_shape)))
+            hidden = self._joined_outputs(self.body(tf.zeros((1, *input_shape))))
         except ValueError as error:
             if isinstance(self.body, ConvBody):  # which says itself what is wrong
                 raise
@@ -77,6 +77,15 @@ class Network(keras.Model):
                 f"Received: {type(hidden).__name__}"
             )
         return tuple(hidden.shape[1:])
+
+    def _joined_outputs(self, outputs: Any) -> Any:
+        """What the body gave, as one tensor if this network knows how to read several."""
+        return outputs
+
+    @property
+    def has_own_body(self) -> bool:
+        """Whether a user wrote its body."""
+        return not type(self.body).__module__.startswith("kvae.")
 
     def _build_heads(self, width: int, sizes: dict[str, int], gain: float = SMALL_GAIN) -> None:
         self.heads = []

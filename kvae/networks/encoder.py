@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
@@ -15,6 +16,7 @@ from kvae.base.shapes import Kind, kind_of
 from kvae.base.special import softplus
 from kvae.conditions import Condition
 from kvae.likelihoods import Likelihood
+from kvae.networks import own_bodies
 from kvae.networks.base import Network, flatten
 from kvae.networks.conv import ConvEncoder, axes_of
 from kvae.networks.mlp import MLP
@@ -28,6 +30,7 @@ class Encoder(Network):
     """Maps x [B, ...] to q(z|x), with batch shape [B] and event shape [latent_dim]."""
 
     heeds_gaps = False  # whether q widens by itself where values are missing
+    gives_a_vector = True  # and not a grid of latents
     codebook: Codebook | None = None  # if the latents are tokens
     hidden_size = 0  # the most values in one of its arrays for one example, if that is many
 
@@ -68,6 +71,32 @@ class Encoder(Network):
     def _build_top(self, hidden: tuple[int, ...]) -> None:
         width = self._joined(math.prod(hidden))
         self._build_heads(width, {"loc": self.latent_dim, "scale": self.latent_dim})
+        if self.body_gives_moments:
+            self._start_from_moments(math.prod(hidden))
+
+    def _joined_outputs(self, outputs: Any) -> Any:
+        """A body may give a mean and a log-variance, and then a draw, as Keras's tutorial does."""
+        self.body_gives_moments = isinstance(outputs, list | tuple) and len(outputs) in (2, 3)
+        if not self.body_gives_moments:
+            return outputs
+        return tf.concat([flatten(output) for output in outputs[:2]], -1)
+
+    def check_body(self) -> None:
+        """Refuses a body that expects something other than standardised floats."""
+        if self.has_own_body:
+            own_bodies.require_reads_floats(self.body, self.body_shape, self.name)
+            own_bodies.require_reads_standard_units(self.body)
+
+    def _start_from_moments(self, width: int) -> None:
+        """The heads begin by passing on the body's two outputs. They can learn any other sense."""
+        if width != 2 * self.latent_dim:
+            raise ValueError(
+                f"The encoder's body gives a mean and a log-variance of {width // 2} latents, and "
+                f"latent_dim is {self.latent_dim}. Pass latent_dim={width // 2}."
+            )
+        if self.joiner is None:
+            for head, kernel in zip(self.heads, np.hsplit(np.eye(width), 2), strict=True):
+                head.kernel.assign(kernel)
 
     def _joined(self, width: int) -> int:
         """The width after a small MLP has joined the condition on, if the body did not see it."""
@@ -140,7 +169,8 @@ class Encoder(Network):
         """Runs the body and the two heads on `body_inputs`."""
         size = math.prod(self.body_shape)
         data = tf.reshape(inputs[:, :size], [tf.shape(inputs)[0], *self.body_shape])
-        hidden = flatten(tf.cast(self.body(data, training=training), tf.float32))
+        outputs = self._joined_outputs(self.body(data, training=training))
+        hidden = flatten(tf.cast(outputs, tf.float32))
         if self.joiner is not None:
             hidden = self.joiner(tf.concat([hidden, inputs[:, size:]], -1))
         return self.gaussian_from(hidden)

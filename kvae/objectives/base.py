@@ -3,15 +3,12 @@
 import abc
 import numbers
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
 from kvae.base.parts import Settings
-
-if TYPE_CHECKING:
-    from kvae.objectives.elbo import ELBO
 
 LogLikelihood = Callable[[tf.Tensor], tf.Tensor]  # z [K, B, J] -> log p(x|z) [K, B]
 Terms = dict[str, tf.Tensor]  # each [B]
@@ -40,7 +37,7 @@ class Objective(Settings, abc.ABC):
         seed: tf.Tensor,
         step: tf.Tensor | None = None,
     ) -> Terms:
-        """Returns tensors [B] by name: "loss", and the "elbo", "reconstruction" and "kl" to log.
+        """Returns tensors [B] by name: "loss", "elbo", "reconstruction", "kl" and any more to log.
 
         Args:
             q: q(z|x), with batch shape [B] and event shape [J].
@@ -53,10 +50,6 @@ class Objective(Settings, abc.ABC):
     def settle(self, closed_form_kl: bool) -> Self:
         """Returns the objective for a model whose KL has a closed form or not, or refuses it."""
         return self
-
-    def as_classic(self) -> "ELBO | None":
-        """Itself, if its loss only weighs the two terms of the ELBO with the analytic KL."""
-        return None
 
     def constants(self) -> dict[str, object]:
         """The settings that tracing freezes. A change to one of them makes the model trace anew."""

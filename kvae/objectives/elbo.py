@@ -69,7 +69,8 @@ class ELBO(Objective):
         seed: tf.Tensor,
         step: tf.Tensor | None = None,
     ) -> Terms:
-        return self.at_draws(*noise.draw(q, self.num_samples, seed), q, prior, log_likelihood, step)
+        z, log_q = noise.draw(q, self.num_samples, seed)
+        return self.at_draws(z, log_q, q, prior, log_likelihood, step)
 
     def at_draws(
         self,
@@ -87,8 +88,10 @@ class ELBO(Objective):
             kl = tfd.kl_divergence(q, prior)
         return self.weigh(reconstruction, kl, q, prior, step)
 
-    def as_classic(self) -> Self | None:
-        return self if self.kl == "analytic" and type(self).__call__ is ELBO.__call__ else None
+    @property
+    def is_classic(self) -> bool:
+        """Whether its loss only weighs the two terms of the ELBO, with the analytic KL."""
+        return self.kl == "analytic" and type(self).__call__ is ELBO.__call__
 
     def weigh(
         self,

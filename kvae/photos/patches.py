@@ -10,12 +10,12 @@ import tensorflow as tf
 from sklearn.covariance import LedoitWolf
 
 from kvae.conditions import Vector
-from kvae.core.anomalies import fixed_draws
 from kvae.core.inference import Inference
 from kvae.latents import Single
 from kvae.likelihoods import Gaussian
 from kvae.model import VAE
 from kvae.networks import MLP
+from kvae.scores.draws import fixed_draws
 from kvae.training.rounds import Rounds
 
 # docs/photos.md has the ablations.

@@ -180,7 +180,7 @@ def _first(model: VAE, x: Any, condition: Any, count: int) -> tuple[np.ndarray, 
         if sum(len(rows.x) for rows in batches) >= count:
             break
     rows = Rows.join(batches).take(slice(count))
-    y = evaluator.inference.likeliest(rows.x, rows.y)
+    y = evaluator.model.likeliest(rows.x, rows.y)
     return rows.x, None if y is None else np.asarray(y)
 
 

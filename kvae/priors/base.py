@@ -21,6 +21,8 @@ class Prior(Part, abc.ABC):
     Its config and its weights are all that a file needs of it, whether it learns in `fit` or after.
     """
 
+    placeholder: str | None = None  # why `sample` refuses to draw from it, if it only stands in
+
     def build(self, latent_dim: int, input_shape: Any) -> None:
         """Optional: adds the weights. `input_shape` is that of the encoder's body."""
         self.latent_dim = latent_dim

@@ -60,6 +60,12 @@ class OverTokens(Prior):
 class UniformTokens(OverTokens):
     """Every token is as likely as any other."""
 
+    placeholder = (
+        "Tokens have no prior to draw from yet. Call `fit_prior` on the training data first, which "
+        "takes minutes. With exact=True, `sample` draws equally likely tokens, which look like "
+        "noise."
+    )
+
     def __init__(self, levels: Sequence[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.codebook = Codebook(tuple(levels), ())

@@ -54,7 +54,7 @@ class Training(NamedTuple):
         )
         steps = self.most_steps or STEPS
         rate = keras.optimizers.schedules.CosineDecay(1.5e-2, steps, alpha=0.05)
-        vae.compile(keras.optimizers.Adam(rate, weight_decay=0.1), jit_compile=False)
+        vae.compile(keras.optimizers.Adam(rate, weight_decay=0.1))
         vae.adapt(x, y)
         # The condition is in standard units. A part that seldom varies must not be magnified, and
         # one that never does teaches nothing, and is shut out.

@@ -32,15 +32,15 @@ class Block(NamedTuple):
     is_odd: bool = False  # a lone batch, such as a short last one
 
 
-def stack(batches: Iterable[Rows], most_steps: int) -> Iterator[Block]:
-    """Groups `batches` into blocks of at most `most_steps` steps and about `BLOCK_BYTES`."""
+def stack(batches: Iterable[Rows], max_steps: int) -> Iterator[Block]:
+    """Groups `batches` into blocks of at most `max_steps` steps and about `BLOCK_BYTES`."""
     for _, run in itertools.groupby(batches, _layout):
-        yield from (_block(first, run, most_steps) for first in run)  # noqa: B031
+        yield from (_block(first, run, max_steps) for first in run)  # noqa: B031
 
 
-def _block(first: Rows, rest: Iterator[Rows], most_steps: int) -> Block:
+def _block(first: Rows, rest: Iterator[Rows], max_steps: int) -> Block:
     size = sum(part.nbytes for part in first.arrays())
-    capacity = int(np.clip(BLOCK_BYTES // size, 1, most_steps))
+    capacity = int(np.clip(BLOCK_BYTES // size, 1, max_steps))
     taken = [first, *itertools.islice(rest, capacity - 1)]
     padding = [first] * (capacity - len(taken)) if taken[1:] else []
     stacked = map_arrays(lambda *parts: tf.constant(np.stack(parts)), *taken, *padding)
@@ -60,32 +60,27 @@ class BlockRunner:
     def __init__(self, step: Callable[[Any], Logs], mode: xla.Mode) -> None:
         self._step = step
         self._mode = mode
-        self._traces: dict[str, xla.Trace] = {}
-        self._loops: dict[str, Callable[[Any, tf.Tensor], Logs]] = {}
+        self._computations: dict[str, xla.Computation] = {}
 
-    def blocks(self, batches: Iterator[Rows], most_steps: int) -> Iterator[Block]:
-        return ahead(stack(batches, most_steps))
+    def blocks(self, batches: Iterator[Rows], max_steps: int) -> Iterator[Block]:
+        return ahead(stack(batches, max_steps))
 
-    def __call__(self, block: Block, small: bool) -> Logs:
-        """A `small` job, or an odd batch, would not repay the seconds that compiling takes."""
+    def __call__(self, block: Block, job_steps: float) -> Logs:
+        """`job_steps` is the length of the job that `block` belongs to."""
         data = block.rows.pack()
         if self._mode.eager:
             return _in_turn(self._step, data, block.steps)
         spec = map_arrays(lambda t: tf.TensorSpec((None, *t.shape[2:]), t.dtype), data)
         key = repr(spec)
-        if key not in self._traces:
-            self._traces[key] = _traced(self._step, spec)
-        step = self._traces[key]
-        plain = functools.partial(_in_turn, functools.partial(_logs, step))
-        if self._mode.jit is False or (self._mode.jit is None and (small or block.is_odd)):
-            return plain(data, block.steps)
-        if key not in self._loops:
-            self._loops[key] = plain
-            if self._mode.jit:
-                self._loops[key] = _compiled(step, spec)
-            elif xla.pays_off(step, math.prod(block.rows.x.shape[1:])):
-                self._loops[key] = xla.Fallback(_compiled(step, spec), plain)
-        return self._loops[key](data, tf.constant(block.steps))
+        if key not in self._computations:
+            step = _traced(self._step, spec)
+            plain = functools.partial(_in_turn, functools.partial(_logs, step))
+            compile = functools.partial(_compiled, step, spec)
+            values = math.prod(block.rows.x.shape[1:])
+            self._computations[key] = xla.Computation(self._mode, step, plain, compile, values)
+        # An odd batch has a shape of its own, and so is a job of one step.
+        run = self._computations[key].for_job(1 if block.is_odd else job_steps)
+        return run(data, tf.constant(block.steps))
 
 
 def _traced(step: Callable[[Any], Logs], spec: Any) -> xla.Trace:

@@ -1,5 +1,6 @@
 """What the loops need to know about Keras's callbacks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -17,7 +18,12 @@ _MODES = {
 
 
 def listed(
-    model: keras.Model, given: Any, verbose: int | str, history: bool = False, **params: object
+    model: keras.Model,
+    given: Any,
+    verbose: int | str,
+    history: bool = False,
+    penalties: Sequence[str] = (),
+    **params: object,
 ) -> keras.callbacks.CallbackList:
     """`given`, with a progress bar. In a cluster, the chief alone shows and writes logs."""
     if isinstance(given, keras.callbacks.CallbackList):
@@ -28,16 +34,16 @@ def listed(
     for callback in tf.nest.flatten(given or []):
         if isinstance(callback, keras.callbacks.ModelCheckpoint) and not callback.save_weights_only:
             files.refuse_hdf5(callback.filepath)  # now, and not after the first epoch
-        _settle_mode(callback)
+        _settle_mode(callback, _MODES | dict.fromkeys(penalties, "min"))
     params = {"verbose": verbose, "epochs": 1, **params}
     return keras.callbacks.CallbackList(given, history, verbose != 0 and chief, model, **params)
 
 
-def _settle_mode(callback: keras.callbacks.Callback) -> None:
+def _settle_mode(callback: keras.callbacks.Callback, modes: dict[str, str]) -> None:
     """Tells a callback that monitors one of a VAE's own logs which way is better."""
     if getattr(callback, "mode", None) == "auto":
         name = str(getattr(callback, "monitor", "")).removeprefix("val_")
-        callback.mode = _MODES.get(name, "auto")
+        callback.mode = modes.get(name, "auto")
 
 
 def swapped_average(callbacks: keras.callbacks.CallbackList) -> bool:

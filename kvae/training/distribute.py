@@ -133,10 +133,10 @@ class ReplicaRunner:
         traced = tf.function(run, autograph=False, reduce_retracing=True)
         self._run = run if model.run_eagerly else traced
 
-    def blocks(self, batches: Iterator[Rows], most_steps: int) -> Iterator[Block]:
+    def blocks(self, batches: Iterator[Rows], max_steps: int) -> Iterator[Block]:
         return (Block(rows, 1) for rows in batches)
 
-    def __call__(self, block: Block, small: bool) -> Logs:
+    def __call__(self, block: Block, job_steps: float) -> Logs:
         local = _local_replicas(self._strategy)
 
         def part(context: tf.distribute.experimental.ValueContext) -> Any:

@@ -6,6 +6,7 @@ the data inside the graph, where a bad value cannot raise a clear error.
 """
 
 import functools
+import math
 import warnings
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
@@ -30,10 +31,6 @@ from kvae.training.checkpoints import Checkpoints, batch_size_in
 from kvae.training.progress import Progress
 from kvae.training.step import Stepper
 from kvae.training.weights import Average, undone_if_not_finite
-
-# The steps that repay compiling. Training counts from the model's first step and not from this
-# call's, so that a resumed run takes the path of an unbroken one.
-FEW_STEPS = {"train": 400, "test": 50}
 
 Callbacks: TypeAlias = keras.callbacks.CallbackList
 Runner = BlockRunner | distribute.ReplicaRunner
@@ -74,7 +71,7 @@ class Engine:
 
     block_steps: int | None = None
     jit_choice: bool | str = "auto"
-    least_batch_size = SMALL_BATCH  # by default: a trained model is thrown off by smaller batches
+    min_batch_size = SMALL_BATCH  # by default: a trained model is thrown off by smaller batches
 
     def __init__(
         self,
@@ -83,7 +80,7 @@ class Engine:
         logged: Iterable[str],
         constants: Callable[[], Hashable],
     ) -> None:
-        self._model = model
+        self.model = model
         self._constants = constants
         self.progress = Progress(model, seed)
         self.stepper = Stepper(model, logged)
@@ -98,14 +95,14 @@ class Engine:
         self.jit_choice = jit_choice
         self.stepper.compares = compares
         self.runners = {}
-        with distribute.scope(self._model.distribute_strategy):
-            adam.fuse(self._model.optimizer)
+        with distribute.scope(self.model.distribute_strategy):
+            adam.fuse(self.model.optimizer)
         # Described now, because training may change the optimiser's own learning rate.
-        self._optimizer_config = fingerprint.described(self._model.optimizer)
+        self._optimizer_config = fingerprint.described(self.model.optimizer)
 
     @property
     def mode(self) -> xla.Mode:
-        model = self._model
+        model = self.model
         allowed = self.jit_choice is not False and private.supports_jit(model)
         asked = bool(model.compiled and model.jit_compile) or None
         return xla.Mode(model.run_eagerly, allowed and asked)
@@ -113,11 +110,20 @@ class Engine:
     @property
     def steps_taken(self) -> int:
         """Loss scaling skips some updates, and a subclass's step may draw no noise."""
-        return max(self.progress.steps, int(self._model.optimizer.iterations.numpy()))
+        return max(self.progress.steps, int(self.model.optimizer.iterations.numpy()))
+
+    @property
+    def strategy(self) -> distribute.Strategy:
+        return self.model.distribute_strategy
+
+    def track(self, names: Iterable[str]) -> None:
+        """Logs these terms of a step too, from now on."""
+        with distribute.scope(self.strategy):
+            self.stepper.track(names)
 
     def get_ready(self, shape: tuple[int, ...]) -> None:
         """Makes the variables that a step needs, which cannot be made inside a compiled loop."""
-        model = self._model
+        model = self.model
         if not model.compiled:
             model.compile()
         with distribute.scope(model.distribute_strategy):
@@ -130,7 +136,7 @@ class Engine:
         """For arrays: that of the run in `folder`, or what is `wanted` for their shape, or ours."""
         if isinstance(source, ArraySource):
             size = (folder is not None and batch_size_in(folder)) or wanted(source.rows.x.shape[1:])
-            source.batch_size = size or max(source.batch_size, self.least_batch_size)
+            source.batch_size = size or max(source.batch_size, self.min_batch_size)
 
     def checkpoints(
         self,
@@ -146,11 +152,11 @@ class Engine:
         # As this run began, since a callback may have annealed it.
         settings["objective"] = self._first_objectives.setdefault(folder, settings["objective"])
         settings |= {"optimizer": self._optimizer_config, **plan.settings}
-        variables = names.stable(self._model, parts | roles)
-        return Checkpoints(folder, self._model, variables, callbacks, plan.feeds, settings, facts)
+        variables = names.stable(self.model, parts | roles)
+        return Checkpoints(folder, self.model, variables, callbacks, plan.feeds, settings, facts)
 
     def fit(self, plan: Plan, callbacks: Callbacks, checkpoints: Checkpoints | None) -> None:
-        model = self._model
+        model = self.model
         source, steps = plan.train
         model.stop_training = False
         average = self._average
@@ -211,8 +217,8 @@ class Engine:
 
     def _noting_first(self, batches: Iterator[Rows]) -> Iterator[Rows]:
         first = next(batches)
-        if len(first.x) * distribute.num_workers(self._model.distribute_strategy) >= LARGE_BATCH:
-            self.least_batch_size = LARGE_BATCH
+        if len(first.x) * distribute.num_workers(self.model.distribute_strategy) >= LARGE_BATCH:
+            self.min_batch_size = LARGE_BATCH
         yield first
         yield from batches
 
@@ -220,44 +226,45 @@ class Engine:
         self, batches: Iterator[Rows], length: int | None, callbacks: Callbacks, epoch: int = 0
     ) -> Logs:
         """One epoch of `length` batches, which is undone if it does not stay finite."""
-        precision.require_wide_weights(self._model.trainable_weights)
+        precision.require_wide_weights(self.model.trainable_weights)
         logs: Logs = {}
+        # From the model's first step on, so that a resumed run takes the path of an unbroken one.
         steps = length and length + self.steps_taken
         self._average.restart_if_stale()
-        with undone_if_not_finite(self._model, epoch) as check:
+        with undone_if_not_finite(self.model, epoch) as check:
             for logs in self._run("train", batches, steps, callbacks):
                 check(logs)
-                if self._model.stop_training:
+                if self.model.stop_training:
                     break
         self._average.note_weights()
         return logs
 
     def evaluate(self, feed: Feed, callbacks: Callbacks) -> Logs:
-        self._model.stop_evaluating = False
+        self.model.stop_evaluating = False
         callbacks.on_test_begin()
-        self._model.reset_metrics()
+        self.model.reset_metrics()
         logs: Logs = {}
         for logs in self._run("test", feed.epoch(), feed.length, callbacks):  # noqa: B007
-            if self._model.stop_evaluating:
+            if self.model.stop_evaluating:
                 break
         callbacks.on_test_end(logs)
         return logs
 
     def predict(self, step: Callable[[Any], Any], feed: Feed, callbacks: Callbacks) -> Any:
         callbacks.on_predict_begin()
-        self._model.stop_predicting = False
+        self.model.stop_predicting = False
         results = []
         for index, rows in enumerate(feed.epoch()):
             callbacks.on_predict_batch_begin(index)
             results.append(map_arrays(np.asarray, step(rows.pack())))
             callbacks.on_predict_batch_end(index, {"outputs": results[-1]})
-            if self._model.stop_predicting:
+            if self.model.stop_predicting:
                 break
         callbacks.on_predict_end()
         return map_arrays(lambda *parts: np.concatenate(parts), *results)
 
     def in_keras_order(self, logs: Logs, as_dict: bool) -> Logs | list[Any]:
-        order = dict.fromkeys([*self._model.get_metrics_result(), *logs])
+        order = dict.fromkeys([*self.model.get_metrics_result(), *logs])
         logs = {name: logs[name] for name in order if name in logs}
         return logs if as_dict else list(logs.values())
 
@@ -265,22 +272,27 @@ class Engine:
         self, kind: str, batches: Iterator[Rows], steps: int | None, callbacks: Callbacks
     ) -> Iterator[Logs]:
         """Runs `batches` block by block, and yields the running logs after each."""
-        small = steps is not None and steps < FEW_STEPS[kind]
+        job_steps = math.inf if steps is None else steps
         runner = functools.partial(self._runner, kind, self.mode)
-        most_steps = self.block_steps or (1 if want_each_batch(callbacks, kind) else BLOCK_STEPS)
+        max_steps = self.block_steps or (1 if want_each_batch(callbacks, kind) else BLOCK_STEPS)
         done = 0
-        for block in runner().blocks(batches, most_steps):
+        for block in runner().blocks(batches, max_steps):
             getattr(callbacks, f"on_{kind}_batch_begin")(done)
             # The runner is looked up again, since a callback may have changed the model.
-            logs = tf.nest.map_structure(_plain, runner()(block, small))
+            logs = tf.nest.map_structure(_plain, runner()(block, job_steps))
             done += block.steps
             getattr(callbacks, f"on_{kind}_batch_end")(done - 1, logs)
             yield logs
 
     def _runner(self, kind: str, mode: xla.Mode) -> Runner:
-        model = self._model
+        model = self.model
         step = model.train_step if kind == "train" else model.test_step
-        key = (mode, self._constants(), *map(id, model.trainable_weights))
+        key = (
+            mode,
+            self._constants(),
+            len(self.stepper.trackers),
+            *map(id, model.trainable_weights),
+        )
         if kind not in self.runners or self.runners[kind][0] != key:
             alone = model.distribute_strategy.num_replicas_in_sync == 1
             runner = BlockRunner(step, mode) if alone else distribute.ReplicaRunner(model, step)

@@ -8,21 +8,20 @@ import zlib
 import numpy as np
 
 from kvae.base.summary import Summary
-from kvae.conditions import Condition
-from kvae.data.adapter import Feed
+from kvae.data.adapter import Feed, InputAdapter
 from kvae.data.rows import Rows
-from kvae.likelihoods import Likelihood
 from kvae.training import distribute
 
 
 def summarise(
-    feed: Feed, condition: Condition | None, strategy: distribute.Strategy
+    feed: Feed, adapter: InputAdapter, strategy: distribute.Strategy
 ) -> tuple[Summary, Summary]:
     """The summaries of the examples and of their conditions, over all workers."""
+    condition = adapter.condition
 
     def numbers(rows: Rows) -> np.ndarray:
         _require_one_shape(rows.x.shape, shape)
-        x = rows.x.reshape(len(rows.x), math.prod(shape))
+        x = adapter.targets(rows).reshape(len(rows.x), math.prod(shape))
         x = x if condition is None else np.column_stack([x, condition.rows(rows.y, len(x))])
         return x if rows.weight is None else x[rows.weight > 0]
 
@@ -49,14 +48,16 @@ def summarise(
     return summary.split(shape)
 
 
-def widen(feed: Feed, likelihood: Likelihood, strategy: distribute.Strategy) -> None:
+def widen(feed: Feed, adapter: InputAdapter, strategy: distribute.Strategy) -> None:
     """Lets a likelihood that has learned from other data take new features and values."""
+    likelihood = adapter.likelihood
     if not (likelihood.unseen or likelihood.has_bounds()):
         return
     low = np.full(likelihood.size, np.inf)
     high = np.full(likelihood.size, -np.inf)
     for rows in feed.survey():
-        x = (rows.x if rows.weight is None else rows.x[rows.weight > 0]).reshape(-1, len(low))
+        x = adapter.targets(rows).reshape(-1, len(low))
+        x = x if rows.weight is None else x[rows.weight > 0]
         if len(x):
             low = np.fmin(low, np.fmin.reduce(x))
             high = np.fmax(high, np.fmax.reduce(x))

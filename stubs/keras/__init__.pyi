@@ -16,6 +16,7 @@ class Layer:
     losses: list[Any]
     supports_jit: bool
     _tracker: Any
+    _layers: list[Layer]
     @property
     def metrics(self) -> list[Any]: ...
     def __init__(self, *args: Any, **kwargs: Any) -> None: ...

@@ -1,20 +1,19 @@
-"""Tokens as a kind of latents, and the way from tokens back to data."""
+"""Tokens as a kind of latents."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 import numpy as np
 
 from kvae.base.arguments import whole_number
 from kvae.base.parts import register
-from kvae.core import signals
 from kvae.core.assembly import Parts
 from kvae.data.sources import Source
 from kvae.evaluation.evaluator import Evaluator
-from kvae.latents.base import Latents, ready_bodies
+from kvae.latents.base import Latents
 from kvae.latents.optimizer import AveragingAdam
+from kvae.latents.single import resolve_bodies
 from kvae.latents.tokens import prior
 from kvae.latents.tokens.networks import PatchDecoder, PatchEncoder, TokenEncoder
 from kvae.likelihoods import Columns
@@ -23,6 +22,8 @@ from kvae.objectives import IWAE, MMD, TotalCorrelation
 from kvae.posteriors import NormalPosterior
 from kvae.priors import NormalPrior, Prior
 from kvae.priors.tokens import UniformTokens
+from kvae.scores import Score
+from kvae.scores.defaults import score_for_data
 
 MAX_CODES = 2**14
 FILTERS = 32
@@ -66,13 +67,15 @@ class Tokens(Latents):
                 f"{type(parts.objective).__name__} needs latents that are drawn at random, which "
                 "tokens are not. Leave out `objective`."
             )
-        first, last = ready_bodies(parts)
-        given = parts.encoder_body is not None or parts.decoder_body is not None
-        if not (given or isinstance(parts.likelihood, Columns)):
-            first = PatchEncoder(self.patch, FILTERS, DEPTH, dtype=parts.policy)
-            last = PatchDecoder(self.patch, len(self.levels), FILTERS, DEPTH, dtype=parts.policy)
+        encoder_body, decoder_body = resolve_bodies(parts)
+        is_given = parts.encoder_body is not None or parts.decoder_body is not None
+        if not (is_given or isinstance(parts.likelihood, Columns)):
+            channels = len(self.levels)
+            encoder_body = PatchEncoder(self.patch, FILTERS, DEPTH, dtype=parts.policy)
+            decoder_body = PatchDecoder(self.patch, channels, FILTERS, DEPTH, dtype=parts.policy)
         shared = parts.likelihood, parts.condition
-        return TokenEncoder(first, *shared, self.levels, parts.latent_dim), Decoder(last, *shared)
+        encoder = TokenEncoder(encoder_body, *shared, self.levels, parts.latent_dim)
+        return encoder, Decoder(decoder_body, *shared)
 
     def optimizer(self) -> keras.Optimizer:
         return AveragingAdam(4e-3)
@@ -80,25 +83,9 @@ class Tokens(Latents):
     def batch_size(self, shape: tuple[int, ...]) -> int | None:
         return 16
 
-    def score_draws(self, encoder: Encoder) -> int:
-        return signals.DRAWS if encoder.data_kind == "signal" else 1
+    def score_for(self, encoder: Encoder) -> Score:
+        """The posterior is a point, so one draw says all."""
+        return score_for_data(encoder, draws=1)
 
     def fit_prior(self, run: Evaluator, source: Source, seed: int, verbose: bool) -> Prior:
         return prior.fit(run, source, seed, verbose)
-
-
-def latents_of(run: Evaluator, tokens: Any) -> np.ndarray:
-    """[N, J], once `tokens` are seen to be the model's."""
-    codebook = run.inference.codebook
-    tokens = np.asarray(tokens)
-    if tokens.shape[1:] not in (codebook.grid, (codebook.count,)):
-        raise ValueError(
-            f"Expected a batch of tokens of shape {codebook.grid}. Received: shape "
-            f"{tokens.shape}. Use tokens[None] for one example."
-        )
-    if tokens.dtype.kind not in "iu":
-        raise TypeError(f"Tokens must be integers. Received: {tokens.dtype}")
-    bad = (tokens < 0) | (tokens >= codebook.size)
-    if bad.any():
-        raise ValueError(f"Tokens run from 0 to {codebook.size - 1}. Received: {tokens[bad][0]}")
-    return codebook.latents(tokens.astype("int32")).numpy()

@@ -33,6 +33,7 @@ class TokenEncoder(Encoder):
     """
 
     heeds_gaps = True  # no Gaussian can stand in for a point
+    gives_a_vector = False
     codebook: Codebook
 
     def __init__(

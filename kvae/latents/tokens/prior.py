@@ -8,11 +8,12 @@ import tensorflow as tf
 from sklearn.cluster import MiniBatchKMeans
 
 from kvae.base.codebook import Codebook
-from kvae.core.inference import Inference
 from kvae.data.sampling import RandomRows
 from kvae.data.sources import Source
 from kvae.evaluation import codes
 from kvae.evaluation.evaluator import Evaluator
+from kvae.labels.supervised import Supervised
+from kvae.latents.tokens.coding import codebook_of
 from kvae.priors.autoregressive import AutoregressivePrior
 from kvae.training.rounds import Rounds
 
@@ -41,7 +42,7 @@ class _Trainee(keras.Model):
 
 def fit(run: Evaluator, source: Source, seed: int, verbose: bool) -> AutoregressivePrior:
     """Gives each row a component, and raises their likelihood until held-out rows stop gaining."""
-    codebook = run.inference.codebook
+    codebook = codebook_of(run.inference.encoder)
     random = np.random.default_rng(seed)
     most = min(codes.MAX_ROWS, codes.MAX_CODE_VALUES // codebook.count)
     sample = RandomRows(source, run.adapter, most, random)
@@ -78,7 +79,7 @@ def fit(run: Evaluator, source: Source, seed: int, verbose: bool) -> Autoregress
         AutoregressivePrior.untrained(codebook, shares, features.shape[1] - 1, random)
     )
     optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(RATE, steps))
-    trainee.compile(optimizer, lambda _, cost: cost[:, 0], jit_compile=run.mode.jit is not False)
+    trainee.compile(optimizer, lambda _, cost: cost[:, 0], jit_compile=run.mode.compiles(steps))
     rounds = Rounds(steps, math.ceil(steps / ROUNDS), PATIENCE, verbose)
     rounds.train(trainee, None, x=train, validation_data=held, shuffle=False)
     return trainee.prior
@@ -95,9 +96,10 @@ def _clusters(
     return means.fit(points[held_out:]).predict(points)
 
 
-def _tokens(inference: Inference, x: tf.Tensor, y: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
+def _tokens(model: Supervised, x: tf.Tensor, y: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
     """[B, T], and the condition's features, with unknown labels guessed."""
-    y = inference.likeliest(x, y)
-    tokens = inference.codebook.tokens(inference.encoder.means(x, y))
-    features = inference.decoder.condition_features(y)
+    encoder = model.inference.encoder
+    y = model.likeliest(x, y)
+    tokens = codebook_of(encoder).tokens(encoder.means(x, y))
+    features = encoder.condition_features(y)
     return tokens, tf.zeros_like(tokens[:, :0], tf.float32) if features is None else features

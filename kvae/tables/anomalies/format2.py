@@ -9,7 +9,7 @@ import tensorflow as tf
 from kvae.export import archive
 from kvae.tables.anomalies.clusters import Centres
 from kvae.tables.anomalies.score import Scorer
-from kvae.tables.network.levels import or_zero
+from kvae.tables.levels import or_zero
 
 
 class Ellipsoid(NamedTuple):

@@ -15,8 +15,8 @@ from kvae.base import spans
 from kvae.columns import Gap, Schema, Span
 from kvae.export import archive
 from kvae.tables.anomalies.clusters import Centres
+from kvae.tables.levels import NAN, or_zero
 from kvae.tables.network.costs import Costs
-from kvae.tables.network.levels import NAN, or_zero
 from kvae.tables.network.vae import TableVAE
 from kvae.tables.rules.kinds import Cells, Rule
 

@@ -10,7 +10,7 @@ import pandas as pd
 from kvae.base.text import printable
 from kvae.columns import Category, Column, Number, Schema
 from kvae.columns.frames import check_frame, ordinary, spread_out
-from kvae.tables.network.levels import level_of
+from kvae.tables.levels import level_of
 from kvae.tables.rules.expressions import BIG
 from kvae.tables.rules.kinds import Cells, class_count
 from kvae.tables.rules.propagation import Constraint

@@ -9,7 +9,7 @@ import tensorflow as tf
 from kvae.base import noise, spans
 from kvae.columns import Category, Gap, Number, Schema
 from kvae.columns.levels import Levels
-from kvae.tables.network.levels import NAN, draw
+from kvae.tables.levels import NAN, draw
 from kvae.tables.network.vae import TableVAE
 from kvae.tables.rules.expressions import Interval
 from kvae.tables.rules.kinds import Cells, Lookup, Rule, is_plain

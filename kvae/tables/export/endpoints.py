@@ -13,7 +13,7 @@ from kvae.export import saved_model as export
 from kvae.tables.anomalies.score import Scorer
 from kvae.tables.completion.sampling import Sampler
 from kvae.tables.export import inputs
-from kvae.tables.network.levels import NAN, OPS
+from kvae.tables.levels import NAN, OPS
 
 SPECS = {"n": export.INTEGER, "seed": export.INTEGER}
 

@@ -11,7 +11,7 @@ from kvae.columns import Category, Column, Date, Number, Schema, Span
 from kvae.columns.derived import MAX_SPAN
 from kvae.columns.levels import Levels
 from kvae.columns.number import MAX_FLOAT
-from kvae.tables.network.levels import NAN, encode
+from kvae.tables.levels import NAN, encode
 from kvae.tables.rules.kinds import is_plain
 
 

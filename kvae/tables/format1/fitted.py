@@ -11,7 +11,6 @@ from tqdm.auto import tqdm
 
 from kvae.base import noise
 from kvae.columns import Column, Schema
-from kvae.core import sampling
 from kvae.evaluation.chunks import PROGRESS_AFTER
 from kvae.evaluation.evaluator import evaluator_of
 from kvae.evaluation.importance import Chunk, Sampler, add_in_logs
@@ -21,7 +20,7 @@ from kvae.model import VAE
 from kvae.tables.completion.conditions import Conditions, Given
 from kvae.tables.export import endpoints
 from kvae.tables.format1.likelihoods import Table
-from kvae.tables.network.levels import OPS
+from kvae.tables.levels import OPS
 from kvae.tables.rules.kinds import Rule, is_plain
 
 CHUNK_CELLS = 2**22
@@ -125,18 +124,18 @@ class Format1Table:
         return float(_run(self.vae, Sampler.estimates, x).log_prob.mean())
 
     def endpoints(self) -> dict[str, export.Endpoint]:
-        inference = evaluator_of(self.vae).inference
+        model = evaluator_of(self.vae).model
 
         def served(column: Column, codes: tf.Tensor) -> tf.Tensor:
             cells = column.levels.decode(codes, OPS) if is_plain(column) else codes
             return endpoints.served(column, cells)
 
         def sample(n: tf.Tensor, seed: int = -1) -> dict[str, tf.Tensor]:
-            n = export.within("n", n, 0, inference.most_samples)
-            codes = sampling.sample(inference, n, None, export.seed_or_fresh(seed))
+            n = export.within("n", n, 0, model.inference.max_samples)
+            codes = model.sample(n, None, export.seed_or_fresh(seed))
             return {str(c.name): served(c, codes[:, i]) for i, c in enumerate(self.schema.features)}
 
-        return {"sample": export.Endpoint(inference.variables, sample, endpoints.SPECS, None)}
+        return {"sample": export.Endpoint(model.variables, sample, endpoints.SPECS, None)}
 
 
 def _run(vae: VAE, job: Any, x: np.ndarray) -> Any:

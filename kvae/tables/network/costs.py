@@ -10,11 +10,10 @@ from kvae.base import spans
 from kvae.data.rows import Rows
 from kvae.data.sources import ArraySource
 from kvae.evaluation.chunks import Compiled, map_rows
-from kvae.tables.network.levels import or_zero
+from kvae.tables.levels import or_zero
 from kvae.tables.network.vae import TableVAE
 
 CHUNK_VALUES = 2**19  # in one array: small enough for the cache
-FEW_CELLS = 2**21  # which are scored before XLA would have compiled
 
 
 class Costs:
@@ -59,7 +58,7 @@ class Costs:
             return x.astype("float64")
 
         def run(rows: Rows, index: int) -> tf.Tensor:
-            return self._compiled(rows.x, small=x.size < FEW_CELLS)
+            return self._compiled(rows.x, job_steps=len(x) / self.chunk_rows)
 
         costs = map_rows(run, ArraySource(Rows(x), self.chunk_rows), self.chunk_rows, progress)
         return np.where(np.isnan(x), np.nan, costs.astype("float64"))

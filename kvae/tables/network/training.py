@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from kvae.base import noise
+from kvae.base import noise, xla
 from kvae.base.files import PathLike
 from kvae.columns import Category, Column, Gap, Schema, Span
 from kvae.latents import Single
@@ -28,7 +28,7 @@ PRIVATE_FORMAT = 4  # of a checkpoint
 TABLE_LIKELIHOODS = "kvae>Row", "kvae>Table"
 AVERAGED = 1 / 12  # the share of the run whose weights are averaged, or 100 steps
 WORTH_TRACING = 5  # steps
-WORTH_COMPILING = 55_000  # steps times features, roughly
+STEP_FEATURES = 128  # a table with so many takes steps that gain as much from XLA as usual ones
 
 
 class FitOptions(NamedTuple):
@@ -126,7 +126,8 @@ def train(vae: TableVAE, x: np.ndarray, held: np.ndarray, run: FitOptions) -> No
         use_ema=True,
         ema_momentum=1 - 1 / max(AVERAGED * length, 100),
     )
-    compiles = length * (vae.row.size + 10) > WORTH_COMPILING
+    # The length is known, so the rule can be asked once, before the first step.
+    compiles = xla.Mode().compiles(length * (vae.row.size + 10) / STEP_FEATURES)
     vae.compile(optimizer, jit_compile=compiles, run_eagerly=steps < WORTH_TRACING)
     most = max(8, BATCH_VALUES // vae.row.heads()["cells"])
     size = min(128 if len(x) < FEW_ROWS else 256, most)

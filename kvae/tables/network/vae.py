@@ -13,6 +13,7 @@ import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
 from kvae.base import noise
+from kvae.base.batch import Batch
 from kvae.base.parts import register
 from kvae.model import VAE
 from kvae.networks.mlp import Dropout
@@ -91,8 +92,8 @@ class TableVAE(VAE):
         shape = self.trunk.width, self.row.heads()["cells"]
         self.direct = self.add_weight(shape, "zeros", name="direct")
 
-    def _terms(self, x: tf.Tensor, y: None, seed: tf.Tensor, step: tf.Tensor | None) -> Terms:
-        return self.terms(x, seed, training=step is not None)
+    def _terms(self, batch: Batch, seed: tf.Tensor, step: tf.Tensor | None) -> Terms:
+        return self.terms(batch.given, seed, training=step is not None)
 
     def terms(self, x: tf.Tensor, seed: tf.Tensor, training: bool) -> Terms:
         """The loss is the cost of the hidden cells given the shown ones, less those ones' ELBO."""

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.columns import Category, Column
-from kvae.tables.network.levels import level_of
+from kvae.tables.levels import level_of
 from kvae.tables.rules.expressions import BIG, Interval, between
 from kvae.tables.rules.kinds import Cells, Columns, Limits, Lookup, Rule, class_count, is_plain
 

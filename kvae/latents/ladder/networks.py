@@ -14,16 +14,16 @@ from kvae.base.hierarchical import AncestralSample, Choose, Hierarchical
 from kvae.base.parts import register
 from kvae.base.shapes import has_grid
 from kvae.conditions import Condition
-from kvae.latents import levels
-from kvae.latents.bodies import BottomUp, TopDown
-from kvae.latents.levels import Level
-from kvae.latents.rungs import Mix, State
-from kvae.latents.typicality import Typicality, profile
+from kvae.latents.ladder import levels
+from kvae.latents.ladder.bodies import BottomUp, TopDown
+from kvae.latents.ladder.levels import Level
+from kvae.latents.ladder.rungs import Mix, State
 from kvae.likelihoods import Columns, Likelihood
 from kvae.likelihoods.base import Params
 from kvae.networks import Decoder, Encoder
 from kvae.networks.base import flatten
 from kvae.posteriors import NormalPosterior
+from kvae.scores.typicality import Typicality, profile
 
 
 def _like(values: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
@@ -173,7 +173,7 @@ class LadderEncoder(Encoder):
     def note(self, q: Hierarchical, batch: Batch, terms: Mapping[str, tf.Tensor]) -> None:
         if q.drawn is not None and "reconstruction" in terms:
             costs = profile(q.drawn, self.levels, terms["reconstruction"], batch.mask)
-            self.typicality.note(costs if batch.classes is None else costs[: batch.classes.rows])
+            self.typicality.note(costs[: batch.distinct_rows])
 
     def _seen(self, mask: tf.Tensor | None, image: tf.Tensor) -> tf.Tensor:
         """Which values of `image` are there. One-hot classes make several of one feature."""

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import special
 
 from kvae.conditions import Label
-from kvae.core.anomalies import DRAWS
 from kvae.data.adapter import InputAdapter
 from kvae.data.rows import Rows
 from kvae.data.sources import Source
 from kvae.evaluation.evaluator import Evaluator
-from kvae.labels.inference import SemiSupervised
+from kvae.labels.semi_supervised import SemiSupervised
+from kvae.scores.surprisal import DRAWS
 
 
 class _UnderEachClass(Source):
@@ -37,11 +37,11 @@ def class_probabilities(run: Evaluator, x: Any, num_samples: int | None) -> np.n
         raise ValueError("This model has no classes. Make it with condition='label'.")
     source = InputAdapter(run.inference.likelihood, None).source(x)
     log_shares = np.log(label.shares())
-    if isinstance(run.inference, SemiSupervised):
+    if isinstance(run.model, SemiSupervised):
         if num_samples is None:
             return run.over_rows(SemiSupervised.predict_proba, source)
-        log_shares = run.inference.classifier.log_shares().numpy()
-    each = _UnderEachClass(source, label.size, run.inference.chunk_size)
+        log_shares = run.model.classifier.log_shares().numpy()
+    each = _UnderEachClass(source, label.size, run.model.chunk_size)
     draws = DRAWS if num_samples is None else num_samples
     log_prob = run.given_labels.estimates(each, draws, 0, "predict_proba", shared=True).log_prob
     return special.softmax(log_prob.reshape(-1, label.size) + log_shares, 1).astype("float32")

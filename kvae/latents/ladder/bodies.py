@@ -11,8 +11,8 @@ import tensorflow as tf
 from scipy import fft
 
 from kvae.base.parts import register
-from kvae.latents.levels import Level, View, enlarged, fold, unfold
-from kvae.latents.rungs import Block, Guide, Mix, Rung, State
+from kvae.latents.ladder.levels import Level, View, enlarged, fold, unfold
+from kvae.latents.ladder.rungs import Block, Guide, Mix, Rung, State
 
 # From a group's number, the state and its prior's scale, to its whitened latents.
 Pick = Callable[[int, State, tf.Tensor], tf.Tensor]

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from kvae.latents.levels import Level, View
+from kvae.latents.ladder.levels import Level, View
 
 LIMIT = 4.0  # of a log scale, and of all that feeds the hidden state: so nothing can run away
 PACE = 6  # inputs, whose weights' steps may add up

@@ -21,7 +21,7 @@ def without_speck(inference: Inference, x: tf.Tensor, y: tf.Tensor | None) -> tf
     """
     likelihood = inference.likelihood
     shape = likelihood.data_shape
-    batch = inference.batch(x, y, observe=likelihood.observe_alike)
+    batch = inference.encoder.batch(x, y, observe=likelihood.observe_alike)
     low, high = _range_of_neighbours(batch.x, shape)
     # A ladder that was shown a speck would draw it, and so find nothing wrong with it.
     clean = tf.where(batch.mask, tf.clip_by_value(batch.x, low, high), batch.given)

@@ -1,0 +1,1 @@
+"""A ladder of latents. See docs/images.md."""
