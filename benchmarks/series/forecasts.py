@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from kvae.base import noise
 from kvae.series import SeriesModel
-from kvae.series.innovations import Innovations
+from kvae.series.forecasts.innovations import Innovations
 
 
 class Protocol(NamedTuple):

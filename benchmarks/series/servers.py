@@ -16,9 +16,10 @@ import tensorflow as tf
 from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.neighbors import NearestNeighbors
 
-from kvae.series import SeriesModel, detector
-from kvae.series.innovations import DF
-from kvae.series.seasonal import SeasonalProfile
+from kvae.series import SeriesModel
+from kvae.series.alarms import detector
+from kvae.series.forecasts.innovations import DF
+from kvae.series.log.seasonal import SeasonalProfile
 
 
 def fixed_t(self: detector.Detector, profile: SeasonalProfile, *rows: tf.Tensor) -> tf.Tensor:

@@ -11,7 +11,9 @@ from matplotlib.figure import Figure
 
 from kvae.base.text import printable
 from kvae.columns import Category, Column
-from kvae.series import SeriesModel, alarms, clock
+from kvae.series import SeriesModel
+from kvae.series.alarms.events import find_events
+from kvae.series.log import clock
 
 MAX_PANELS = 8
 BAND = 1.645  # deviations, which hold 90% of a Gaussian
@@ -54,7 +56,7 @@ def timeline(
     last.axhline(threshold, color="C3", linestyle="--", linewidth=0.8, label="threshold")
     last.set(ylabel="score", yscale="log", ylim=(threshold / 20, None))
     last.legend(loc="upper left")
-    ends = alarms.events(log.ticks, scores.to_numpy(), threshold)
+    ends = find_events(log.ticks, scores.to_numpy(), threshold)
     for event, (first, end, _) in zip(events.column, ends, strict=True):
         blamed = [axes for axes, c in zip(panels, shown, strict=True) if c.name == event]
         for axes in (*blamed, last):

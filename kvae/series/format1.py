@@ -6,13 +6,13 @@ import numpy as np
 
 from kvae.columns import Date
 from kvae.export.archive import Arrays, flattened, group
-from kvae.series import calendar
-from kvae.series.autoregression import FROM_PAST, Autoregression
-from kvae.series.clock import Clock
-from kvae.series.errors import Errors
-from kvae.series.scaling import Scaling
-from kvae.series.seasonal import Cycle
-from kvae.series.thresholds import RATES, Thresholds
+from kvae.series.alarms.thresholds import RATES, Thresholds
+from kvae.series.forecasts.autoregression import FROM_PAST, Autoregression
+from kvae.series.forecasts.errors import Errors
+from kvae.series.log import calendar
+from kvae.series.log.clock import Clock
+from kvae.series.log.scaling import Scaling
+from kvae.series.log.seasonal import Cycle
 
 MEMORY = 12
 

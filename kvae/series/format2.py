@@ -3,10 +3,10 @@
 import numpy as np
 
 from kvae.base.limits import MIN_SUBJECTS
-from kvae.series import groups
-from kvae.series.autoregression import FROM_PAST
-from kvae.series.dynamics import Dynamics
-from kvae.series.log import Layout
+from kvae.series.forecasts import groups
+from kvae.series.forecasts.autoregression import FROM_PAST
+from kvae.series.forecasts.dynamics import Dynamics
+from kvae.series.log.layout import Layout
 
 
 def private_labels(layout: Layout, dynamics: Dynamics) -> np.ndarray:

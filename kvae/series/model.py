@@ -11,25 +11,18 @@ from kvae.base.files import PathLike
 from kvae.evaluation.chunks import Compiled
 from kvae.export import saved_model
 from kvae.model import VAE
-from kvae.series import (
-    alarms,
-    filling,
-    forecasting,
-    frames,
-    groups,
-    levels,
-    outliers,
-    serving,
-    storage,
-)
-from kvae.series.dynamics import Dynamics, Sample
-from kvae.series.forecasting import Forecast
-from kvae.series.log import FAR, Layout, Log
-from kvae.series.monitor import Monitor
-from kvae.series.scorer import Scorer
-from kvae.series.seasonal import SeasonalProfile
+from kvae.series import serving, storage
+from kvae.series.alarms.events import find_events
+from kvae.series.alarms.monitor import Monitor
+from kvae.series.alarms.scorer import Scorer
+from kvae.series.forecasts import filling, forecasting, groups, levels
+from kvae.series.forecasts.dynamics import Dynamics, Sample
+from kvae.series.forecasts.forecasting import Forecast
+from kvae.series.forecasts.training import Training
+from kvae.series.log import frames, outliers
+from kvae.series.log.layout import FAR, Layout, Log
+from kvae.series.log.seasonal import SeasonalProfile
 from kvae.series.storage import FittedSeries
-from kvae.series.training import Training
 
 
 class SeriesModel:
@@ -147,7 +140,7 @@ class SeriesModel:
         rows = log.rows - len(log.rows) + len(table)
         scores = np.full(len(log.rows), -np.inf)
         scores[places] = scorer.scores(log, places)
-        first, last, peak = alarms.events(log.ticks, scores, threshold).T
+        first, last, peak = find_events(log.ticks, scores, threshold).T
         blamed = scorer.blame(log, peak).argmax(1)
         ends = [log._replace(rows=rows).take(places) for places in (first, last)]
         return frames.events(self.layout, table, ends, scores[peak], blamed)

@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.export import saved_model as export
-from kvae.series.clock import MAX_STEPS, TICKS, Times
-from kvae.series.log import APART, Log
+from kvae.series.log.clock import MAX_STEPS, TICKS, Times
+from kvae.series.log.layout import APART, Log
 from kvae.series.storage import FittedSeries
 from kvae.tables.export import inputs
 

@@ -9,17 +9,17 @@ from kvae.base import files
 from kvae.base.text import plain
 from kvae.export import archive
 from kvae.series import format1, format2
-from kvae.series.autoregression import Autoregression
-from kvae.series.calibration import Calibration
-from kvae.series.detector import Detector, Screen
-from kvae.series.dynamics import Dynamics
-from kvae.series.errors import Errors
-from kvae.series.innovations import Innovations
-from kvae.series.log import Layout
-from kvae.series.scaling import Scaling
-from kvae.series.scorer import Scorer
-from kvae.series.seasonal import Cycle, SeasonalProfile
-from kvae.series.thresholds import Thresholds
+from kvae.series.alarms.calibration import Calibration
+from kvae.series.alarms.detector import Detector, Screen
+from kvae.series.alarms.scorer import Scorer
+from kvae.series.alarms.thresholds import Thresholds
+from kvae.series.forecasts.autoregression import Autoregression
+from kvae.series.forecasts.dynamics import Dynamics
+from kvae.series.forecasts.errors import Errors
+from kvae.series.forecasts.innovations import Innovations
+from kvae.series.log.layout import Layout
+from kvae.series.log.scaling import Scaling
+from kvae.series.log.seasonal import Cycle, SeasonalProfile
 
 FORMAT_VERSION = 3
 

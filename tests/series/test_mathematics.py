@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import linalg, signal, stats
 
 from kvae.series import SeriesModel
-from kvae.series.log import Layout
-from kvae.series.seasonal import SeasonalProfile
+from kvae.series.log.layout import Layout
+from kvae.series.log.seasonal import SeasonalProfile
 
 DECAY, NOISE = 0.9, 0.7
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kvae.base.limits import MIN_SUBJECTS
-from kvae.series.log import Layout, Log
+from kvae.series.log.layout import Layout, Log
 
 
 def dropped(layout: Layout, log: Log) -> Log:

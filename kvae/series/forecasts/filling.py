@@ -5,10 +5,10 @@ import pandas as pd
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, lsmr
 
-from kvae.series.autoregression import FROM_PAST
-from kvae.series.clock import TICKS
-from kvae.series.dynamics import CHUNK_CELLS, Dynamics, chunk_rows
-from kvae.series.log import Log
+from kvae.series.forecasts.autoregression import FROM_PAST
+from kvae.series.forecasts.dynamics import CHUNK_CELLS, Dynamics, chunk_rows
+from kvae.series.log.clock import TICKS
+from kvae.series.log.layout import Log
 
 MAX_ITERATIONS = 400
 

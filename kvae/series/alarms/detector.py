@@ -10,12 +10,12 @@ import tensorflow as tf
 
 from kvae.likelihoods import StudentT
 from kvae.model import VAE
-from kvae.series import dynamics, training
-from kvae.series.dynamics import Sample
-from kvae.series.innovations import DF
-from kvae.series.scaling import fill_gaps
-from kvae.series.seasonal import Deviations, SeasonalProfile
-from kvae.series.training import Examples, Training
+from kvae.series.forecasts import dynamics, training
+from kvae.series.forecasts.dynamics import Sample
+from kvae.series.forecasts.innovations import DF
+from kvae.series.forecasts.training import Examples, Training
+from kvae.series.log.scaling import fill_gaps
+from kvae.series.log.seasonal import Deviations, SeasonalProfile
 
 SLOW = (8, 64)  # the first and the last lag of the slow mean
 MEDIAN_LAGS = (12, 24, 48)  # no short fault covers two of them

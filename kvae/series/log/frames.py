@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from kvae.columns import Column, Number
-from kvae.series import clock, cycles
-from kvae.series.log import Layout, Log
-from kvae.series.seasonal import SeasonalProfile
+from kvae.series.log import clock, cycles
+from kvae.series.log.layout import Layout, Log
+from kvae.series.log.seasonal import SeasonalProfile
 
 
 def summary(layout: Layout, profile: SeasonalProfile, context: int) -> pd.DataFrame:

@@ -7,10 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import spans
-from kvae.series import log
-from kvae.series.clock import TICKS
-from kvae.series.evidence import Evidence
-from kvae.series.scaling import fill_gaps
+from kvae.series.alarms.evidence import Evidence
+from kvae.series.log import layout
+from kvae.series.log.clock import TICKS
+from kvae.series.log.scaling import fill_gaps
 
 RECENT, LATEST = 4, 8  # the steps over which costs are averaged, and a lasting error is confirmed
 MEMORY = 24
@@ -78,7 +78,7 @@ class Calibration(NamedTuple):
         )
         sudden = _positive(self.gain * cost) * np.sign(self.gain)
         score = tf.norm(tf.concat([sudden[:, None], _positive(excess) + stuck], 1), axis=1)
-        return score + log.FAR * evidence.overloads
+        return score + layout.FAR * evidence.overloads
 
     @property
     def window(self) -> int:

@@ -6,10 +6,10 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.columns import Date
-from kvae.series import calendar, cycles
-from kvae.series.clock import TICKS
-from kvae.series.log import Layout, Log
-from kvae.series.scaling import Scaling, from_rows, latest
+from kvae.series.log import calendar, cycles
+from kvae.series.log.clock import TICKS
+from kvae.series.log.layout import Layout, Log
+from kvae.series.log.scaling import Scaling, from_rows, latest
 
 SHORT_LAGS = (1, 2, 3, 4, 5, 6, 7, 8)
 MIDDLE_LAGS = (12, 16, 24, 32, 48, 64)

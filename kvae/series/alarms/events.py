@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from kvae.series.clock import TICKS
+from kvae.series.log.clock import TICKS
 
 LULL = 12  # the most steps between two rows of one event
 
 
-def events(ticks: np.ndarray, scores: np.ndarray, threshold: float) -> np.ndarray:
+def find_events(ticks: np.ndarray, scores: np.ndarray, threshold: float) -> np.ndarray:
     """[events, 3]: the first, last and highest row of each. A short lull does not end one."""
     over = np.flatnonzero(scores > threshold)
     runs = np.split(over, np.flatnonzero(np.diff(ticks[over]) > LULL * TICKS) + 1)

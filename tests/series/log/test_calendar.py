@@ -6,8 +6,9 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
-from kvae.series import SeriesModel, forecasting
-from kvae.series.log import Layout
+from kvae.series import SeriesModel
+from kvae.series.forecasts import forecasting
+from kvae.series.log.layout import Layout
 from tests.series.helpers import fitted, noise
 
 

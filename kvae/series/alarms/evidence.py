@@ -6,11 +6,13 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import spans
-from kvae.series import detector, dynamics, innovations, scaling
-from kvae.series.detector import Detector
-from kvae.series.dynamics import Dynamics
-from kvae.series.innovations import DF
-from kvae.series.log import Log
+from kvae.series.alarms import detector
+from kvae.series.alarms.detector import Detector
+from kvae.series.forecasts import dynamics, innovations
+from kvae.series.forecasts.dynamics import Dynamics
+from kvae.series.forecasts.innovations import DF
+from kvae.series.log import scaling
+from kvae.series.log.layout import Log
 
 
 class Evidence(NamedTuple):

@@ -13,8 +13,8 @@ from kvae.columns import Date, Number, Schema
 from kvae.columns.frames import ordinary
 from kvae.columns.notation import dates
 from kvae.columns.sharing import shared_levels
-from kvae.series import calendar
-from kvae.series.calendar import Offset, OpeningHours
+from kvae.series.log import calendar
+from kvae.series.log.calendar import Offset, OpeningHours
 
 TICKS = 1024  # in a step. Whole ticks make a look-up exact, wherever a piece of a log begins
 MAX_STEPS = 2**40

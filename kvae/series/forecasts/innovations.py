@@ -12,11 +12,11 @@ import tensorflow as tf
 from kvae.base import noise
 from kvae.likelihoods import Categorical, Likelihood, StudentT
 from kvae.model import VAE
-from kvae.series import training
-from kvae.series.autoregression import Prediction
-from kvae.series.errors import Errors
-from kvae.series.seasonal import Deviations, SeasonalProfile
-from kvae.series.training import Examples, Training
+from kvae.series.forecasts import training
+from kvae.series.forecasts.autoregression import Prediction
+from kvae.series.forecasts.errors import Errors
+from kvae.series.forecasts.training import Examples, Training
+from kvae.series.log.seasonal import Deviations, SeasonalProfile
 from kvae.tables.network.likelihood import UNSEEN_COST
 
 SHUFFLED_ROWS = 2000

@@ -10,12 +10,12 @@ import pandas as pd
 from kvae.base import noise
 from kvae.base.arguments import whole_number
 from kvae.evaluation.chunks import Compiled
-from kvae.series import filling
-from kvae.series.clock import TICKS, Times
-from kvae.series.dynamics import Dynamics, in_chunks
-from kvae.series.errors import Paths
-from kvae.series.log import Layout, Log
-from kvae.series.seasonal import Deviations
+from kvae.series.forecasts import filling
+from kvae.series.forecasts.dynamics import Dynamics, in_chunks
+from kvae.series.forecasts.errors import Paths
+from kvae.series.log.clock import TICKS, Times
+from kvae.series.log.layout import Layout, Log
+from kvae.series.log.seasonal import Deviations
 
 MAX_VALUES = 2**27
 REACH = 30.0  # standard deviations: a draw stays this near to its profile or the latest readings

@@ -8,8 +8,8 @@ import pandas as pd
 import tensorflow as tf
 
 from kvae.base.limits import MIN_SUBJECTS
-from kvae.series.clock import TICKS
-from kvae.series.log import FAR, Layout, Log
+from kvae.series.log.clock import TICKS
+from kvae.series.log.layout import FAR, Layout, Log
 
 POWERS = (1.0, 0.5, 0.25, 0.0)
 MIN_GAIN = 0.02  # in nats for each row, that a power must bring

@@ -4,8 +4,8 @@ import numpy as np
 import tensorflow as tf
 from scipy import ndimage, signal
 
-from kvae.series import calendar
-from kvae.series.calendar import DAY, MONTH, WEEK, YEAR
+from kvae.series.log import calendar
+from kvae.series.log.calendar import DAY, MONTH, WEEK, YEAR
 
 CALENDAR = {"daily": DAY, "weekly": WEEK, "monthly": MONTH, "yearly": YEAR}
 MIN_CYCLES = 3

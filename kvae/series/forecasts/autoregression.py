@@ -11,7 +11,7 @@ import pandas as pd
 import tensorflow as tf
 
 from kvae.base.mixtures import complete
-from kvae.series.seasonal import SHORT_LAGS, SeasonalProfile
+from kvae.series.log.seasonal import SHORT_LAGS, SeasonalProfile
 
 SEASON, RIDGE = 0.5, 1.5  # times the variance of a channel, and of its error
 MAX_INPUTS = 12

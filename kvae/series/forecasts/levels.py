@@ -11,10 +11,10 @@ import numpy as np
 from kvae.base import noise
 from kvae.base.limits import MIN_SUBJECTS
 from kvae.columns import Number
-from kvae.series import groups
-from kvae.series.dynamics import Dynamics
-from kvae.series.log import Layout
-from kvae.series.scaling import Scaling
+from kvae.series.forecasts import groups
+from kvae.series.forecasts.dynamics import Dynamics
+from kvae.series.log.layout import Layout
+from kvae.series.log.scaling import Scaling
 
 MIN_WIDTH = 0.125  # of a level: a sample tells that of a lone group no more closely than this
 

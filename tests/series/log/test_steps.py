@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kvae.series.log import Layout
+from kvae.series.log.layout import Layout
 from tests.series.helpers import fitted, noise
 
 ROW = np.arange(100)

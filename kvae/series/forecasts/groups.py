@@ -10,7 +10,7 @@ import pandas as pd
 from kvae.base.limits import MIN_SUBJECTS
 from kvae.columns import Category, Column, Number
 from kvae.columns.category import OTHER
-from kvae.series.log import Layout, Log
+from kvae.series.log.layout import Layout, Log
 
 
 def named(group: Category | None, name: Any) -> tuple[np.ndarray, pd.Series]:

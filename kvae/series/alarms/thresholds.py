@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import tensorflow as tf
 
-from kvae.series.calibration import RECENT
-from kvae.series.clock import TICKS
-from kvae.series.evidence import Evidence
+from kvae.series.alarms.calibration import RECENT
+from kvae.series.alarms.evidence import Evidence
+from kvae.series.log.clock import TICKS
 
 RATES = np.union1d(np.geomspace(1e-12, 0.5, 1000), np.linspace(0, 0.5, 1001)[1:])
 TAIL_ROWS = 40  # the fewest scores beyond a quantile, for it to be trusted

@@ -7,14 +7,15 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import noise
-from kvae.series import autoregression, innovations, scaling, training
-from kvae.series.autoregression import FROM_PAST, Autoregression, Prediction, Windows
-from kvae.series.clock import TICKS
-from kvae.series.errors import Errors, Paths
-from kvae.series.innovations import Innovations
-from kvae.series.log import Layout, Log
-from kvae.series.seasonal import Deviations, SeasonalProfile
-from kvae.series.training import Examples, Training
+from kvae.series.forecasts import autoregression, innovations, training
+from kvae.series.forecasts.autoregression import FROM_PAST, Autoregression, Prediction, Windows
+from kvae.series.forecasts.errors import Errors, Paths
+from kvae.series.forecasts.innovations import Innovations
+from kvae.series.forecasts.training import Examples, Training
+from kvae.series.log import scaling
+from kvae.series.log.clock import TICKS
+from kvae.series.log.layout import Layout, Log
+from kvae.series.log.seasonal import Deviations, SeasonalProfile
 from kvae.tables.network.likelihood import UNSEEN_COST
 
 MAX_ROWS, MAX_VALUES = 8000, 2**23  # the rows that training takes, and their windows' values

@@ -13,7 +13,7 @@ from kvae.base.text import matches
 from kvae.columns import Category, Column, Date, Number, Schema
 from kvae.columns.frames import check_frame, ordinary
 from kvae.columns.sharing import shared_schema
-from kvae.series.clock import MAX_STEPS, TICKS, Clock, Times, find, index_levels
+from kvae.series.log.clock import MAX_STEPS, TICKS, Clock, Times, find, index_levels
 
 MIN_ROWS = 50
 MAX_LABELS = 32

@@ -6,12 +6,12 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from kvae.series import clock
-from kvae.series.calibration import RECENT
-from kvae.series.clock import TICKS, Times
-from kvae.series.evidence import Evidence
-from kvae.series.log import Layout, Log
-from kvae.series.scorer import Scorer
+from kvae.series.alarms.calibration import RECENT
+from kvae.series.alarms.evidence import Evidence
+from kvae.series.alarms.scorer import Scorer
+from kvae.series.log import clock
+from kvae.series.log.clock import TICKS, Times
+from kvae.series.log.layout import Layout, Log
 
 
 class Monitor:

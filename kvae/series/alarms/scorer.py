@@ -8,16 +8,17 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.evaluation.chunks import Compiled
-from kvae.series import evidence, training
-from kvae.series.autoregression import FROM_PAST
-from kvae.series.calibration import Calibration
-from kvae.series.clock import TICKS
-from kvae.series.detector import Detector
-from kvae.series.dynamics import Dynamics, Sample
-from kvae.series.evidence import Evidence
-from kvae.series.log import Log
-from kvae.series.thresholds import Thresholds
-from kvae.series.training import Training
+from kvae.series.alarms import evidence
+from kvae.series.alarms.calibration import Calibration
+from kvae.series.alarms.detector import Detector
+from kvae.series.alarms.evidence import Evidence
+from kvae.series.alarms.thresholds import Thresholds
+from kvae.series.forecasts import training
+from kvae.series.forecasts.autoregression import FROM_PAST
+from kvae.series.forecasts.dynamics import Dynamics, Sample
+from kvae.series.forecasts.training import Training
+from kvae.series.log.clock import TICKS
+from kvae.series.log.layout import Log
 
 MAX_ROWS = 100_000  # from which the thresholds are taken
 
