@@ -5,12 +5,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
-from scipy import stats
 
-from kvae.base.arguments import real_number
 from kvae.photos import patches
 from kvae.photos.products import Scales
 from kvae.photos.split import ENOUGH_HELD_OUT
+from kvae.scores import thresholds
 
 CONFIDENCE = 0.9  # that a threshold keeps its rate
 
@@ -40,19 +39,17 @@ class Calibration(NamedTuple):
 
     def threshold(self, rate: float) -> float:
         """A tolerance limit (Wilks 1941), or else the highest score if that does on average."""
-        if real_number("false_alarm_rate", rate) >= 0.5:
-            raise ValueError(f"`false_alarm_rate` must be below 0.5. Received: {rate}")
-        count = len(self.scores)
-        if rate * (count + 1) + 1e-9 < 1:
-            held = math.ceil(1 / rate - 1 - 1e-9)
+        try:
+            return thresholds.tolerance_limit(self.scores, rate, CONFIDENCE)
+        except thresholds.TooFewScoresError:
+            count = len(self.scores)
+            held = thresholds.scores_needed(rate)
             raise ValueError(
                 f"Too few photographs for a false alarm rate of {rate}: it needs {held} held-out "
                 f"ones, and this model has {count}. Fit on at least "
                 f"{held * (2 if held <= ENOUGH_HELD_OUT else 5)}, or ask for a rate of "
                 f"{math.ceil(1000 / (count + 1)) / 1000} or more."
-            )
-        rank = max(1, int(stats.binom.ppf(1 - CONFIDENCE, count, rate)))
-        return float(np.sort(self.scores)[-rank])
+            ) from None
 
     def map_range(self) -> tuple[float, float]:
         """From the peak that nine in ten maps stay under, to twice as far above their mean."""

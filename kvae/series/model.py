@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from kvae.base.arguments import real_number, seed_or_random, whole_number
+from kvae.base.arguments import seed_or_random, whole_number
 from kvae.base.files import PathLike
 from kvae.evaluation.chunks import Compiled
 from kvae.export import saved_model
@@ -122,8 +122,6 @@ class SeriesModel:
 
     def threshold(self, false_alarm_rate: float = 0.01) -> float:
         """The score that about that share of normal rows exceed, going by held-out time."""
-        if real_number("false_alarm_rate", false_alarm_rate) >= 0.5:
-            raise ValueError(f"`false_alarm_rate` must be below 0.5. Received: {false_alarm_rate}")
         return self._state.scorer.thresholds(false_alarm_rate)
 
     def alarms(

@@ -17,6 +17,7 @@ from kvae.base.text import plain
 from kvae.columns import Category, Schema
 from kvae.export import saved_model
 from kvae.model import VAE
+from kvae.scores import thresholds
 from kvae.tables import storage
 from kvae.tables.anomalies import explanations
 from kvae.tables.completion.conditions import Given
@@ -158,22 +159,14 @@ class TableModel:
         It comes from the rows that `fit` held out, or from other normal rows in `table`, which
         `ignore` needs.
         """
-        if real_number("false_alarm_rate", false_alarm_rate) >= 1:
-            raise ValueError(f"`false_alarm_rate` must be below 1. Received: {false_alarm_rate}")
+        thresholds.check_rate(false_alarm_rate)  # before the work of scoring `table`
         ignore = self._names(ignore)
         if ignore and table is None:
             raise ValueError("A threshold with `ignore` takes normal rows. Pass them as `table`.")
         scores = self._state.held_out_scores
         if table is not None:
             scores = self.anomaly_score(table, ignore=ignore)
-        rank = math.ceil((len(scores) + 1) * (1 - false_alarm_rate) - 1e-9)
-        if rank > len(scores):
-            needed = math.ceil(1 / false_alarm_rate) - 1
-            raise ValueError(
-                f"A false-alarm rate of {false_alarm_rate} takes {needed} held-out rows, and there "
-                f"are {len(scores)}. Choose a higher rate, or give more."
-            )
-        return float(np.sort(scores)[rank - 1])
+        return thresholds.conformal(scores, false_alarm_rate)
 
     def explain(
         self, table: pd.DataFrame, top: int | None = None, *, ignore: Iterable[Any] = ()

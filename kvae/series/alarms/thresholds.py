@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import tensorflow as tf
 
+from kvae.scores import thresholds
 from kvae.series.alarms.calibration import RECENT
 from kvae.series.alarms.evidence import Evidence
 from kvae.series.log.clock import TICKS
@@ -36,18 +37,13 @@ class Thresholds(NamedTuple):
         logs = [Evidence(ticks, costs + optimism * ~held[:, None], errors, runs, overloads)]
         if len(ticks) < SHORT:
             logs.append(_bootstrap(logs[0], np.random.default_rng(seed)))
-        return cls(np.max([_quantiles(np.asarray(score(log))) for log in logs], 0))
+        quantiles = [
+            thresholds.tail_quantiles(np.asarray(score(log)), RATES, TAIL_ROWS) for log in logs
+        ]
+        return cls(np.max(quantiles, 0))
 
-    def __call__(self, rate: float) -> float:
-        return float(np.interp(np.log(rate), np.log(RATES), self.scores))
-
-
-def _quantiles(scores: np.ndarray) -> np.ndarray:
-    """Where too few scores are left, the tail is exponential, with the slope that leads to it."""
-    least = min(TAIL_ROWS / len(scores), 0.1)
-    quantiles = np.quantile(scores, 1 - np.maximum(RATES, least), method="weibull")
-    slope = (quantiles[0] - np.quantile(scores, 1 - 4 * least)) / np.log(4)
-    return quantiles + slope * np.log(np.maximum(least / RATES, 1))
+    def __call__(self, false_alarm_rate: float) -> float:
+        return thresholds.interpolated(RATES, self.scores, false_alarm_rate)
 
 
 def _bootstrap(evidence: Evidence, random: np.random.Generator) -> Evidence:

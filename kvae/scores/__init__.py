@@ -1,0 +1,1 @@
+"""Anomaly scores, and the thresholds that turn them into alarms."""
