@@ -12,7 +12,8 @@ from kvae import (
     priors,
 )
 from kvae.base import noise as noise  # for objectives of your own
-from kvae.model import VAE, load
+from kvae.loading import load
+from kvae.model import VAE
 
 __version__ = "0.4.0"
 __all__ = [

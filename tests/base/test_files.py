@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 import kvae
 from kvae.base import drafts, files
+from kvae.series import SeriesModel
 from kvae.tables import TableModel
 from tests.helpers import ROOT, small_vae
 
@@ -99,7 +100,7 @@ def test_a_checkpoint_folder_that_cannot_be_made_is_found_before_training(data, 
 @pytest.mark.parametrize(
     ("load", "name", "opener"),
     [
-        (kvae.load, "table.kvae", "TableModel.load"),
+        (SeriesModel.load, "table.kvae", "TableModel.load"),
         (TableModel.load, "gaussian.keras", r"kvae\.load"),
         (kvae.load, "saved_model", r"tf\.saved_model\.load"),
     ],

@@ -187,8 +187,7 @@ def test_the_file_holds_all_that_is_needed_and_no_photograph(model, tmp_path):
     with zipfile.ZipFile(tmp_path / "m.kvae") as file:
         assert {*file.namelist()} == {"photos.json", "vae.keras", "backbone.keras", "arrays.npz"}
         assert {array.shape for array in np.load(file.open("arrays.npz")).values()} == {(40,)}
-    with pytest.raises(ValueError, match=r"PhotoModel\.load"):
-        kvae.load(tmp_path / "m.kvae")
+    assert kvae.load(tmp_path / "m.kvae").threshold() == model.threshold()
 
 
 def test_the_saved_model_gives_pythons_scores_and_maps(model, tmp_path):
