@@ -42,8 +42,8 @@ def test_a_vae_opens_from_a_folder(tmp_path):
 def test_a_damaged_file_is_named(name, tmp_path):
     whole = (FORMATS / "v4" / name).read_bytes()
     middle = len(whole) // 2
-    overwritten = whole[:middle] + bytes(200) + whole[middle + 200 :]
-    for damaged in (b"", whole[:middle], overwritten):
+    flipped = whole[:middle] + bytes([whole[middle] ^ 255]) + whole[middle + 1 :]
+    for damaged in (b"", whole[:middle], flipped):
         (tmp_path / name).write_bytes(damaged)
         with pytest.raises(ValueError, match=f"{name} is not a kvae .*cut off or damaged"):
             kvae.load(tmp_path / name)
