@@ -18,14 +18,15 @@ from sklearn.neighbors import NearestNeighbors
 
 from kvae.series import SeriesModel
 from kvae.series.alarms import detector
-from kvae.series.forecasts.innovations import DF
+from kvae.series.forecasts.innovations import DEGREES_OF_FREEDOM
 from kvae.series.log.seasonal import SeasonalProfile
 
 
 def fixed_t(self: detector.Detector, profile: SeasonalProfile, *rows: tf.Tensor) -> tf.Tensor:
     """In place of the VAE, one Student's t for each number's distance from its usual level."""
     x = detector._examples(profile, self.screen, *rows).x
-    return tf.cast((DF + 1) / 2 * tf.math.log1p(x**2 / DF), tf.float64)
+    costs = (DEGREES_OF_FREEDOM + 1) / 2 * tf.math.log1p(x**2 / DEGREES_OF_FREEDOM)
+    return tf.cast(costs, tf.float64)
 
 
 def nothing(self: detector.Detector, profile: SeasonalProfile, *rows: tf.Tensor) -> tf.Tensor:

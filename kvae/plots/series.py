@@ -33,7 +33,7 @@ def timeline(
         columns: Those to draw. By default up to eight, with the ones that raise alarms first.
     """
     layout = model.layout
-    if layout.group is not None and clock.find(table, layout.group.name).nunique() > 1:
+    if layout.group is not None and clock.find_column(table, layout.group.name).nunique() > 1:
         raise ValueError(f"A timeline shows one machine. Choose rows by {layout.group.name!r}.")
     log = layout.read(table)
     events = model.alarms(table, false_alarm_rate, history)

@@ -8,7 +8,7 @@ from kvae.columns import Date
 from kvae.export.archive import Arrays, flattened, group
 from kvae.series.alarms.thresholds import RATES, Thresholds
 from kvae.series.forecasts.autoregression import FROM_PAST, Autoregression
-from kvae.series.forecasts.errors import Errors
+from kvae.series.forecasts.errors import ErrorStatistics
 from kvae.series.log import calendar
 from kvae.series.log.clock import Clock
 from kvae.series.log.scaling import Scaling
@@ -18,16 +18,37 @@ MEMORY = 12
 
 
 def migrated(header: dict[str, Any], arrays: Arrays, clock: Clock) -> tuple[dict[str, Any], Arrays]:
-    """It has no powers, totals, zeros or detector. The `clock` gains its offset."""
+    """The header and the arrays in today's form. The `clock` gains its offset in place.
+
+    Format 1 has no powers, totals, zeros or detector.
+    """
     old = {name.removeprefix("course."): array for name, array in arrays.items()}
     ones = np.ones(np.count_nonzero(old["labels"] < 0))
-    transform = ones == 0, ones, np.tile(ones, (len(old["centres"]), 1)), 0 * ones
+    zeros = np.zeros_like(ones)
+    never = np.zeros(len(ones), bool)
+    scaling = Scaling(
+        owners=old["owners"],
+        labels=old["labels"],
+        is_total=never,
+        powers=ones,
+        knees=np.tile(ones, (len(old["centres"]), 1)),
+        least=zeros,
+        centres=old["centres"],
+        scales=old["scales"],
+    )
+    errors = ErrorStatistics(
+        low=-np.inf * ones,
+        high=np.inf * ones,
+        trend=zeros,
+        size=np.nan * ones,
+        spell=np.array(1),
+        bias=zeros,
+        mirrored=never,
+    )
     groups: dict[str, object] = {
-        "scaling": Scaling(old["owners"], old["labels"], *transform, old["centres"], old["scales"]),
+        "scaling": scaling,
         "ahead": group(arrays, FROM_PAST, Autoregression),
-        "errors": Errors(
-            -np.inf * ones, np.inf * ones, 0 * ones, np.nan * ones, np.array(1), 0 * ones, ones == 0
-        ),
+        "errors": errors,
         "thresholds": _thresholds(old["norms.scores"], float(old["norms.rows"])),
     }
     for n, (period, bins) in enumerate(zip(old["periods"], old["bins"], strict=True)):
@@ -37,7 +58,8 @@ def migrated(header: dict[str, Any], arrays: Arrays, clock: Clock) -> tuple[dict
     old |= {f"norms.{name}": np.array(value) for name, value in settings.items()}
     old["norms.costs"] = np.zeros_like(old["norms.runs"])
     clock.offset = _offset(clock) if isinstance(clock.column, Date) else None
-    return header | {"types": [], "cycles": len(old["periods"])}, old | flattened(groups)
+    header = header | {"types": [], "cycles": len(old["periods"])}
+    return header, old | flattened(groups)
 
 
 def _thresholds(scores: np.ndarray, rows: float) -> Thresholds:
@@ -55,5 +77,8 @@ def _offset(clock: Clock) -> calendar.Offset | None:
     first = clock.labels(np.array([clock.origin]))[0]
     months = calendar.whole_months(clock.step)
     if months:
-        return "DateOffset", {"months": months, "day": 31 if first.is_month_end else first.day}
-    return ("DateOffset", {"seconds": int(clock.step)}) if clock.step % calendar.DAY == 0 else None
+        day = 31 if first.is_month_end else first.day
+        return "DateOffset", {"months": months, "day": day}
+    if clock.step % calendar.DAY == 0:
+        return "DateOffset", {"seconds": int(clock.step)}
+    return None

@@ -18,7 +18,8 @@ def private_labels(layout: Layout, dynamics: Dynamics) -> np.ndarray:
     private = np.zeros(len(layout.channel_columns), bool)
     if layout.group is None:
         return private
-    rows = [count for c in layout.schema.categories for count in c.counts[: len(c.labels)]]
+    categories = layout.schema.categories
+    rows = [count for column in categories for count in column.counts[: len(column.labels)]]
     labels = slice(len(layout.schema.numbers), None)
     # A channel's first input is its own last value, so this is the mean square of its moves.
     pairs = dynamics.regressions[FROM_PAST].covariances[labels, :2, :2]

@@ -16,11 +16,11 @@ from kvae.series.alarms.events import find_events
 from kvae.series.alarms.monitor import Monitor
 from kvae.series.alarms.scorer import Scorer
 from kvae.series.forecasts import filling, forecasting, groups, levels
-from kvae.series.forecasts.dynamics import Dynamics, Sample
+from kvae.series.forecasts.dynamics import Dynamics, TrainingRows
 from kvae.series.forecasts.forecasting import Forecast
-from kvae.series.forecasts.training import Training
+from kvae.series.forecasts.training import Trainer
 from kvae.series.log import frames, outliers
-from kvae.series.log.layout import FAR, Layout, Log
+from kvae.series.log.layout import OVERLOAD, Layout, Log
 from kvae.series.log.seasonal import SeasonalProfile
 from kvae.series.storage import FittedSeries
 
@@ -58,15 +58,16 @@ class SeriesModel:
             max_steps: The most training steps. By default 150 for each of its two VAEs.
         """
         steps = None if max_steps is None else whole_number("max_steps", max_steps)
-        layout = Layout.of(table, time, group, {**self._types, **(types or {})})
+        layout = Layout.from_table(table, time, group, {**self._types, **(types or {})})
         layout.schema.warn_of_ignored()
-        log = outliers.dropped(layout, layout.read(table))
-        how = Training(self.seed, steps, verbose)
-        profile = SeasonalProfile.of(layout, log)
-        sample = Sample.of(profile.deviations(log), self.seed)
-        dynamics = Dynamics.of(layout, profile, sample, how)
-        scorer = Scorer.of(dynamics, log, sample, how)
-        self._fitted = FittedSeries(layout, dynamics, scorer, groups.private_labels(layout, log))
+        log = outliers.without_outliers(layout, layout.read(table))
+        trainer = Trainer(self.seed, steps, verbose)
+        profile = SeasonalProfile.fit(layout, log)
+        training_rows = TrainingRows.choose(profile.deviations(log), self.seed)
+        dynamics = Dynamics.fit(layout, profile, training_rows, trainer)
+        scorer = Scorer.fit(dynamics, log, training_rows, trainer)
+        private = groups.private_labels(layout, log)
+        self._fitted = FittedSeries(layout, dynamics, scorer, private)
         self._advance = None
         return self
 
@@ -140,7 +141,8 @@ class SeriesModel:
         scores[places] = scorer.scores(log, places)
         first, last, peak = find_events(log.ticks, scores, threshold).T
         blamed = scorer.blame(log, peak).argmax(1)
-        ends = [log._replace(rows=rows).take(places) for places in (first, last)]
+        log = log._replace(rows=rows)
+        ends = [log.take(first), log.take(last)]
         return frames.events(self.layout, table, ends, scores[peak], blamed)
 
     def expected(self, table: pd.DataFrame, history: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -161,7 +163,7 @@ class SeriesModel:
         values = np.empty(0)
         if len(log.rows):
             values = dynamics.log_prob(log.without_overloads(), num_samples)
-            values -= FAR * np.isinf(log.cells).sum(1)
+            values -= OVERLOAD * np.isinf(log.cells).sum(1)
         return pd.Series(log.for_table(table, values), table.index, name="log_prob")
 
     # Gaps and futures
@@ -169,8 +171,10 @@ class SeriesModel:
     def impute(self, table: pd.DataFrame) -> pd.DataFrame:
         """A copy of `table` with each empty cell filled from the rows before and after it."""
         log = self.layout.read(table)
-        cells = log.for_table(table, filling.fill(self._state.dynamics, log.without_overloads()))
-        return frames.filled(self.layout, table, cells, log.for_table(table, np.isnan(log.cells)))
+        filled = filling.fill(self._state.dynamics, log.without_overloads())
+        cells = log.for_table(table, filled)
+        is_empty = log.for_table(table, np.isnan(log.cells))
+        return frames.filled(self.layout, table, cells, is_empty)
 
     def forecast(
         self, table: pd.DataFrame, steps: int, num_draws: int = 100, seed: int | None = 0
@@ -202,10 +206,10 @@ class SeriesModel:
         machines = np.arange(layout.machine_count)
         names = None
         if group is not None:
-            machines, names = groups.named(layout.group, group)
+            machines, names = groups.find_group(layout.group, group)
         elif layout.group is not None:
             names = groups.made_up_names(layout.group)
-            dynamics = levels.made_up(layout, dynamics, seed)
+            dynamics = levels.with_made_up_groups(layout, dynamics, seed)
             layout = groups.without_rare_values(layout)
         steps = forecasting.checked_steps(layout, max(n, 1), len(machines))
         log, future = forecasting.first_rows(layout, steps, machines)
@@ -237,7 +241,8 @@ class SeriesModel:
     def _unroll(
         self, dynamics: Dynamics, log: Log, future: np.ndarray, draws: int, seed: int | None
     ) -> np.ndarray:
-        """`advance` works in standard units, so one trace serves real and made-up levels."""
+        """Draws the cells of the rows `future`."""
+        # `advance` works in standard units, so one trace serves real and made-up levels.
         self._advance = self._advance or Compiled(self._state.dynamics.advance, False)
         starts = np.array([c.levels.values[0] for c in self.layout.schema.numbers], "float64")
         if self.layout.group is not None:

@@ -15,6 +15,7 @@ OFFSET = "utc_offset"
 
 
 def endpoints(fitted: FittedSeries) -> dict[str, export.Scoring]:
+    """The one function of the SavedModel, which reads named columns as `Layout.read` does."""
     layout, dynamics, scorer, _ = fitted
     clock = layout.clock
     group = layout.group
@@ -29,7 +30,8 @@ def endpoints(fitted: FittedSeries) -> dict[str, export.Scoring]:
         labels = [inputs.numbers(c, columns[str(c.name)]) for c in layout.schema.categories]
         cells = tf.stack(readings + labels, 1)
         cells = tf.where(abs(cells) > layout.limits, np.float64("inf"), cells)
-        streams = machines = tf.zeros_like(cells[:, 0], tf.int32)
+        machines = tf.zeros_like(cells[:, 0], tf.int32)
+        streams = machines
         if group is not None:
             names = columns[str(group.name)]
             codes = inputs.numbers(group, names)
@@ -47,16 +49,19 @@ def endpoints(fitted: FittedSeries) -> dict[str, export.Scoring]:
         machines, streams, instants, wall, cells = fields
         steps, ahead = clock.steps(Times(instants, wall))
         steps = export.checked(steps, tf.reduce_all(abs(steps) <= MAX_STEPS), "A time is amiss.")
-        ticks, shifts = (tf.cast(tf.round(each * TICKS), tf.int64) for each in (steps, ahead))
+        ticks = tf.cast(tf.round(steps * TICKS), tf.int64)
+        shifts = tf.cast(tf.round(ahead * TICKS), tf.int64)
         gaps = tf.maximum(ticks - _before(ticks), 0)
         gaps = tf.ones_like(gaps) * TICKS if clock.column is None else gaps
-        ticks = tf.cumsum(tf.where(streams == _before(streams), gaps, np.int64(APART)))
+        gaps = tf.where(streams == _before(streams), gaps, np.int64(APART))
+        ticks = tf.cumsum(gaps)
         log = Log(order, machines, streams, instants, wall, ticks, shifts, cells)
         rows = tf.range(tf.size(order))
         back = tf.math.invert_permutation(order)
         places = [layout.columns.index(column) for column in layout.schema.columns]
         blame = tf.gather(scorer.graph_of_blame(log, rows), places, axis=1)
-        return tf.gather(scorer.graph_of_score(log, rows), back), tf.gather(blame, back)
+        scores = scorer.graph_of_score(log, rows)
+        return tf.gather(scores, back), tf.gather(blame, back)
 
     names = [column.name for column in layout.schema.columns]
     detector = scorer.detector

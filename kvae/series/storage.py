@@ -15,7 +15,7 @@ from kvae.series.alarms.scorer import Scorer
 from kvae.series.alarms.thresholds import Thresholds
 from kvae.series.forecasts.autoregression import Autoregression
 from kvae.series.forecasts.dynamics import Dynamics
-from kvae.series.forecasts.errors import Errors
+from kvae.series.forecasts.errors import ErrorStatistics
 from kvae.series.forecasts.innovations import Innovations
 from kvae.series.log.layout import Layout
 from kvae.series.log.scaling import Scaling
@@ -38,7 +38,10 @@ class FittedSeries(NamedTuple):
 
 
 def save(fitted: FittedSeries, types: Mapping[Any, str], path: files.PathLike) -> None:
-    layout, (profile, regressions, ahead, shocks, innovations, errors), scorer, private = fitted
+    """Writes the fitted model, and the `types` that it was made with."""
+    layout, dynamics, scorer, private = fitted
+    profile = dynamics.profile
+    regressions = dynamics.regressions
     detector = scorer.detector
     header = {"format_version": FORMAT_VERSION, "paths": list(regressions), **layout.to_json()}
     header["types"] = [[plain(name), kind] for name, kind in types.items()]
@@ -49,19 +52,21 @@ def save(fitted: FittedSeries, types: Mapping[Any, str], path: files.PathLike) -
         "thresholds": scorer.thresholds,
         "screen": detector and detector.screen,
         **{f"cycle{n}": cycle for n, cycle in enumerate(profile.cycles)},
-        "ahead": ahead,
-        "errors": errors,
+        "ahead": dynamics.ahead,
+        "errors": dynamics.errors,
         **regressions,
     }
     arrays = {"step": profile.step, "turns": profile.turns, "lags": profile.lags}
-    arrays |= {"shocks": shocks, "private": private}
-    arrays |= {"weight": detector.weight} if detector else {}
-    vaes = {"vae": innovations.vae} | ({"detector": detector.vae} if detector else {})
+    arrays |= {"shocks": dynamics.shocks, "private": private}
+    vaes = {"vae": dynamics.innovations.vae}
+    if detector:
+        arrays["weight"] = detector.weight
+        vaes["detector"] = detector.vae
     archive.write(path, files.SERIES_HEADER, header, vaes, arrays | archive.flattened(groups))
 
 
 def load(path: files.PathLike) -> tuple[FittedSeries, dict[Any, str]]:
-    """The model, and the types that it was made with."""
+    """Loads a series model. Returns its fitted state and the types that it was made with."""
     header, vaes, arrays = archive.read(path, files.SERIES_HEADER, FORMAT_VERSION)
     layout = Layout.from_json(header)
     if header["format_version"] == 1:
@@ -71,15 +76,14 @@ def load(path: files.PathLike) -> tuple[FittedSeries, dict[Any, str]]:
     profile = SeasonalProfile(scaling, cycles, arrays["step"], arrays["turns"], arrays["lags"])
     regressions = {name: archive.group(arrays, name, Autoregression) for name in header["paths"]}
     innovations = Innovations(vaes["vae"])
-    errors = archive.group(arrays, "errors", Errors)
+    errors = archive.group(arrays, "errors", ErrorStatistics)
     ahead = archive.group(arrays, "ahead", Autoregression)
     dynamics = Dynamics(profile, regressions, ahead, arrays["shocks"], innovations, errors)
     screen = archive.group(arrays, "screen", Screen)
     detector = screen and Detector(screen, vaes["detector"], arrays["weight"])
     calibration = archive.group(arrays, "norms", Calibration)
-    scorer = Scorer(
-        dynamics, detector, calibration, archive.group(arrays, "thresholds", Thresholds)
-    )
+    thresholds = archive.group(arrays, "thresholds", Thresholds)
+    scorer = Scorer(dynamics, detector, calibration, thresholds)
     if header["format_version"] < 3:
         private = format2.private_labels(layout, dynamics)
     else:

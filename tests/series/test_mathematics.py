@@ -36,14 +36,14 @@ def test_the_likelihood_and_the_forecast_are_close_to_the_kalman_filters():
 
 def layout_of(times):
     table = pd.DataFrame({"x": np.random.default_rng(0).normal(size=len(times))}, times)
-    return Layout.of(table, None, None, {}), table
+    return Layout.from_table(table, None, None, {}), table
 
 
 def test_a_day_ago_is_by_the_local_clock_and_an_outage_is_a_gap():
     times = pd.date_range("2024-03-20", "2024-04-05", freq="h", tz="Europe/Paris").delete(5)
     layout, table = layout_of(times)
     log = layout.read(table)
-    profile = SeasonalProfile.of(layout, log)._replace(lags=np.array([0, 1, 24]))
+    profile = SeasonalProfile.fit(layout, log)._replace(lags=np.array([0, 1, 24]))
     rows = np.array([5, times.get_loc("2024-03-31 12:00")], "int32")
     places = profile.places(profile.deviations(log), rows).numpy()
     assert places[0].tolist() == [5, -1, -1]
@@ -55,4 +55,4 @@ def test_no_cycle_is_found_in_noise_a_trend_or_a_walk(seed):
     random = np.random.default_rng(seed)
     layout, table = layout_of(pd.date_range("2024-01-01", periods=1500, freq="h"))
     for x in (random.normal(size=1500), np.arange(1500) / 7, np.cumsum(random.normal(size=1500))):
-        assert not len(SeasonalProfile.of(layout, layout.read(table.assign(x=x))).turns)
+        assert not len(SeasonalProfile.fit(layout, layout.read(table.assign(x=x))).turns)

@@ -8,22 +8,24 @@ import tensorflow as tf
 
 from kvae.base import spans
 from kvae.series.alarms.evidence import Evidence
-from kvae.series.log import layout
 from kvae.series.log.clock import TICKS
+from kvae.series.log.layout import OVERLOAD
 from kvae.series.log.scaling import fill_gaps
 
-RECENT, LATEST = 4, 8  # the steps over which costs are averaged, and a lasting error is confirmed
+RECENT_STEPS = 4  # over which costs are averaged
+CONFIRMING_STEPS = 8  # over which a lasting error is confirmed
 MEMORY = 24
 LIMIT = 1.5
 SLACK = 0.5
-FAR = 8  # times the limit
+FAR_ERROR = 8  # times the limit
 COST_UNIT = 0.7  # in nats, times the square root of the number of columns
-STUCK, MAX_STUCK = 6.0, 4.0  # the score per longest normal run of repeats, and the most runs
+STUCK = 6.0  # the score for each longest normal run of repeats
+MAX_STUCK = 4.0  # the most such runs that count
 LONGEST_RUN = 15  # of repeats in training, for a sensor that can be called stuck
 
 
 class Calibration(NamedTuple):
-    """What the training rows gave.
+    """The usual costs, errors and repeats of the training rows, against which a row is scored.
 
     Attributes:
         memory: The steps over which an error fades.
@@ -46,39 +48,54 @@ class Calibration(NamedTuple):
     runs: np.ndarray
 
     @classmethod
-    def of(cls, evidence: Evidence, number_count: int, weight: float) -> Self:
-        """`weight` is that of the VAE. With it, costs count for more beside lasting errors."""
+    def fit(cls, evidence: Evidence, number_count: int, weight: float) -> Self:
+        """Measures the `evidence` of the training rows.
+
+        Args:
+            weight: That of the VAE. With it, costs count for more beside lasting errors.
+        """
         errors = _clipped(evidence.errors, LIMIT)
         runs = np.max(evidence.runs, 0)
-        costs, means = (np.ma.masked_invalid(x).mean(0).filled(0) for x in (evidence.costs, errors))
+        costs = np.ma.masked_invalid(evidence.costs).mean(0).filled(0)
+        means = np.ma.masked_invalid(errors).mean(0).filled(0)
         lasting = _mean(evidence.ticks, errors - means, _window(MEMORY), MEMORY).numpy()
-        some = lasting[:: len(lasting) // 4000 + 1]  # neighbours are nearly the same
-        medians = np.median(some, 0)
-        high = np.quantile((some - medians) * _signs(some - medians), 0.9, 0)
+        thinned = lasting[:: len(lasting) // 4000 + 1]  # neighbours are nearly the same
+        medians = np.median(thinned, 0)
+        centred = thinned - medians
+        high = np.quantile(centred * _signs(centred), 0.9, 0)
         # A square has the longer tail, so it counts half.
         spreads = np.maximum(high / 1.5, MEMORY**-0.5) * _powers(errors)
         can_stick = np.arange(len(runs)) < number_count
         can_stick &= runs < min(LONGEST_RUN, len(lasting) / 4)
         gain = (1 + weight) / (COST_UNIT * math.sqrt(len(runs)))
-        memory, limit, slack = map(np.array, (MEMORY, LIMIT, SLACK))
-        runs = np.where(can_stick, 1.5 * runs + 3, np.inf)
-        return cls(memory, limit, slack, np.array(gain), costs, means, medians, spreads, runs)
+        return cls(
+            memory=np.array(MEMORY),
+            limit=np.array(LIMIT),
+            slack=np.array(SLACK),
+            gain=np.array(gain),
+            costs=costs,
+            means=means,
+            medians=medians,
+            spreads=spreads,
+            runs=np.where(can_stick, 1.5 * runs + 3, np.inf),
+        )
 
     def score(self, evidence: Evidence) -> tf.Tensor:
+        """[rows]: sudden costs, lasting errors and stuck sensors, joined in one score."""
         ticks = evidence.ticks
         errors = _clipped(evidence.errors, float(self.limit)) - self.means
         lasting = _mean(ticks, errors, self.window, float(self.memory)) - self.medians
-        latest = _mean(ticks, errors, LATEST) - self.medians
+        latest = _mean(ticks, errors, CONFIRMING_STEPS) - self.medians
         signs = _signs(lasting)
         shortfall = tf.nn.relu(signs * (lasting - latest) - self.slack * _powers(errors))
         excess = tf.reduce_max((signs * lasting - 2 * shortfall) / self.spreads, 1)
         stuck = STUCK * tf.clip_by_value(evidence.runs / self.runs - 1, 0, MAX_STUCK)
-        cost = _mean(
-            ticks, tf.reduce_sum(fill_gaps(evidence.costs - self.costs), 1), RECENT, RECENT / 2
-        )
-        sudden = _positive(self.gain * cost) * np.sign(self.gain)
-        score = tf.norm(tf.concat([sudden[:, None], _positive(excess) + stuck], 1), axis=1)
-        return score + layout.FAR * evidence.overloads
+        row_costs = tf.reduce_sum(fill_gaps(evidence.costs - self.costs), 1)
+        recent_cost = _mean(ticks, row_costs, RECENT_STEPS, RECENT_STEPS / 2)
+        sudden = _positive(self.gain * recent_cost) * np.sign(self.gain)
+        terms = tf.concat([sudden[:, None], _positive(excess) + stuck], 1)
+        score = tf.norm(terms, axis=1)
+        return score + OVERLOAD * evidence.overloads
 
     @property
     def window(self) -> int:
@@ -88,7 +105,8 @@ class Calibration(NamedTuple):
     @property
     def lookback(self) -> int:
         """The steps before a row over which its repeats are counted."""
-        return math.ceil(1.25 * MAX_STUCK * self.runs[np.isfinite(self.runs)].max(initial=0)) + 1
+        longest_run = self.runs[np.isfinite(self.runs)].max(initial=0)
+        return math.ceil(1.25 * MAX_STUCK * longest_run) + 1
 
 
 def _window(memory: int) -> int:
@@ -107,7 +125,7 @@ def _powers(errors: tf.Tensor) -> np.ndarray:
 def _clipped(errors: tf.Tensor, limit: float) -> tf.Tensor:
     """An error far beyond the `limit` counts as none: its cost tells of it, and ends with it."""
     limits = limit ** _powers(errors)
-    far = (FAR * limit) ** _powers(errors)
+    far = (FAR_ERROR * limit) ** _powers(errors)
     clipped = tf.where(abs(errors) > limits, tf.sign(errors) * limits, errors)
     return tf.where(abs(errors) > far, np.float64("nan"), clipped)
 
@@ -118,7 +136,7 @@ def _signs(excess: tf.Tensor) -> tf.Tensor:
 
 
 def _mean(ticks: tf.Tensor, values: tf.Tensor, window: int, memory: float = math.inf) -> tf.Tensor:
-    """Of `values` [N, ...] over the last `window` steps, fading with `memory`. A gap is 0."""
+    """Averages `values` [N, ...] over the last `window` steps, fading with `memory`. A gap is 0."""
     flat = tf.reshape(fill_gaps(values), [-1, math.prod(values.shape[1:])])
     places = tf.range(tf.shape(ticks)[0])
 

@@ -11,17 +11,18 @@ import tensorflow as tf
 from kvae.likelihoods import StudentT
 from kvae.model import VAE
 from kvae.series.forecasts import dynamics, training
-from kvae.series.forecasts.dynamics import Sample
-from kvae.series.forecasts.innovations import DF
-from kvae.series.forecasts.training import Examples, Training
+from kvae.series.forecasts.dynamics import TrainingRows
+from kvae.series.forecasts.innovations import DEGREES_OF_FREEDOM
+from kvae.series.forecasts.training import Examples, Trainer
 from kvae.series.log.scaling import fill_gaps
 from kvae.series.log.seasonal import Deviations, SeasonalProfile
 
-SLOW = (8, 64)  # the first and the last lag of the slow mean
+SLOW_MEAN_LAGS = (8, 64)  # the first and the last lag of the slow mean
 MEDIAN_LAGS = (12, 24, 48)  # no short fault covers two of them
 HALF_TRUST = 5000  # the rows at which its costs count half
 FLOOR = 0.3  # under the VAE's scales, in standard deviations
-WILD, MIN_BOUND = 2.0, 6.0  # times the 99.5% quantile, and in standard deviations
+WILD_FACTOR = 2.0  # times the 99.5% quantile
+MIN_BOUND = 6.0  # in standard deviations
 
 
 class Screen(NamedTuple):
@@ -38,12 +39,13 @@ class Screen(NamedTuple):
     bounds: np.ndarray
 
     @classmethod
-    def of(cls, profile: SeasonalProfile, deviations: Deviations, drifting: np.ndarray) -> Self:
+    def fit(cls, profile: SeasonalProfile, deviations: Deviations, drifting: np.ndarray) -> Self:
         distances = abs(_distances(profile, deviations, drifting).numpy())
         distances[0, np.isnan(distances).all(0)] = 1
         high = np.nanquantile(distances, 0.995, 0)
-        spreads = np.maximum(np.sqrt(np.nanmean(np.minimum(distances, high) ** 2, 0)), 0.05)
-        bounds = np.maximum(WILD * high, MIN_BOUND * spreads)
+        variances = np.nanmean(np.minimum(distances, high) ** 2, 0)
+        spreads = np.maximum(np.sqrt(variances), 0.05)
+        bounds = np.maximum(WILD_FACTOR * high, MIN_BOUND * spreads)
         return cls(drifting, spreads, np.where(profile.scaling.labels < 0, bounds, np.inf))
 
     def __call__(self, profile: SeasonalProfile, deviations: Deviations) -> Deviations:
@@ -63,8 +65,10 @@ def _distances(profile: SeasonalProfile, deviations: Deviations, drifting: np.nd
 
 
 class Detector(NamedTuple):
-    """Attributes:
-    weight: Of its costs. It grows with the log, since what a short one teaches does not last.
+    """The VAE of the score, with the screen that cleans the past which it is told.
+
+    Attributes:
+        weight: Of its costs. It grows with the log, as a short one teaches little that lasts.
     """
 
     screen: Screen
@@ -72,21 +76,27 @@ class Detector(NamedTuple):
     weight: np.ndarray
 
     @classmethod
-    def of(
-        cls, profile: SeasonalProfile, sample: Sample, drifting: np.ndarray, how: Training
+    def fit(
+        cls,
+        profile: SeasonalProfile,
+        training_rows: TrainingRows,
+        drifting: np.ndarray,
+        trainer: Trainer,
     ) -> Self:
-        screen = Screen.of(profile, sample.deviations, drifting)
-        deviations = screen(profile, sample.deviations)
+        screen = Screen.fit(profile, training_rows.deviations, drifting)
+        deviations = screen(profile, training_rows.deviations)
 
         def chunk(rows: np.ndarray) -> Examples:
             return _examples(profile, screen, deviations, rows, profile.window(deviations, rows))
 
-        data = dynamics.in_chunks(chunk, sample.rows, len(drifting))
+        data = dynamics.in_chunks(chunk, training_rows.rows, len(drifting))
         bounds = (screen.bounds / screen.spreads)[: data.x.shape[1]].astype("float32")
         data = data._replace(x=np.clip(data.x, -bounds, bounds))
-        parts = [(StudentT(DF, min_scale=FLOOR), data.x.shape[1])]
-        rows = len(sample.deviations.ticks)
-        return cls(screen, how.fit(data, sample.held, parts), np.array(rows / (rows + HALF_TRUST)))
+        parts = [(StudentT(DEGREES_OF_FREEDOM, min_scale=FLOOR), data.x.shape[1])]
+        vae = trainer.fit(data, training_rows.held, parts)
+        row_count = len(training_rows.deviations.ticks)
+        weight = row_count / (row_count + HALF_TRUST)
+        return cls(screen, vae, np.array(weight))
 
     def costs(
         self, profile: SeasonalProfile, deviations: Deviations, rows: tf.Tensor, window: tf.Tensor
@@ -99,8 +109,10 @@ class Detector(NamedTuple):
         x, condition = _examples(profile, self.screen, deviations, rows, window)
         ((likelihood, _, heads),) = training.predictive(self.vae, condition)
         z = self.vae.encoder.means(tf.where(abs(x) > MIN_BOUND, np.nan, x), condition)
-        given_z = self.vae.likelihood.log_prob(self.vae.decoder.params_for(z, condition), x)
-        return (training.cost(likelihood.log_prob(heads, x)) - tf.cast(given_z, tf.float64)) / 2
+        params = self.vae.decoder.params_for(z, condition)
+        cost_given_z = -tf.cast(self.vae.likelihood.log_prob(params, x), tf.float64)
+        marginal_cost = training.cost(likelihood.log_prob(heads, x))
+        return (marginal_cost + cost_given_z) / 2
 
 
 def _examples(
@@ -110,23 +122,27 @@ def _examples(
     rows: tf.Tensor,
     window: tf.Tensor,
 ) -> Examples:
+    """Each number's distance from its usual level, and the condition that the VAE is told."""
     lags = profile.lags
     count = profile.scaling.number_count
-    is_slow = (lags >= min(SLOW[0], lags[-1])) & (lags <= SLOW[1])
-    slow = _mean(window, is_slow)
-    level = tf.where(screen.drifting, slow, np.float64(0))
+    first_lag, last_lag = SLOW_MEAN_LAGS
+    in_slow_mean = (lags >= min(first_lag, lags[-1])) & (lags <= last_lag)
+    slow_mean = _mean(window, in_slow_mean)
+    level = tf.where(screen.drifting, slow_mean, np.float64(0))
     distances = (window - level[:, None]) / screen.spreads
     # A drifting channel has no usual level, but its distance from a cycle ago may repeat.
     turns = [np.isin(lags, turn * np.arange(1, 4)) for turn in profile.turns]
-    past = [(slow - level) / screen.spreads, *(_mean(distances, t) for t in turns if t.any())]
+    past = [(slow_mean - level) / screen.spreads]
+    past += [_mean(distances, in_turn) for in_turn in turns if in_turn.any()]
     past = [each[:, :count] for each in past]
-    parts = *past, window[:, 0, count:], tf.gather(deviations.phases, rows)
+    labels = window[:, 0, count:]
+    parts = [*past, labels, tf.gather(deviations.phases, rows)]
     condition = tf.clip_by_value(fill_gaps(tf.concat(parts, 1)), -4, 4)
     return Examples(tf.cast(distances[:, 0, :count], tf.float32), tf.cast(condition, tf.float32))
 
 
 def _mean(window: tf.Tensor, lags: np.ndarray) -> tf.Tensor:
-    """Over the chosen `lags`, without their gaps. It is NaN if all are gaps."""
+    """The mean over the chosen `lags`, without their gaps. It is NaN if all are gaps."""
     values = tf.gather(window, np.flatnonzero(lags), axis=1)
     seen = tf.cast(~tf.math.is_nan(values), tf.float64)
     return tf.reduce_sum(fill_gaps(values), 1) / tf.reduce_sum(seen, 1)

@@ -6,17 +6,16 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import spans
-from kvae.series.alarms import detector
-from kvae.series.alarms.detector import Detector
-from kvae.series.forecasts import dynamics, innovations
-from kvae.series.forecasts.dynamics import Dynamics
-from kvae.series.forecasts.innovations import DF
+from kvae.series.alarms.detector import MEDIAN_LAGS, Detector
+from kvae.series.forecasts import innovations
+from kvae.series.forecasts.dynamics import Dynamics, chunk_rows
+from kvae.series.forecasts.innovations import DEGREES_OF_FREEDOM
 from kvae.series.log import scaling
 from kvae.series.log.layout import Log
 
 
 class Evidence(NamedTuple):
-    """A gap is NaN."""
+    """What the score takes from each row. A gap is NaN."""
 
     ticks: tf.Tensor  # [rows]
     costs: tf.Tensor  # [rows, columns], in nats
@@ -25,16 +24,21 @@ class Evidence(NamedTuple):
     overloads: tf.Tensor  # [rows], how many of its readings are overloads
 
 
-def of(model: Dynamics, slow: Detector | None, log: Log, rows: tf.Tensor) -> Evidence:
-    """There is no `slow` model for a log without numbers, nor in a file of format 1."""
-    profile = model.profile
-    regressions = model.regressions
+def gather_evidence(
+    dynamics: Dynamics, detector: Detector | None, log: Log, rows: tf.Tensor
+) -> Evidence:
+    """The evidence of the `rows` of `log`.
+
+    There is no `detector` for a log without numbers, nor in a file of format 1.
+    """
+    profile = dynamics.profile
+    regressions = dynamics.regressions
     is_overload = tf.math.is_inf(log.cells)
     overloads = tf.gather(tf.math.count_nonzero(is_overload, 1, dtype=tf.float64), rows)
     log = log._replace(cells=tf.where(is_overload, np.float64("nan"), log.cells))
     deviations = profile.deviations(log)
     count = profile.scaling.number_count
-    deviations = slow.screen(profile, deviations) if slow else deviations
+    deviations = detector.screen(profile, deviations) if detector else deviations
     columns = deviations.cells.shape[1]
 
     def chunk(rows: tf.Tensor) -> tf.Tensor:
@@ -43,29 +47,32 @@ def of(model: Dynamics, slow: Detector | None, log: Log, rows: tf.Tensor) -> Evi
         errors = tf.stack([each.errors(window[:, 0])[:, :count] for each in linear.values()], 1)
         costs = tf.zeros_like(errors[:, 0])
         nats = errors[:, 0, :0]
-        if slow:
+        if detector:
             squares = scaling.fill_gaps(errors**2, 1.0)
-            costs = tf.reduce_mean((DF + 1) / 2 * tf.math.log1p(squares / DF), 1)
-            costs += slow.weight * slow.costs(profile, deviations, rows, window)
+            t_costs = (DEGREES_OF_FREEDOM + 1) / 2 * tf.math.log1p(squares / DEGREES_OF_FREEDOM)
+            costs = tf.reduce_mean(t_costs, 1)
+            costs += detector.weight * detector.costs(profile, deviations, rows, window)
         if count < columns:
-            data = innovations.examples(profile, deviations, rows, window, model.ahead(window))
-            nats = model.innovations.costs(data)[:, : columns - count]
+            data = innovations.examples(profile, deviations, rows, window, dynamics.ahead(window))
+            nats = dynamics.innovations.costs(data)[:, : columns - count]
         # A category has only the first square, which is twice its cost.
         doubled = nats[:, None] * 2 * np.eye(len(linear))[:, :1]
         of_numbers = tf.concat([costs[:, None], errors, errors**2], 1)
-        return tf.concat([of_numbers, tf.concat([nats[:, None], 0 * doubled, doubled], 1)], 2)
+        of_categories = tf.concat([nats[:, None], 0 * doubled, doubled], 1)
+        return tf.concat([of_numbers, of_categories], 2)
 
     spec = tf.TensorSpec((None, 1 + 2 * len(regressions), columns), tf.float64)
-    found = spans.over_rows(chunk, dynamics.chunk_rows(len(profile.scaling.owners)), spec, rows)
+    chunk_size = chunk_rows(len(profile.scaling.owners))
+    found = spans.over_rows(chunk, chunk_size, spec, rows)
     runs = tf.gather(_runs(log.ticks, log.cells), rows)
     return Evidence(tf.gather(log.ticks, rows), found[:, 0], found[:, 1:], runs, overloads)
 
 
-def lookback(model: Dynamics, slow: Detector | None) -> int:
+def lookback(dynamics: Dynamics, detector: Detector | None) -> int:
     """The steps before a lag on which its value depends."""
-    totals = scaling.REACH * model.profile.scaling.is_total.any()
-    drifts = slow is not None and slow.screen.drifting.any()
-    return int(totals + drifts * (detector.MEDIAN_LAGS[-1] + 1))
+    totals = scaling.REACH * dynamics.profile.scaling.is_total.any()
+    drifts = detector is not None and detector.screen.drifting.any()
+    return int(totals + drifts * (MEDIAN_LAGS[-1] + 1))
 
 
 def _runs(ticks: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
@@ -74,4 +81,5 @@ def _runs(ticks: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
     seen = ~tf.math.is_nan(cells)
     same = cells == before
     repeats = tf.cumsum(tf.cast(same & (steps > 0), tf.float64))
-    return tf.where(seen, repeats - scaling.from_rows(repeats, scaling.latest(seen & ~same)), 0)
+    last_change = scaling.latest(seen & ~same)
+    return tf.where(seen, repeats - scaling.from_rows(repeats, last_change), 0)

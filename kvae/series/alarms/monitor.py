@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from kvae.series.alarms.calibration import RECENT
+from kvae.series.alarms.calibration import RECENT_STEPS
 from kvae.series.alarms.evidence import Evidence
 from kvae.series.alarms.scorer import Scorer
 from kvae.series.log import clock
@@ -54,7 +54,7 @@ class Monitor:
         ends = log.ends
         names = [None] * len(ends)
         if group is not None:  # a known machine goes by its number, however it is spelled
-            spelled = clock.find(table, group.name).iloc[log.rows[ends]].astype(str)
+            spelled = clock.find_column(table, group.name).iloc[log.rows[ends]].astype(str)
             known = log.machines[ends] < self._layout.machine_count
             names = np.where(known, log.machines[ends].astype(object), spelled).tolist()
         spans = map(slice, np.append(0, ends[:-1] + 1), ends + 1)
@@ -64,7 +64,7 @@ class Monitor:
 class _Machine:
     """One machine's latest rows, in arrays with room to spare, and the evidence of the last few.
 
-    A leap of over `RECENT` steps may be an outage or a wrong clock, and only later rows tell which.
+    A leap of over `RECENT_STEPS` may be an outage or a wrong clock, and only later rows tell which.
     So the rows before it are kept. If a row then falls into the leap, those after it wait until
     their time comes.
     """
@@ -91,12 +91,11 @@ class _Machine:
         if place:
             is_in_leap = place in self._leaps(log)
         else:
-            is_far = self._ticks_between(piece.take(0), log.take(0)) > RECENT * TICKS
+            is_far = self._ticks_between(piece.take(0), log.take(0)) > RECENT_STEPS * TICKS
             is_in_leap = is_far and not self._has_forgotten
         if not is_in_leap:
-            late, latest = self._layout.clock.labels(
-                np.array([piece.instants[0], log.instants[-1]])
-            )
+            instants = np.array([piece.instants[0], log.instants[-1]])
+            late, latest = self._layout.clock.labels(instants)
             raise ValueError(
                 f"The row at {late} is late: the monitor has already seen {latest}. No row of this "
                 "call was kept. Drop it, or score it with `anomaly_score(rows, history=...)`. If "
@@ -122,10 +121,11 @@ class _Machine:
         rows = scorer.leading_to(log, np.arange(end - scored, end))
         if self._evidence:
             rows = rows[rows >= end - len(piece.rows)]
-        parts = *self._evidence, scorer.evidence(log, rows)
-        found = Evidence(*map(np.concatenate, zip(*parts, strict=True)))
-        scores = scorer.score(found)[-scored:]
-        self._evidence = [Evidence(*(part[-scorer.calibration.window :].copy() for part in found))]
+        pieces = [*self._evidence, scorer.evidence(log, rows)]
+        evidence = Evidence(*map(np.concatenate, zip(*pieces, strict=True)))
+        scores = scorer.score(evidence)[-scored:]
+        window = scorer.calibration.window
+        self._evidence = [Evidence(*(part[-window:].copy() for part in evidence))]
         last_sure = self._leaps(log).min(initial=end) - 1
         # A change of the clocks makes a cycle longer.
         oldest = log.ticks[last_sure] - scorer.context * TICKS - 2 * np.ptp(log.shifts)
@@ -134,7 +134,7 @@ class _Machine:
         self._span = slice(self._span.start + forgotten, self._span.start + end)
         kept = self._span.stop - self._span.start
         if 4 * kept < len(self._store.rows):
-            self._move(kept)
+            self._reallocate(kept)
         return scores
 
     def _place(self, piece: Log) -> int:
@@ -145,7 +145,7 @@ class _Machine:
 
     def _leaps(self, log: Log) -> np.ndarray:
         """The places, among the last `context` rows, of those that follow a leap."""
-        places = np.flatnonzero(np.diff(log.ticks) > RECENT * TICKS) + 1
+        places = np.flatnonzero(np.diff(log.ticks) > RECENT_STEPS * TICKS) + 1
         return places[places >= len(log.rows) - self._scorer.context]
 
     def _rewind(self, place: int) -> None:
@@ -157,11 +157,13 @@ class _Machine:
             self._evidence = []
 
     def _ticks_between(self, earlier: Log, later: Log) -> int:
-        """From one row to another."""
+        """The time from one row to another, in ticks."""
         ends = np.column_stack([np.array(earlier.times), np.array(later.times)])
-        return int(np.diff(self._layout.ticks(Times(*ends))[0])[0])
+        ticks, _ = self._layout.ticks(Times(*ends))
+        return int(ticks[1] - ticks[0])
 
     def _extended(self, piece: Log) -> Log:
+        """Stores `piece` after the kept rows, and returns them all."""
         past = self.log
         count = len(piece.rows)
         if len(past.rows):
@@ -169,12 +171,13 @@ class _Machine:
             first = past.ticks[-1] + (max(gap, 0) if self._layout.clock.column else TICKS)
             piece = piece._replace(ticks=piece.ticks - piece.ticks[0] + first)
         if self._span.stop + count > len(self._store.rows):
-            self._move(len(past.rows) + count)
+            self._reallocate(len(past.rows) + count)
         for stored, field in zip(self._store, piece, strict=True):
             stored[self._span.stop :][:count] = field
         return self._store.take(slice(self._span.start, self._span.stop + count))
 
-    def _move(self, needed: int) -> None:
+    def _reallocate(self, needed: int) -> None:
+        """Moves the kept rows to the start of new arrays, with room for twice the `needed` rows."""
         past = self.log
         self._store = Log(*(np.resize(field, (2 * needed, *field.shape[1:])) for field in past))
         self._span = slice(0, len(past.rows))

@@ -8,15 +8,14 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.evaluation.chunks import Compiled
-from kvae.series.alarms import evidence
 from kvae.series.alarms.calibration import Calibration
 from kvae.series.alarms.detector import Detector
-from kvae.series.alarms.evidence import Evidence
+from kvae.series.alarms.evidence import Evidence, gather_evidence, lookback
 from kvae.series.alarms.thresholds import Thresholds
 from kvae.series.forecasts import training
 from kvae.series.forecasts.autoregression import FROM_PAST
-from kvae.series.forecasts.dynamics import Dynamics, Sample
-from kvae.series.forecasts.training import Training
+from kvae.series.forecasts.dynamics import Dynamics, TrainingRows
+from kvae.series.forecasts.training import Trainer
 from kvae.series.log.clock import TICKS
 from kvae.series.log.layout import Log
 
@@ -25,6 +24,8 @@ MAX_ROWS = 100_000  # from which the thresholds are taken
 
 @dataclasses.dataclass
 class Scorer:
+    """Scores rows and blames their columns, with graphs that are traced once."""
+
     dynamics: Dynamics
     detector: Detector | None
     calibration: Calibration
@@ -32,28 +33,32 @@ class Scorer:
 
     def __post_init__(self) -> None:
         self._evidence = Compiled(
-            functools.partial(evidence.of, self.dynamics, self.detector), False
+            functools.partial(gather_evidence, self.dynamics, self.detector), False
         )
         self._score = Compiled(self.calibration.score, False)
-        self._lookback = evidence.lookback(self.dynamics, self.detector)
+        self._lookback = lookback(self.dynamics, self.detector)
         self._blame = Compiled(self.graph_of_blame, False)
 
     @classmethod
-    def of(cls, dynamics: Dynamics, log: Log, sample: Sample, how: Training) -> Self:
+    def fit(
+        cls, dynamics: Dynamics, log: Log, training_rows: TrainingRows, trainer: Trainer
+    ) -> Self:
         profile = dynamics.profile
         drifting = dynamics.regressions[FROM_PAST].drifting
         count = profile.scaling.number_count
-        detector = Detector.of(profile, sample, drifting, how) if count else None
-        traced = Compiled(functools.partial(evidence.of, dynamics, detector), False)
-        rows = np.flatnonzero(~np.isnan(sample.deviations.values).all(1)).astype("int32")
+        detector = Detector.fit(profile, training_rows, drifting, trainer) if count else None
+        traced_evidence = Compiled(functools.partial(gather_evidence, dynamics, detector), False)
+        rows = np.flatnonzero(~np.isnan(training_rows.deviations.values).all(1)).astype("int32")
         held = training.held_out(len(rows))[-MAX_ROWS:]
         rows = rows[-MAX_ROWS:]
-        found = traced(log, rows)
-        calibration = Calibration.of(found, count, float(detector.weight) if detector else 0)
-        score = Compiled(calibration.score, False)
-        scorer = cls(dynamics, detector, calibration, Thresholds.of(score, found, held, how.seed))
-        scorer._evidence = traced
-        scorer._score = score
+        evidence = traced_evidence(log, rows)
+        weight = float(detector.weight) if detector else 0
+        calibration = Calibration.fit(evidence, count, weight)
+        traced_score = Compiled(calibration.score, False)
+        thresholds = Thresholds.fit(traced_score, evidence, held, trainer.seed)
+        scorer = cls(dynamics, detector, calibration, thresholds)
+        scorer._evidence = traced_evidence
+        scorer._score = traced_score
         return scorer
 
     @property
@@ -63,33 +68,35 @@ class Scorer:
         return max(reach, self.calibration.lookback)
 
     def scores(self, log: Log, rows: np.ndarray) -> np.ndarray:
-        """Of the `rows` of `log`, which are in order. The work grows with their number alone."""
+        """Scores the `rows` of `log`, which are in order. The work grows with their number."""
         if not len(rows):
             return np.empty(0)
         recent = self.leading_to(log, rows)
-        return self.score(self.evidence(log, recent))[np.searchsorted(recent, rows)]
+        scores = self.score(self.evidence(log, recent))
+        return scores[np.searchsorted(recent, rows)]
 
     def blame(self, log: Log, rows: np.ndarray) -> np.ndarray:
         """[rows, columns]: how far the score falls when a column is hidden, past and present."""
         if not len(rows):
             return np.empty((0, log.cells.shape[1]))
         recent = self.leading_to(log, rows)
-        return self._blame(*self._needed(log, recent)).numpy()[np.searchsorted(recent, rows)]
+        blame = self._blame(*self._needed(log, recent)).numpy()
+        return blame[np.searchsorted(recent, rows)]
 
     def leading_to(self, log: Log, rows: np.ndarray) -> np.ndarray:
         """The rows whose evidence the scores of `rows` take."""
-        return _within(
-            log.ticks, rows, np.array([self.calibration.window * TICKS]), np.zeros(1, int)
-        )
+        furthest = np.array([self.calibration.window * TICKS])
+        return _within(log.ticks, rows, furthest, nearest=np.zeros(1, int))
 
     def evidence(self, log: Log, rows: np.ndarray) -> Evidence:
-        return Evidence(*(part.numpy() for part in self._evidence(*self._needed(log, rows))))
+        tensors = self._evidence(*self._needed(log, rows))
+        return Evidence(*(part.numpy() for part in tensors))
 
-    def score(self, found: Evidence) -> np.ndarray:
-        return self._score(found).numpy()
+    def score(self, evidence: Evidence) -> np.ndarray:
+        return self._score(evidence).numpy()
 
     def graph_of_score(self, log: Log, rows: tf.Tensor) -> tf.Tensor:
-        return self.calibration.score(evidence.of(self.dynamics, self.detector, log, rows))
+        return self.calibration.score(gather_evidence(self.dynamics, self.detector, log, rows))
 
     def graph_of_blame(self, log: Log, rows: tf.Tensor) -> tf.Tensor:
         columns = tf.range(log.cells.shape[1] + 1)
@@ -109,7 +116,8 @@ class Scorer:
         furthest = np.append(
             lags + self._lookback * TICKS + slack, self.calibration.lookback * TICKS
         )
-        taken = _within(log.ticks, rows, furthest, np.append(np.maximum(lags - slack, 0), 0))
+        nearest = np.append(np.maximum(lags - slack, 0), 0)
+        taken = _within(log.ticks, rows, furthest, nearest)
         return log.take(taken), np.searchsorted(taken, rows).astype("int32")
 
 
@@ -121,7 +129,6 @@ def _within(
     breaks = np.flatnonzero(np.diff(own) > 8 * TICKS)  # rows that lie close are taken as one
     starts = np.searchsorted(ticks, own[np.append(0, breaks + 1), None] - furthest)
     stops = np.searchsorted(ticks, own[np.append(breaks, -1), None] - nearest, "right")
-    opened, closed = (
-        np.bincount(each.ravel(), minlength=len(ticks) + 1) for each in (starts, stops)
-    )
+    opened = np.bincount(starts.ravel(), minlength=len(ticks) + 1)
+    closed = np.bincount(stops.ravel(), minlength=len(ticks) + 1)
     return np.flatnonzero(np.cumsum(opened - closed))

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.scores import thresholds
-from kvae.series.alarms.calibration import RECENT
+from kvae.series.alarms.calibration import RECENT_STEPS
 from kvae.series.alarms.evidence import Evidence
 from kvae.series.log.clock import TICKS
 
@@ -15,27 +15,30 @@ RATES = np.union1d(np.geomspace(1e-12, 0.5, 1000), np.linspace(0, 0.5, 1001)[1:]
 TAIL_ROWS = 40  # the fewest scores beyond a quantile, for it to be trusted
 REPLICATES = 60
 REPLICATE_ROWS = 100
-SHORT = 5000  # the rows from which a log has enough independent scores of its own
+SHORT_LOG_ROWS = 5000  # the rows from which a log has enough independent scores of its own
 
 
 class Thresholds(NamedTuple):
-    """Attributes:
-    scores: One for each of `RATES`.
+    """A threshold for any false alarm rate.
+
+    Attributes:
+        scores: One for each of `RATES`.
     """
 
     scores: np.ndarray
 
     @classmethod
-    def of(
+    def fit(
         cls, score: Callable[[Evidence], tf.Tensor], evidence: Evidence, held: np.ndarray, seed: int
     ) -> Self:
-        """From the training rows, of which some were `held` out."""
+        """Scores the training rows, of which some were `held` out, and takes their quantiles."""
         ticks, costs, errors, runs, overloads = map(np.asarray, evidence)
         # The rows that were fitted cost too little, so they are raised to the level of the others.
-        means = [np.ma.masked_invalid(costs[rows]).mean(0) for rows in (held, ~held)]
-        optimism = max((means[0] - means[1]).filled(0).mean(), 0)
+        held_costs = np.ma.masked_invalid(costs[held]).mean(0)
+        fitted_costs = np.ma.masked_invalid(costs[~held]).mean(0)
+        optimism = max((held_costs - fitted_costs).filled(0).mean(), 0)
         logs = [Evidence(ticks, costs + optimism * ~held[:, None], errors, runs, overloads)]
-        if len(ticks) < SHORT:
+        if len(ticks) < SHORT_LOG_ROWS:
             logs.append(_bootstrap(logs[0], np.random.default_rng(seed)))
         quantiles = [
             thresholds.tail_quantiles(np.asarray(score(log)), RATES, TAIL_ROWS) for log in logs
@@ -54,7 +57,8 @@ def _bootstrap(evidence: Evidence, random: np.random.Generator) -> Evidence:
     """
     count = len(evidence.ticks)
     size = REPLICATES * REPLICATE_ROWS
-    rows = (random.integers(count, size=(size // RECENT, 1)) + np.arange(RECENT)).ravel() % count
+    block_starts = random.integers(count, size=(size // RECENT_STEPS, 1))
+    rows = (block_starts + np.arange(RECENT_STEPS)).ravel() % count
     errors, squares = np.split(evidence.errors[rows], 2, 1)
     bias = random.normal(size=(REPLICATES, 1, errors.shape[2])).repeat(REPLICATE_ROWS, 0)
     drawn = errors + (3.5 * errors + np.sqrt(2) * bias * (errors != 0)) / np.sqrt(count)

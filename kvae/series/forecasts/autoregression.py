@@ -13,17 +13,21 @@ import tensorflow as tf
 from kvae.base.mixtures import complete
 from kvae.series.log.seasonal import SHORT_LAGS, SeasonalProfile
 
-SEASON, RIDGE = 0.5, 1.5  # times the variance of a channel, and of its error
+SEASON = 0.5  # times the variance of a channel
+RIDGE = 1.5  # times the variance of a channel's error
 MAX_INPUTS = 12
 OWN_LAGS = (1, 2, 3, 4, 5)
-JITTER, CONSTANT = 1e-7, 1e-4  # variances, in standard units
+JITTER = 1e-7  # a variance, in standard units
+CONSTANT_VARIANCE = 1e-4  # in standard units, for a channel that never varied
 STEADY_SHARE = 0.15  # of a channel's variance that may lie between the quarters of its log
 FEW_VALUES = 40
 DRIFT = 100
-UNKNOWN = 2.0  # a predicted scale above this, in standard units, means an unknown level
+UNKNOWN_SCALE = 2.0  # a predicted scale above this, in standard units, means an unknown level
 EM_ROUNDS = 6
 EM_ROWS = 4000
-FROM_PAST, FROM_ROW = "near", "rest"  # their names in saved files
+# The two regressions, by their names in saved files.
+FROM_PAST = "near"
+FROM_ROW = "rest"
 
 
 class Prediction(NamedTuple):
@@ -33,14 +37,17 @@ class Prediction(NamedTuple):
     drifting: np.ndarray  # [C]
 
     def errors(self, values: tf.Tensor) -> tf.Tensor:
-        """In standard deviations, or NaN for a drifting channel with no past to go by."""
-        return tf.where(self.scale > UNKNOWN, np.float64("nan"), (values - self.mean) / self.scale)
+        """Standardises `values`. It gives NaN for a drifting channel with no past to go by."""
+        errors = (values - self.mean) / self.scale
+        return tf.where(self.scale > UNKNOWN_SCALE, np.float64("nan"), errors)
 
 
 class Autoregression(NamedTuple):
-    """Attributes:
-    sources: [C, inputs], places in a flattened window, or -1 for none.
-    covariances: [C, 1 + inputs, 1 + inputs], of a channel and its inputs.
+    """Predicts each channel from those of its inputs that are not gaps.
+
+    Attributes:
+        sources: [C, inputs], places in a flattened window, or -1 for none.
+        covariances: [C, 1 + inputs, 1 + inputs], of a channel and its inputs.
     """
 
     sources: np.ndarray
@@ -62,23 +69,26 @@ class Autoregression(NamedTuple):
         weights = tf.tensor_scatter_nd_update(weights, gapped, solved)
         variance = self.covariances[:, 0, 0] - tf.reduce_sum(weights * towards[..., 0], -1)
         mean = tf.reduce_sum(weights * tf.where(seen, x, np.float64(0)), -1)
-        return Prediction(mean, tf.sqrt(tf.maximum(variance, JITTER)), weights, self.drifting)
+        scale = tf.sqrt(tf.maximum(variance, JITTER))
+        return Prediction(mean, scale, weights, self.drifting)
 
     @property
     def drifting(self) -> np.ndarray:
-        return self.covariances[:, 0, 0] > UNKNOWN**2
+        return self.covariances[:, 0, 0] > UNKNOWN_SCALE**2
 
     @property
     def is_flat(self) -> np.ndarray:
         """[C], whether a channel never left its machine's level and its seasonal profile."""
-        return self.covariances[:, 0, 0] < CONSTANT + 2 * JITTER
+        return self.covariances[:, 0, 0] < CONSTANT_VARIANCE + 2 * JITTER
 
     @property
     def takes_own_row(self) -> np.ndarray:
-        return ((self.sources >= 0) & (self.sources < len(self.sources))).sum(1) > 0
+        """[C], whether a channel has an input from its own row."""
+        in_own_row = (self.sources >= 0) & (self.sources < len(self.sources))
+        return in_own_row.sum(1) > 0
 
     @classmethod
-    def of(cls, windows: "Windows", allowed: np.ndarray, needed: np.ndarray) -> Self:
+    def fit(cls, windows: "Windows", allowed: np.ndarray, needed: np.ndarray) -> Self:
         """Each channel takes its `needed` inputs [C, window], and those `allowed` that help."""
         chosen = [windows.choose(c, allowed[c], needed[c]) for c in range(len(allowed))]
         size = max(1, *map(len, chosen))
@@ -111,7 +121,7 @@ class Windows:
         self._rough = rough.T @ rough / rows
 
     def _with_levels(self, covariance: np.ndarray, places: np.ndarray) -> np.ndarray:
-        floor = np.where(np.diag(covariance) < JITTER, CONSTANT, JITTER)
+        floor = np.where(np.diag(covariance) < JITTER, CONSTANT_VARIANCE, JITTER)
         shared = ((key[places] == key[places, None]) * size[places] for key, size in self._shared)
         return covariance + sum(shared) + np.diag(floor)
 
@@ -129,7 +139,8 @@ class Windows:
         price = np.where(self._channel[places] == channel, 1, 2.5) * np.log(rows)
         free = np.arange(len(places)) > 0
         taken = list[int]()
-        while free.any() and len(taken) < min(MAX_INPUTS, max(rows // 10, 1)):
+        max_inputs = min(MAX_INPUTS, max(rows // 10, 1))
+        while free.any() and len(taken) < max_inputs:
             best = np.argmax(free & needed[places])
             if not best:
                 explained = left[0] ** 2 / (np.diag(left) + JITTER) / left[0, 0]
@@ -144,7 +155,7 @@ class Windows:
         return taken
 
     def covariance(self, places: list[int]) -> np.ndarray:
-        """From the complete rows if they are most, and otherwise by expectation-maximisation."""
+        """Estimates it from the complete rows if many are, or else by expectation-maximisation."""
         x = self._x[:, places]
         size = len(places)
         x = x[~np.isnan(x[:, 0])]
@@ -172,26 +183,27 @@ def drifts(values: np.ndarray, streams: np.ndarray) -> np.ndarray:
     moves = frame.groupby(streams).diff().var() / variance  # 2 - 2r, for an autocorrelation r
     independent = frame.count() * moves / (4 - moves.clip(upper=2))
     doubts = (between - STEADY_SHARE, 1 - independent / FEW_VALUES)
-    return DRIFT * (sum(d.fillna(0).clip(0, 1) ** 2 for d in doubts) ** 2 * variance).to_numpy()
+    doubt = sum(each.fillna(0).clip(0, 1) ** 2 for each in doubts)
+    return DRIFT * (doubt**2 * variance).to_numpy()
 
 
-def fit(profile: SeasonalProfile, windows: Windows) -> dict[str, Autoregression]:
-    """Two ways to predict a channel.
+def fit_for_scores(profile: SeasonalProfile, windows: Windows) -> dict[str, Autoregression]:
+    """Fits two ways to predict a channel.
 
     FROM_PAST takes the past and, for a number, the categories of the same row. FROM_ROW takes the
     whole of that row too.
     """
     past, others, needed = _inputs(profile)
     return {
-        FROM_PAST: Autoregression.of(windows, past, needed),
-        FROM_ROW: Autoregression.of(windows, past | others, needed),
+        FROM_PAST: Autoregression.fit(windows, past, needed),
+        FROM_ROW: Autoregression.fit(windows, past | others, needed),
     }
 
 
-def for_forecasts(
-    profile: SeasonalProfile, windows: Windows, near: Autoregression
+def fit_for_forecasts(
+    profile: SeasonalProfile, windows: Windows, from_past: Autoregression
 ) -> Autoregression:
-    """Like `near`, for a log with a cycle. It gives up some of the next step for the later ones.
+    """Refits `from_past` for a log with a cycle, giving up some of the next step for later ones.
 
     A number's season may change, so lags a whole cycle apart share a variance. And a ridge keeps
     it from leaning on the noise of the last readings. A number that follows a category has neither.
@@ -199,14 +211,15 @@ def for_forecasts(
     past, _, needed = _inputs(profile)
     count = len(profile.scaling.owners)
     has_season = profile.has_season if profile.cycles else True
-    changes = has_season & (profile.scaling.labels < 0) & ~near.takes_own_row
+    changes = has_season & (profile.scaling.labels < 0) & ~from_past.takes_own_row
     phases = np.repeat(profile.lags % profile.turns[-1], count)
-    seasons = windows.sharing(
-        phases * count + np.arange(len(phases)) % count, np.resize(SEASON * changes, len(phases))
-    )
-    sources, covariances = Autoregression.of(seasons, past, needed)
+    keys = phases * count + np.arange(len(phases)) % count
+    shares = np.resize(SEASON * changes, len(phases))
+    seasons = windows.sharing(keys, shares)
+    sources, covariances = Autoregression.fit(seasons, past, needed)
     variances = 1 / np.linalg.inv(covariances)[:, 0, 0] * changes  # of the errors
-    ridges = RIDGE * variances[:, None] * ((sources >= 0) & (sources % count == np.c_[:count]))
+    is_own_lag = (sources >= 0) & (sources % count == np.arange(count)[:, None])
+    ridges = RIDGE * variances[:, None] * is_own_lag
     inputs = np.arange(1, covariances.shape[1])
     covariances[:, inputs, inputs] += ridges
     return Autoregression(sources, covariances)
@@ -220,7 +233,9 @@ def _inputs(profile: SeasonalProfile) -> tuple[np.ndarray, np.ndarray, np.ndarra
     lag = np.repeat(profile.lags, count)
     channel = np.tile(np.arange(count), len(profile.lags))
     itself = channel == np.arange(count)[:, None]
-    past = (lag > 0) & (itself | (lag <= (max(SHORT_LAGS) if count <= 16 else 2)))
+    max_lag_of_others = max(SHORT_LAGS) if count <= 16 else 2
+    past = (lag > 0) & (itself | (lag <= max_lag_of_others))
     states = (lag == 0) & is_label[channel] & ~is_label[:, None]
     others = (lag == 0) & (owners[channel] != owners[:, None])
-    return past | states, others, itself & np.isin(lag, [*OWN_LAGS, *profile.turns])
+    needed = itself & np.isin(lag, [*OWN_LAGS, *profile.turns])
+    return past | states, others, needed

@@ -9,23 +9,24 @@ import tensorflow as tf
 from kvae.base import noise
 from kvae.series.forecasts import autoregression, innovations, training
 from kvae.series.forecasts.autoregression import FROM_PAST, Autoregression, Prediction, Windows
-from kvae.series.forecasts.errors import Errors, Paths
+from kvae.series.forecasts.errors import ErrorStatistics, Paths
 from kvae.series.forecasts.innovations import Innovations
-from kvae.series.forecasts.training import Examples, Training
+from kvae.series.forecasts.training import Examples, Trainer
 from kvae.series.log import scaling
 from kvae.series.log.clock import TICKS
 from kvae.series.log.layout import Layout, Log
 from kvae.series.log.seasonal import Deviations, SeasonalProfile
 from kvae.tables.network.likelihood import UNSEEN_COST
 
-MAX_ROWS, MAX_VALUES = 8000, 2**23  # the rows that training takes, and their windows' values
+MAX_ROWS = 8000  # that training takes
+MAX_VALUES = 2**23  # in the windows of those rows
 CHUNK_CELLS = 2**16
 WILD = 24.0  # standard deviations, beyond which least squares would heed nothing else
 
 T = TypeVar("T")
 
 
-class Sample(NamedTuple):
+class TrainingRows(NamedTuple):
     """The rows of a log that training takes, in the order of time."""
 
     deviations: Deviations
@@ -33,17 +34,20 @@ class Sample(NamedTuple):
     held: np.ndarray  # [rows], whether each is held out
 
     @classmethod
-    def of(cls, deviations: Deviations, seed: int) -> Self:
+    def choose(cls, deviations: Deviations, seed: int) -> Self:
         usable = np.flatnonzero(~np.isnan(deviations.values).all(1)).astype("int32")
-        chosen = np.sort(np.random.default_rng(seed).permutation(len(usable))[:MAX_ROWS])
+        shuffled = np.random.default_rng(seed).permutation(len(usable))
+        chosen = np.sort(shuffled[:MAX_ROWS])
         return cls(deviations, usable[chosen], training.held_out(len(usable))[chosen])
 
 
 class Dynamics(NamedTuple):
-    """Attributes:
-    regressions: Those that score a row, and fill its gaps.
-    ahead: The one that forecasts, and whose errors the VAE models.
-    shocks: [C, C], the correlation between the channels' errors in one row.
+    """The distribution of a row given its past.
+
+    Attributes:
+        regressions: Those that score a row, and fill its gaps.
+        ahead: The one that forecasts, and whose errors the VAE models.
+        shocks: [C, C], the correlation between the channels' errors in one row.
     """
 
     profile: SeasonalProfile
@@ -51,26 +55,30 @@ class Dynamics(NamedTuple):
     ahead: Autoregression
     shocks: np.ndarray
     innovations: Innovations
-    errors: Errors
+    errors: ErrorStatistics
 
     @classmethod
-    def of(cls, layout: Layout, profile: SeasonalProfile, sample: Sample, how: Training) -> Self:
-        deviations, rows, held = sample
+    def fit(
+        cls, layout: Layout, profile: SeasonalProfile, training_rows: TrainingRows, trainer: Trainer
+    ) -> Self:
+        deviations, rows, held = training_rows
         count = len(profile.scaling.owners)
         numbers = profile.scaling.number_count
-        few = np.random.default_rng(how.seed).permutation(rows[~held])
-        windows = profile.window(deviations, few[: MAX_VALUES // (len(profile.lags) * count)])
+        shuffled = np.random.default_rng(trainer.seed).permutation(rows[~held])
+        max_windows = MAX_VALUES // (len(profile.lags) * count)
+        windows = profile.window(deviations, shuffled[:max_windows])
         windows = np.where(abs(windows.numpy()) > WILD, np.nan, windows)
         drifts = autoregression.drifts(deviations.values.numpy(), deviations.machines.numpy())
         source = Windows(windows, drifts)
-        regressions = autoregression.fit(profile, source)
-        near = ahead = regressions[FROM_PAST]
+        regressions = autoregression.fit_for_scores(profile, source)
+        from_past = regressions[FROM_PAST]
+        ahead = from_past
         if len(profile.turns):
-            ahead = autoregression.for_forecasts(profile, source, near)
+            ahead = autoregression.fit_for_forecasts(profile, source, from_past)
 
         def chunk(rows: np.ndarray) -> tuple[Examples, tf.Tensor]:
             window = profile.window(deviations, rows)
-            linear = near(window)
+            linear = from_past(window)
             errors = (window[:, 0] - linear.mean) / linear.scale
             return innovations.examples(profile, deviations, rows, window, ahead(window)), errors
 
@@ -81,13 +89,14 @@ class Dynamics(NamedTuple):
         classes = [len(column.labels) for column in layout.schema.categories]
         has_zeros = profile.scaling.least > 0
         steps = deviations.ticks.numpy()[rows] // TICKS
-        now, before = np.nan_to_num(windows[:, :2, :numbers]).swapaxes(0, 1)
+        now = np.nan_to_num(windows[:, 0, :numbers])
+        before = np.nan_to_num(windows[:, 1, :numbers])
         memory = (now * before).sum(0) / ((before**2).sum(0) + 1e-12) * ~has_zeros
-        drawn = Errors.of(data.x[:, :numbers], steps, profile.turns, memory)
+        statistics = ErrorStatistics.fit(data.x[:, :numbers], steps, profile.turns, memory)
         # The level and volatility of a number that follows a category would give that away.
         data.condition[:, : 2 * numbers] *= np.tile(~ahead.takes_own_row[:numbers], 2)
-        model = Innovations.of(data, held, drawn, has_zeros, classes, how)
-        return cls(profile, regressions, ahead, shocks, model, drawn)
+        model = Innovations.fit(data, held, statistics, has_zeros, classes, trainer)
+        return cls(profile, regressions, ahead, shocks, model, statistics)
 
     @property
     def is_constant(self) -> np.ndarray:
@@ -124,13 +133,14 @@ class Dynamics(NamedTuple):
         return moments
 
     def log_prob(self, log: Log, num_samples: int) -> np.ndarray:
-        """The VAE's, with the logarithm of the derivative of each error by its number."""
+        """[N], log p(row | its past): the VAE's, plus each error's log-derivative by its number."""
         units = self.profile.scaling
         deviations = self.profile.deviations(log)
         count = units.number_count
         classes = np.bincount(units.owners)[units.number_count :]
         slopes = units.log_slopes(log.machines, deviations.cells.numpy()[:, :count])
-        steps = scaling.previous(log.ticks, log.cells[:, :count])[1].numpy()
+        _, steps = scaling.previous(log.ticks, log.cells[:, :count])
+        steps = steps.numpy()
         slopes -= np.log(np.where(units.is_total & (steps > 0), steps, 1))
 
         def chunk(rows: np.ndarray) -> np.ndarray:
@@ -138,7 +148,8 @@ class Dynamics(NamedTuple):
             x = data.x.numpy()
             y = data.condition.numpy()
             codes = x[:, count : count + len(classes)]
-            codes[unseen := codes >= classes] = np.nan
+            unseen = codes >= classes
+            codes[unseen] = np.nan
             terms = slopes[rows] - np.log(linear.scale[:, :count])
             extra = terms.sum(1, where=~np.isnan(x[:, :count])) - UNSEEN_COST * unseen.sum(1)
             return self.innovations.vae.log_prob(x, num_samples, condition=y, verbose=False) + extra
@@ -146,10 +157,11 @@ class Dynamics(NamedTuple):
         return in_chunks(chunk, np.arange(len(log.rows)), len(units.owners))
 
     def latest_errors(self, deviations: Deviations, rows: np.ndarray) -> np.ndarray:
-        """[rows, numbers], without the numbers that have zeros."""
-        x = self._predict(deviations, rows, self.profile.window(deviations, rows))[1].x
+        """[rows, numbers]: the standardised errors, or NaN for the numbers that have zeros."""
+        window = self.profile.window(deviations, rows)
+        _, data = self._predict(deviations, rows, window)
         least = self.profile.scaling.least
-        return np.where(least > 0, np.nan, x[:, : len(least)])
+        return np.where(least > 0, np.nan, data.x[:, : len(least)])
 
     def advance(
         self,
@@ -179,7 +191,7 @@ class Dynamics(NamedTuple):
         states = flags - units.centres[-1] - seasonal
         if is_number.any() and not is_number.all():
             linear, x = draw(tf.where(is_number, np.float64("nan"), states)[:, None])
-        scale = tf.where(linear.scale > autoregression.UNKNOWN, np.float64(1), linear.scale)
+        scale = tf.where(linear.scale > autoregression.UNKNOWN_SCALE, np.float64(1), linear.scale)
         count = units.number_count
         errors = self.errors.shaped(x[:, :count], paths, step)
         values = linear.mean[:, :count] + scale[:, :count] * errors
@@ -188,7 +200,8 @@ class Dynamics(NamedTuple):
             zero, least = tf.unstack(floors - seasonal[:, None, :count], axis=1)
             is_zero = tf.gather(x, units.owners[-1] + np.cumsum(has_zeros), axis=1) == 1
             is_zero |= tf.gather(deviations.shut, rows)
-            values = tf.where(has_zeros, tf.where(is_zero, zero, tf.maximum(values, least)), values)
+            floored = tf.where(is_zero, zero, tf.maximum(values, least))
+            values = tf.where(has_zeros, floored, values)
         return tf.concat([values, states[:, count:]], 1)
 
     def _predict(
@@ -204,5 +217,6 @@ def chunk_rows(channels: int) -> int:
 
 def in_chunks(function: Callable[[np.ndarray], T], rows: np.ndarray, channels: int) -> T:
     """Joins the arrays that `function` gives for some of the `rows` at a time."""
-    pieces = np.split(rows.astype("int32"), range(0, len(rows), chunk_rows(channels))[1:])
-    return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *map(function, pieces))
+    starts = range(0, len(rows), chunk_rows(channels))
+    results = map(function, np.split(rows.astype("int32"), starts[1:]))
+    return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *results)

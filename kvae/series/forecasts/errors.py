@@ -1,5 +1,6 @@
 """What a forecast must know of its errors, beyond one step's distribution."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,8 +11,9 @@ from kvae.base import noise
 from kvae.base.limits import MIN_SUBJECTS
 
 PERSISTENT = 0.9  # the autocorrelation from which a bias in the errors adds up tenfold
-LATEST = 24  # the fewest steps by which a forecast judges how noisy the log now is
-MIN_SPELLS, SPELL = 10, 32  # in a log, and the steps in one if it has no cycle
+MIN_LATEST_STEPS = 24  # the fewest steps by which a forecast judges how noisy the log now is
+MIN_SPELLS = 10  # in a log
+SPELL = 32  # the steps in one, if the log has no cycle
 
 
 class Paths(NamedTuple):
@@ -22,8 +24,10 @@ class Paths(NamedTuple):
     widths: tf.Tensor  # [rows, numbers], by which their errors are scaled
 
 
-class Errors(NamedTuple):
-    """Each but `spell` is [numbers], in the units of the errors.
+class ErrorStatistics(NamedTuple):
+    """The range, the trend and the lasting bias of the training errors, which shape drawn ones.
+
+    Each but `spell` is [numbers], in the units of the errors.
 
     Attributes:
         low, high: Between which they are drawn: a little beyond those of training. Student's t
@@ -43,28 +47,33 @@ class Errors(NamedTuple):
     mirrored: np.ndarray
 
     @classmethod
-    def of(
+    def fit(
         cls, errors: np.ndarray, steps: np.ndarray, turns: np.ndarray, memory: np.ndarray
     ) -> Self:
-        """From `errors` [N, numbers] at `steps`, and each number's autocorrelation, `memory`."""
-        low, high = np.array([_limits(e[~np.isnan(e)]) for e in errors.T]).reshape(-1, 2).T
+        """Measures `errors` [N, numbers] at `steps`. `memory` is each number's autocorrelation."""
+        limits = [_limits(column[~np.isnan(column)]) for column in errors.T]
+        low, high = np.array(limits).reshape(-1, 2).T
         frame = pd.DataFrame(np.clip(errors, low, high), dtype="float64")
-        means = (each.mean().fillna(0) for each in (0 * frame, frame, frame[len(frame) // 2 :]))
-        spell = max(min(turns[0] if len(turns) else SPELL, len(steps) // MIN_SPELLS), 2)
+        later_half = frame[len(frame) // 2 :]
+        means = [each.mean().fillna(0) for each in (0 * frame, frame, later_half)]
+        cycle = turns[0] if len(turns) else SPELL
+        spell = max(min(cycle, len(steps) // MIN_SPELLS), 2)
         # The covariance of two different errors in one spell.
         centred = frame - frame.mean()
         spells = centred.groupby(steps // spell)
         squares = (centred**2).sum()
         pairs = (spells.count() * (spells.count() - 1)).sum().clip(lower=1)
-        bias = np.sqrt((((spells.sum() ** 2).sum() - squares) / pairs).clip(lower=0).to_numpy())
-        trend = np.median([*means], 0)
+        covariance = ((spells.sum() ** 2).sum() - squares) / pairs
+        bias = np.sqrt(covariance.clip(lower=0).to_numpy())
+        trend = np.median(means, 0)
         size = abs(frame - trend).mean().to_numpy()
         return cls(low, high, trend, size, np.array(spell), bias, memory > PERSISTENT)
 
     @property
     def latest_steps(self) -> int:
-        """Whole spells, so that every part of a cycle counts the same."""
-        return int(self.spell) * -(-LATEST // int(self.spell))
+        """The steps that `widths` goes by: whole spells, so each part of a cycle counts alike."""
+        spell = int(self.spell)
+        return spell * math.ceil(MIN_LATEST_STEPS / spell)
 
     def widths(self, latest: np.ndarray) -> np.ndarray:
         """[numbers]: halfway, in logarithms, from the size in training to that of the `latest`."""
@@ -73,14 +82,15 @@ class Errors(NamedTuple):
         return np.sqrt(ratios.fillna(1).to_numpy("float64"))
 
     def shaped(self, x: tf.Tensor, paths: Paths, step: tf.Tensor) -> tf.Tensor:
-        """The drawn errors [rows, numbers] of one `step`."""
+        """Clips, biases, widens and mirrors the drawn errors `x` [rows, numbers] of one `step`."""
         key, twins, widths = paths
         x = tf.clip_by_value(x, self.low, self.high)
-        spell = noise.fold(noise.fold(key, -1), step // int(self.spell))
-        x += self.bias * tf.cast(noise.normal(tf.shape(x), spell), tf.float64)
+        spell_key = noise.fold(noise.fold(key, -1), step // int(self.spell))
+        x += self.bias * tf.cast(noise.normal(tf.shape(x), spell_key), tf.float64)
         x += (x - self.trend) * (widths - 1)
         is_mirror = (twins >= 0)[:, None] & self.mirrored
-        return tf.where(is_mirror, 2 * self.trend - tf.gather(x, tf.maximum(twins, 0)), x)
+        mirrors = 2 * self.trend - tf.gather(x, tf.maximum(twins, 0))
+        return tf.where(is_mirror, mirrors, x)
 
 
 def _limits(errors: np.ndarray) -> tuple[float, float]:

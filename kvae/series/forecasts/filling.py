@@ -27,23 +27,27 @@ def fill(dynamics: Dynamics, log: Log) -> np.ndarray:
         if gaps.any():
             ends = log.ticks[[start, start + len(block) - 1]] + [-reach, reach]
             low, high = np.searchsorted(log.ticks, ends)
-            solved = _block(dynamics, log.take(slice(low, high)))[start - low :][: len(block)]
+            with_margins = _solve_block(dynamics, log.take(slice(low, high)))
+            solved = with_margins[start - low :][: len(block)]
             block[gaps] = solved[gaps]
-    for rows in np.split(np.arange(len(cells)), log.ends[:-1] + 1) if len(cells) else ():
+    streams = np.split(np.arange(len(cells)), log.ends[:-1] + 1) if len(cells) else []
+    for rows in streams:
         for column in np.flatnonzero(dynamics.profile.scaling.is_total):
             own = log.cells[rows, column]
-            cells[rows, column] = _total(own, cells[rows, column], log.ticks[rows])
+            cells[rows, column] = _filled_total(own, cells[rows, column], log.ticks[rows])
     return cells
 
 
-def _block(dynamics: Dynamics, log: Log) -> np.ndarray:
+def _solve_block(dynamics: Dynamics, log: Log) -> np.ndarray:
+    """The cells of `log` with their gaps solved by least squares, and each total as its rise."""
     deviations = dynamics.profile.deviations(log)
     values = deviations.known.numpy()
     gaps = np.isnan(values)
     by_stream = pd.DataFrame(values).groupby(log.streams)
     start = by_stream.transform(lambda channel: channel.interpolate(limit_direction="both"))
-    values, count = np.nan_to_num(start.to_numpy().copy()), values.shape[1]
-    errors = _errors(dynamics, log)
+    values = np.nan_to_num(start.to_numpy().copy())
+    count = values.shape[1]
+    errors = _error_matrix(dynamics, log)
     white = linalg.inv(linalg.cholesky(dynamics.shocks, lower=True))
     unknown = errors[:, np.flatnonzero(gaps)]
     # With columns of one length, the solver needs far fewer iterations.
@@ -54,11 +58,14 @@ def _block(dynamics: Dynamics, log: Log) -> np.ndarray:
         return (flat.reshape(-1, count) @ matrix).ravel()
 
     system = LinearOperator(
-        unknown.shape, lambda v: mixed(unknown @ v, white.T), lambda r: unknown.T @ mixed(r, white)
+        unknown.shape,
+        matvec=lambda moves: mixed(unknown @ moves, white.T),
+        rmatvec=lambda residuals: unknown.T @ mixed(residuals, white),
     )
     if gaps.any():
         wanted = -mixed(errors @ values.ravel(), white.T)
-        values[gaps] += units * lsmr(system, wanted, 0, 1e-8, 1e-8, 1e12, MAX_ITERATIONS)[0]
+        moves, *_ = lsmr(system, wanted, atol=1e-8, btol=1e-8, conlim=1e12, maxiter=MAX_ITERATIONS)
+        values[gaps] += units * moves
     scaling = dynamics.profile.scaling
     standard = values + deviations.seasonal.numpy()
     cells = scaling.to_cells(standard, log.machines)
@@ -71,19 +78,20 @@ def _block(dynamics: Dynamics, log: Log) -> np.ndarray:
     return cells
 
 
-def _total(readings: np.ndarray, rises: np.ndarray, ticks: np.ndarray) -> np.ndarray:
+def _filled_total(readings: np.ndarray, rises: np.ndarray, ticks: np.ndarray) -> np.ndarray:
     """The `rises` in each gap summed, and stretched to meet the `readings` on both sides."""
     seen = ~np.isnan(readings)
     if seen.all():
         return readings
     rises = np.where(seen, rises[~seen].mean(), rises) + 1e-9
-    summed = np.cumsum(rises * np.diff(ticks, prepend=ticks[0] - TICKS) / TICKS)
+    elapsed = np.diff(ticks, prepend=ticks[0] - TICKS)
+    summed = np.cumsum(rises * elapsed / TICKS)
     if seen.any():
         summed = summed + np.interp(summed, summed[seen], (readings - summed)[seen])
     return np.where(seen, readings, summed)
 
 
-def _errors(dynamics: Dynamics, log: Log) -> sparse.csc_array:
+def _error_matrix(dynamics: Dynamics, log: Log) -> sparse.csc_array:
     """The matrix from all values, flattened, to their standardised errors."""
     profile = dynamics.profile
     regression = dynamics.regressions[FROM_PAST]
@@ -99,9 +107,11 @@ def _errors(dynamics: Dynamics, log: Log) -> sparse.csc_array:
         scale = linear.scale.numpy()
         weights = linear.weights.numpy()
         targets = (rows[:, None] * count + np.arange(count))[..., None]
-        inputs = np.maximum(profile.places(deviations, rows).numpy()[:, lag], 0) * count + channel
+        places = profile.places(deviations, rows).numpy()
+        inputs = np.maximum(places[:, lag], 0) * count + channel
         entries = np.concatenate([np.ones(targets.shape), -weights], -1) / scale[..., None]
         ends = np.arange(0, entries.size + 1, entries.shape[-1])
-        parts = entries.ravel(), np.concatenate([targets, inputs], -1).ravel(), ends
-        pieces.append(sparse.csr_array(parts, (targets.size, len(log.ticks) * count)))
+        columns = np.concatenate([targets, inputs], -1)
+        shape = (targets.size, len(log.ticks) * count)
+        pieces.append(sparse.csr_array((entries.ravel(), columns.ravel(), ends), shape))
     return sparse.vstack(pieces, "csc")

@@ -18,7 +18,7 @@ from kvae.series.log.layout import Layout, Log
 from kvae.series.log.seasonal import Deviations
 
 MAX_VALUES = 2**27
-REACH = 30.0  # standard deviations: a draw stays this near to its profile or the latest readings
+MAX_DRAW_DISTANCE = 30.0  # in standard deviations, from its profile or the latest readings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Forecast:
     numbers: Sequence[object] = dataclasses.field(repr=False)
 
     def quantiles(self, levels: Sequence[float] = (0.05, 0.5, 0.95)) -> pd.DataFrame:
-        """Of each number at each time, in columns such as ("flow", 0.95)."""
+        """The quantiles of each number at each time, in columns such as ("flow", 0.95)."""
         levels = np.atleast_1d(levels).tolist()
         index = self.draws.index
         count = len(index.levels[0])
@@ -47,7 +47,9 @@ class Forecast:
 
 
 def checked_steps(layout: Layout, steps: int, futures: int) -> int:
-    return whole_number("steps", steps, most=MAX_VALUES // (futures * len(layout.channel_columns)))
+    """Returns `steps`, or refuses it if that many `futures` would not fit in memory."""
+    values_per_step = futures * len(layout.channel_columns)
+    return whole_number("steps", steps, most=MAX_VALUES // values_per_step)
 
 
 def with_future(layout: Layout, log: Log, steps: int) -> tuple[Log, np.ndarray]:
@@ -57,7 +59,8 @@ def with_future(layout: Layout, log: Log, steps: int) -> tuple[Log, np.ndarray]:
     rows = np.append(np.arange(len(log.rows)), log.ends.repeat(steps))
     cells = np.pad(log.cells, [(0, steps * len(future)), (0, 0)], constant_values=np.nan)
     longer = layout.log(log.machines[rows], log.streams[rows], times, cells)
-    return longer, np.flatnonzero(longer.rows >= len(log.rows)).astype("int32").reshape(-1, steps).T
+    places = np.flatnonzero(longer.rows >= len(log.rows)).astype("int32")
+    return longer, places.reshape(-1, steps).T
 
 
 def recent(dynamics: Dynamics, log: Log, steps: int) -> Log:
@@ -88,7 +91,7 @@ def unroll(
     by_stream = future.T.ravel()
     deviations = profile.deviations(log)
     known = np.pad(deviations.known.numpy(), [(0, 1), (0, 0)], constant_values=np.nan)  # -1: a gap
-    bound = REACH + np.abs(np.nan_to_num(known)).max(0)
+    bound = MAX_DRAW_DISTANCE + np.abs(np.nan_to_num(known)).max(0)
     order = np.full(len(known), -1)
     order[by_stream] = np.arange(future.size)
     drawn = np.empty((draws, future.size, known.shape[1]))
@@ -99,7 +102,8 @@ def unroll(
             ahead = future[step:][:256]
             places = profile.places(deviations, ahead.ravel()).numpy().reshape(*ahead.shape, -1)
         past = places[step % 256]
-        window = np.where((order[past] >= 0)[..., None], drawn[:, order[past]], known[past])
+        is_drawn = order[past] >= 0
+        window = np.where(is_drawn[..., None], drawn[:, order[past]], known[past])
         window = window.reshape(-1, *window.shape[2:])
         values = advance(deviations, np.tile(rows, draws), window, floors, paths, step)
         drawn[:, order[rows]] = np.clip(values, -bound, bound).reshape(draws, len(rows), -1)
@@ -108,7 +112,8 @@ def unroll(
     cells = cells.reshape(draws, *future.T.shape, -1)
     totals = np.flatnonzero(profile.scaling.is_total)
     readings = pd.DataFrame(log.cells[:, totals]).groupby(log.streams).ffill().to_numpy()
-    steps = np.diff(log.ticks, prepend=log.ticks[0] - TICKS).clip(max=2 * TICKS)[future.T] / TICKS
+    elapsed = np.diff(log.ticks, prepend=log.ticks[0] - TICKS).clip(max=2 * TICKS)
+    steps = elapsed[future.T] / TICKS
     rises = np.cumsum(cells[..., totals] * steps[..., None], 2)
     last = readings[future.T]
     cells[..., totals] = np.where(np.isnan(last), starts[totals], last) + rises
@@ -118,14 +123,16 @@ def unroll(
 def _paths(
     dynamics: Dynamics, deviations: Deviations, firsts: np.ndarray, draws: int, seed: int | None
 ) -> Paths:
-    """For `draws` futures of each stream, which begin in the rows `firsts`."""
+    """The seed, twins and widths of `draws` futures of each stream, from the rows `firsts`."""
     errors = dynamics.errors
     ticks = deviations.ticks.numpy()
     starts = np.searchsorted(ticks, ticks[firsts] - errors.latest_steps * TICKS)
     rows = np.concatenate([np.arange(*span) for span in zip(starts, firsts + 1, strict=True)])
     latest = in_chunks(partial(dynamics.latest_errors, deviations), rows, deviations.known.shape[1])
-    widths = [errors.widths(own) for own in np.split(latest, np.cumsum(firsts + 1 - starts)[:-1])]
-    twins = np.arange(draws * len(firsts)) - -(-draws // 2) * len(firsts)
+    stream_ends = np.cumsum(firsts + 1 - starts)
+    widths = [errors.widths(own) for own in np.split(latest, stream_ends[:-1])]
+    unmirrored_draws = (draws + 1) // 2
+    twins = np.arange(draws * len(firsts)) - unmirrored_draws * len(firsts)
     return Paths(noise.make_seed(seed), twins, np.tile(widths, (draws, 1)))
 
 
@@ -141,7 +148,8 @@ def first_rows(
     count = len(machines)
     clock = layout.clock
     first = clock.first()
-    times = np.concatenate([first, clock.after(first.instants[0], first.wall[0], steps)], 1)
+    later = clock.after(first.instants[0], first.wall[0], steps)
+    times = np.concatenate([first, later], 1)
     machines = machines.repeat(steps)
     cells = np.full((len(machines), len(layout.columns)), np.nan)
     log = layout.log(machines, machines, Times(*np.tile(times[:, :steps], count)), cells)

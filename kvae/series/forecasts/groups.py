@@ -13,7 +13,7 @@ from kvae.columns.category import OTHER
 from kvae.series.log.layout import Layout, Log
 
 
-def named(group: Category | None, name: Any) -> tuple[np.ndarray, pd.Series]:
+def find_group(group: Category | None, name: Any) -> tuple[np.ndarray, pd.Series]:
     """The number [1] of the real group with that `name`, and the name as training spelled it."""
     if group is None:
         raise ValueError(f"The model was fitted without `group`, so it has no {name!r} to draw.")
@@ -25,7 +25,7 @@ def named(group: Category | None, name: Any) -> tuple[np.ndarray, pd.Series]:
 
 
 def made_up_names(group: Category) -> pd.Series:
-    """As many as there are real ones: -1, -2 and so on for integers, or else "synthetic 1"."""
+    """One new name for each real one: -1, -2 and so on for integers, or else "synthetic 1"."""
     is_integer = all(type(label) is int for label in group.labels)
     names = (-n if is_integer else f"synthetic {n}" for n in itertools.count(1))
     real = set(group.labels)
@@ -88,7 +88,9 @@ def without_rare_values(layout: Layout) -> Layout:
         assert layout.group is not None
         is_shared = fewest_holders(layout.group, column.levels.counts) >= MIN_SUBJECTS
         exact = (is_shared & column.levels.exact).tolist()
-        return dataclasses.replace(column, levels=dataclasses.replace(column.levels, exact=exact))
+        levels = dataclasses.replace(column.levels, exact=exact)
+        return dataclasses.replace(column, levels=levels)
 
-    schema = dataclasses.replace(layout.schema, columns=list(map(loosened, layout.schema.columns)))
+    columns = [loosened(column) for column in layout.schema.columns]
+    schema = dataclasses.replace(layout.schema, columns=columns)
     return dataclasses.replace(layout, schema=schema)

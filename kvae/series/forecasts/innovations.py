@@ -14,13 +14,13 @@ from kvae.likelihoods import Categorical, Likelihood, StudentT
 from kvae.model import VAE
 from kvae.series.forecasts import training
 from kvae.series.forecasts.autoregression import Prediction
-from kvae.series.forecasts.errors import Errors
-from kvae.series.forecasts.training import Examples, Training
+from kvae.series.forecasts.errors import ErrorStatistics
+from kvae.series.forecasts.training import Examples, Trainer
 from kvae.series.log.seasonal import Deviations, SeasonalProfile
 from kvae.tables.network.likelihood import UNSEEN_COST
 
 SHUFFLED_ROWS = 2000
-DF = 8.0  # the degrees of freedom of Student's t
+DEGREES_OF_FREEDOM = 8.0  # of Student's t
 
 
 def examples(
@@ -30,59 +30,74 @@ def examples(
     window: tf.Tensor,
     linear: Prediction,
 ) -> Examples:
-    """x has the errors, then the codes of categories, then whether each amount is zero."""
+    """The `rows` as the VAE takes them.
+
+    x has the errors, then the codes of categories, then whether each amount is zero.
+    """
     scaling = profile.scaling
     count = profile.scaling.number_count
     cells = tf.gather(deviations.cells, rows)
     nan = np.float64("nan")
     is_zero = (cells[:, :count] == 0) & (scaling.least > 0)
-    errors = tf.where(is_zero, nan, ((window[:, 0] - linear.mean) / linear.scale)[:, :count])
+    errors = (window[:, 0] - linear.mean) / linear.scale
+    errors = tf.where(is_zero, nan, errors[:, :count])
     unknown = tf.math.is_nan(cells[:, :count]) | (tf.gather(deviations.shut, rows) & is_zero)
     zeros = tf.where(unknown, nan, tf.cast(is_zero, tf.float64))
     x = [errors, cells[:, count:], tf.gather(zeros, np.flatnonzero(scaling.least), axis=1)]
     expected = linear.mean + tf.gather(deviations.seasonal, rows)
     odds = tf.math.log(tf.clip_by_value(expected + scaling.centres[-1], 1e-3, 1))[:, count:]
-    recent = window[:, 1 : 1 + int(np.sum((profile.lags > 0) & (profile.lags <= 8))), :count]
+    short_lag_count = int(np.sum((profile.lags > 0) & (profile.lags <= 8)))
+    recent = window[:, 1 : 1 + short_lag_count, :count]
     moves = abs(recent[:, 1:] - recent[:, :-1]) / linear.scale[:, None, :count]
     seen = tf.cast(~tf.math.is_nan(moves), tf.float64)
-    volatility = (tf.reduce_sum(tf.where(seen > 0, moves, 0), 1) + 1) / (tf.reduce_sum(seen, 1) + 1)
+    total_move = tf.reduce_sum(tf.where(seen > 0, moves, 0), 1)
+    volatility = (total_move + 1) / (tf.reduce_sum(seen, 1) + 1)
     levels = (expected * (1.0 - linear.drifting))[:, :count]
-    parts = levels, tf.math.log(volatility), odds / 2, tf.gather(deviations.phases, rows)
+    parts = [levels, tf.math.log(volatility), odds / 2, tf.gather(deviations.phases, rows)]
     # Clipped, so that a fault cannot talk the networks into expecting it.
     condition = tf.clip_by_value(tf.concat(parts, 1), -3.5, 3.5)
     return Examples(tf.cast(tf.concat(x, 1), tf.float32), tf.cast(condition, tf.float32))
 
 
 class Innovations(NamedTuple):
+    """The VAE of a row's errors, categories and zeros."""
+
     vae: VAE
 
     @classmethod
-    def of(
+    def fit(
         cls,
         data: Examples,
         held: np.ndarray,
-        errors: Errors,
+        errors: ErrorStatistics,
         has_zeros: np.ndarray,
         classes: list[int],
-        how: Training,
+        trainer: Trainer,
     ) -> Self:
-        """For numbers of which some have zeros, and categories with these numbers of `classes`."""
+        """Trains the VAE.
+
+        Args:
+            has_zeros: [numbers], whether each is at times exactly zero.
+            classes: How many labels each category has.
+        """
         x = np.array(data.x)
         count = len(has_zeros)
         x[:, :count] = np.clip(x[:, :count], errors.low, errors.high)
-        parts: list[tuple[Likelihood, int]] = [(StudentT(DF, min_scale=0.1), count)]
+        parts: list[tuple[Likelihood, int]] = [(StudentT(DEGREES_OF_FREEDOM, min_scale=0.1), count)]
         parts += [(Categorical(size), 1) for size in classes]
         parts += [(Categorical(2), int(has_zeros.sum()))]
         # Rows with shuffled errors keep the networks from what a short log shows by chance.
         free = np.flatnonzero(~has_zeros)
-        x[:, free] += errors.trend[free] - np.ma.masked_invalid(x[:, free]).mean(0).filled(0)
-        random = np.random.default_rng(how.seed)
+        means = np.ma.masked_invalid(x[:, free]).mean(0).filled(0)
+        x[:, free] += errors.trend[free] - means
+        random = np.random.default_rng(trainer.seed)
         rows, others = random.choice(np.flatnonzero(~held), (2, SHUFFLED_ROWS))
         shuffled = x[rows]
         shuffled[:, free] = x[others][:, free]
         data = Examples(np.vstack([x, shuffled]), np.vstack([data.condition, data.condition[rows]]))
         held = np.append(held, np.zeros(SHUFFLED_ROWS, bool))
-        return cls(how.fit(data, held, [(part, size) for part, size in parts if size]))
+        parts = [(part, size) for part, size in parts if size]
+        return cls(trainer.fit(data, held, parts))
 
     def costs(self, data: Examples) -> tf.Tensor:
         """Minus the log-probability of each code and each zero, in the order of `data.x`."""
@@ -107,7 +122,7 @@ class Innovations(NamedTuple):
         return [np.asarray(each, "float64") for each in (errors.mean(), errors.stddev(), chances)]
 
     def draw(self, condition: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        """Laid out as `Examples.x` is."""
+        """Draws one row for each `condition`, laid out as `Examples.x` is."""
         z = noise.normal([tf.shape(condition)[0], self.vae.latent_dim], noise.fold(seed, -1))
         x = self.vae.likelihood.sample(self.vae.decoder.params_for(z, condition), seed)
         return tf.cast(x, tf.float64)

@@ -76,7 +76,7 @@ class Population(NamedTuple):
         return drawn
 
 
-def made_up(layout: Layout, dynamics: Dynamics, seed: int | None) -> Dynamics:
+def with_made_up_groups(layout: Layout, dynamics: Dynamics, seed: int | None) -> Dynamics:
     """`dynamics` with a made-up group in place of each real one."""
     scaling = dynamics.profile.scaling
     random = np.random.default_rng(noise.make_seed(seed).numpy())
@@ -94,7 +94,10 @@ def hold_constants(cells: np.ndarray, dynamics: Dynamics, machines: np.ndarray) 
 def _made_up_scaling(
     layout: Layout, scaling: Scaling, constant: np.ndarray, random: np.random.Generator
 ) -> Scaling:
-    """A level that is positive in all groups is drawn by its logarithm."""
+    """`scaling` with drawn levels and spreads.
+
+    A level that is positive in all groups is drawn by its logarithm.
+    """
     numbers = layout.schema.numbers
     levels = _amounts_at(0, scaling)[:-1]
     spreads = _amounts_at(1, scaling)[:-1] - levels

@@ -1,5 +1,6 @@
 """The small conditional VAEs of a series: how they are trained, and what they expect of a row."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -32,9 +33,11 @@ class Examples(NamedTuple):
     condition: tf.Tensor
 
 
-class Training(NamedTuple):
+class Trainer(NamedTuple):
+    """Makes and trains a VAE, with the options that the user gave to `SeriesModel`."""
+
     seed: int
-    most_steps: int | None
+    max_steps: int | None
     verbose: bool
 
     def fit(self, data: Examples, held: np.ndarray, parts: Sequence[tuple[Likelihood, int]]) -> VAE:
@@ -52,7 +55,7 @@ class Training(NamedTuple):
             seed=self.seed,
             dtype="float32",
         )
-        steps = self.most_steps or STEPS
+        steps = self.max_steps or STEPS
         rate = keras.optimizers.schedules.CosineDecay(1.5e-2, steps, alpha=0.05)
         vae.compile(keras.optimizers.Adam(rate, weight_decay=0.1), jit_compile=False)
         vae.adapt(x, y)
@@ -70,13 +73,14 @@ class Training(NamedTuple):
             terms = vae.objective(joint.q, joint.prior, joint.log_likelihood, key)
             return -float(tf.reduce_mean(terms["elbo"]))
 
-        rounds = Rounds(steps, -(-steps // ROUNDS), PATIENCE, self.verbose)
+        steps_per_round = math.ceil(steps / ROUNDS)
+        rounds = Rounds(steps, steps_per_round, PATIENCE, self.verbose)
         rounds.train(vae, held_out_loss, x=x[~held], y=y[~held], batch_size=BATCH_SIZE)
         return vae
 
 
 def held_out(count: int) -> np.ndarray:
-    """Which of `count` rows, in the order of time: five stretches, which make a fifth of them."""
+    """[count], whether each row is held out: five stretches of time, which make a fifth of all."""
     return np.arange(count) * 25 // count % 5 == 3
 
 
@@ -88,7 +92,8 @@ def predictive(vae: VAE, condition: tf.Tensor) -> list[tuple[Likelihood, slice, 
     grid = stats.qmc.LatinHypercube(vae.latent_dim, scramble=False, seed=0).random(DRAWS)
     z = special.ndtri(grid).astype("float32")[:, None] + tf.zeros_like(condition[:, :1])
     assert isinstance(vae.likelihood, Columns)
-    return list(vae.likelihood.split(vae.decoder.params_for(z, condition)))
+    params = vae.decoder.params_for(z, condition)
+    return list(vae.likelihood.split(params))
 
 
 def cost(log_probs: tf.Tensor) -> tf.Tensor:

@@ -28,7 +28,7 @@ OFFSETS = {
         pd.offsets.SemiMonthEnd,
     )
 }
-LATEST = 50  # times, by which an offset is chosen
+LATEST_TIMES = 50  # times, by which an offset is chosen
 RARE = 0.1  # the share of weeks in which a closed hour may still have a row
 _MONTH_STARTS = np.arange("1970-01", "2370-02", dtype="M8[M]").astype("M8[s]").astype("float64")
 
@@ -37,7 +37,8 @@ Offset = tuple[str, dict[str, Any]]  # a name in `OFFSETS`, and its arguments
 
 def months(wall: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """The whole months since 1970, the seconds since the month began, and its length in seconds."""
-    eras, rest = wall // _MONTH_STARTS[-1], wall % _MONTH_STARTS[-1]  # 400 years repeat exactly
+    eras = wall // _MONTH_STARTS[-1]  # 400 years repeat exactly
+    rest = wall % _MONTH_STARTS[-1]
     month = tf.searchsorted(_MONTH_STARTS[1:-1], rest, "right")
     start = tf.gather(_MONTH_STARTS, month)
     end = tf.gather(_MONTH_STARTS, month + 1)
@@ -58,7 +59,7 @@ def offset_of(instants: np.ndarray, wall: np.ndarray, step: float) -> Offset | N
     is_regular = [np.mean(np.diff(seconds) == step) for seconds in (instants, wall)]
     if step <= HOUR or step % 1 or is_regular[0] > is_regular[1]:
         return None
-    times = pd.to_datetime(wall[-LATEST:], unit="s")
+    times = pd.to_datetime(wall[-LATEST_TIMES:], unit="s")
     day = int(np.median(times.day))
     candidates = list[Offset]()
     n = whole_months(step)
@@ -82,7 +83,9 @@ def offset_of(instants: np.ndarray, wall: np.ndarray, step: float) -> Offset | N
         shift = OFFSETS[offset[0]](**offset[1])
         return sum(time + shift == then for time, then in itertools.pairwise(times))
 
-    return max(candidates[::-1], key=matches) if step % WEEK == 0 else max(candidates, key=matches)
+    if step % WEEK == 0:
+        candidates.reverse()  # so that whole weeks win a tie
+    return max(candidates, key=matches)
 
 
 @dataclasses.dataclass
@@ -105,8 +108,10 @@ class OpeningHours:
         return max(self.step, MINUTE)
 
     @classmethod
-    def of(cls, wall: np.ndarray, gaps: np.ndarray, step: float) -> Self | None:
-        """None if the log is always open, or if chance could have left its empty slots empty.
+    def from_times(cls, wall: np.ndarray, gaps: np.ndarray, step: float) -> Self | None:
+        """Finds the hours in which the times `wall` fall.
+
+        It gives None if the log is always open, or if chance could have left its empty slots empty.
 
         Args:
             gaps: The seconds from each row to the next of its machine.
@@ -129,7 +134,8 @@ class OpeningHours:
         if is_open.all() or not is_open.any():
             return None
         by_chance = np.sum((1 - filled[is_open].mean()) ** np.ceil((1 - RARE) * turns[is_open]))
-        on_grid = bool(np.mean(abs((wall - start) / step % 1 - 0.5) > 0.01) < RARE)
+        is_off_grid = abs((wall - start) / step % 1 - 0.5) > 0.01
+        on_grid = bool(np.mean(is_off_grid) < RARE)
         return cls(float(start), step, is_open.tolist(), on_grid) if by_chance < 0.1 else None
 
     def steps(self, wall: tf.Tensor) -> tf.Tensor:
@@ -138,9 +144,9 @@ class OpeningHours:
         place = (wall - self.start) / self.width
         slot = tf.cast(tf.floor(place), tf.int64) % len(is_open)
         before = tf.gather(np.cumsum(is_open) - is_open, slot)
-        slots = (
-            place // len(is_open) * is_open.sum() + before + place % 1 * tf.gather(is_open, slot)
-        )
+        in_whole_turns = place // len(is_open) * is_open.sum()
+        in_this_slot = place % 1 * tf.gather(is_open, slot)
+        slots = in_whole_turns + before + in_this_slot
         return slots * (self.width / self.step)
 
     def steps_in(self, period: float) -> int:
@@ -158,7 +164,9 @@ class OpeningHours:
         is_open = np.array(self.is_open)
         turns = math.ceil(count * self.step / self.width / is_open.sum()) + 1
         first = self.start + self.step / 2
-        wall = first + round((wall - first) / self.step) * self.step if self.on_grid else wall
-        times = wall + self.step * np.arange(1, turns * len(is_open) * self.width // self.step + 1)
+        if self.on_grid:
+            wall = first + round((wall - first) / self.step) * self.step
+        step_count = turns * len(is_open) * self.width // self.step
+        times = wall + self.step * np.arange(1, step_count + 1)
         slots = ((times - self.start) // self.width).astype(int) % len(is_open)
         return times[is_open[slots]][:count]

@@ -21,13 +21,13 @@ MAX_STEPS = 2**40
 
 
 class Times(NamedTuple):
-    """In seconds since 1970, or in a numeric column's own unit."""
+    """When some rows were taken, in seconds since 1970 or in a numeric column's own unit."""
 
     instants: np.ndarray
     wall: np.ndarray  # as the local clock shows them
 
 
-def find(table: pd.DataFrame, name: Hashable) -> pd.Series:
+def find_column(table: pd.DataFrame, name: Hashable) -> pd.Series:
     """The column or index level of that `name`."""
     spelled = matches([name], table.columns)
     if spelled:
@@ -62,13 +62,15 @@ def time_levels(table: pd.DataFrame) -> list[pd.Series]:
 
 @dataclasses.dataclass
 class Clock:
-    """Attributes:
-    column: What reads the times, or None if rows are simply taken in their order.
-    indexed: Whether they are in the table's index.
-    step: The usual time from one row to the next.
-    origin: The first instant of training.
-    offset: What leads from one time to the next, if that is not a fixed length of time.
-    utc_offset: The usual one in seconds, if the times have offsets and no named zone.
+    """Reads the times of a log, and knows which times would follow them.
+
+    Attributes:
+        column: What reads the times, or None if rows are simply taken in their order.
+        indexed: Whether they are in the table's index.
+        step: The usual time from one row to the next.
+        origin: The first instant of training.
+        offset: What leads from one time to the next, if that is not a fixed length of time.
+        utc_offset: The usual one in seconds, if the times have offsets and no named zone.
     """
 
     column: Number | None
@@ -80,8 +82,8 @@ class Clock:
     utc_offset: float | None = None
 
     @classmethod
-    def of(cls, table: pd.DataFrame, name: Hashable) -> Self:
-        """Its step and calendar are left for `learn`."""
+    def from_table(cls, table: pd.DataFrame, name: Hashable) -> Self:
+        """A clock for the column `name`, or the index. Its step and calendar wait for `learn`."""
         if name is None and not time_levels(table):
             return cls(None)
         cells = _cells(table, name, indexed=name is None)
@@ -89,15 +91,18 @@ class Clock:
         column = (Number if is_number else Date).fit(cells)
         times = column.numbers(cells)
         levels = shared_levels(type(column.levels), times, np.arange(len(times)))
-        clock = cls(dataclasses.replace(column, levels=levels or column.levels), name is None)
+        column = dataclasses.replace(column, levels=levels or column.levels)
+        clock = cls(column, indexed=name is None)
         if isinstance(column, Date) and (column.zone or "").startswith("UTC"):
             offsets = dates.offsets(cells).dropna()
             clock.utc_offset = float(offsets.median()) if len(offsets) else None
         return clock
 
     def learn(self, times: Times, streams: np.ndarray) -> None:
+        """Sets the step, the origin and the calendar from the `times` of training."""
         order = np.lexsort([times.instants, streams])
-        gaps = np.diff(times.instants[order])[np.diff(streams[order]) == 0]
+        is_same_stream = np.diff(streams[order]) == 0
+        gaps = np.diff(times.instants[order])[is_same_stream]
         is_date = isinstance(self.column, Date)
         gaps = gaps.round(6) if is_date else gaps  # a float holds no more of a date
         if not (gaps > 0).any():
@@ -106,7 +111,7 @@ class Clock:
         self.origin = float(times.instants.min())
         if is_date:
             if self.step < calendar.WEEK:
-                self.hours = OpeningHours.of(times.wall, gaps, self.step)
+                self.hours = OpeningHours.from_times(times.wall, gaps, self.step)
             if self.hours:
                 self.step = self.hours.step
             else:
@@ -138,7 +143,9 @@ class Clock:
         """For arrays or tensors: each time in steps, and by how many the local clock is ahead."""
         if self.hours:
             return self.hours.steps(tf.identity(times.wall)), 0 * times.wall
-        return (times.instants - self.origin) / self.step, (times.wall - times.instants) / self.step
+        steps = (times.instants - self.origin) / self.step
+        ahead = (times.wall - times.instants) / self.step
+        return steps, ahead
 
     def steps_in(self, period: float) -> int:
         return self.hours.steps_in(period) if self.hours else round(period / self.step)
@@ -165,7 +172,8 @@ class Clock:
             walls = self.hours.after(wall, count + int(calendar.HOUR // self.step) + 1)
         elif self.offset:
             shift = calendar.OFFSETS[self.offset[0]](**self.offset[1])
-            times = pd.date_range(_as_dates(np.array([wall]))[0] + shift, None, count + 2, shift)
+            start = _as_dates(np.array([wall]))[0] + shift
+            times = pd.date_range(start, periods=count + 2, freq=shift)
             walls = times.as_unit("us").asi8 / 1e6
             walls = walls[walls > wall + self.step / 2]  # a holiday may move a row
         else:
@@ -175,7 +183,8 @@ class Clock:
         assert isinstance(self.column, Date)
         times = np.array(self.column.instants(pd.Series(_as_dates(walls))))
         # An hour that the clocks skip gives the instants of the next one.
-        return Times(*times[:, np.unique(times[0], return_index=True)[1][:count]])
+        _, distinct = np.unique(times[0], return_index=True)
+        return Times(*times[:, distinct[:count]])
 
     def _at(self, instants: np.ndarray, ahead: float | None) -> Times:
         if ahead is None and isinstance(self.column, Date):
@@ -190,7 +199,9 @@ class Clock:
         step = str(self.step).removesuffix(".0")
         if self.column.is_time:
             step = str(pd.Timedelta(self.step, "s"))
-        return f"{step}, open {np.mean(self.hours.is_open):.0%} of the time" if self.hours else step
+        if self.hours:
+            return f"{step}, open {np.mean(self.hours.is_open):.0%} of the time"
+        return step
 
     def to_json(self) -> dict[str, Any]:
         column = self.column and Schema([self.column], {}).to_json()
@@ -228,14 +239,15 @@ def _as_dates(seconds: np.ndarray) -> pd.DatetimeIndex:
 
 def _cells(table: pd.DataFrame, name: Hashable, indexed: bool) -> pd.Series:
     """The times as the table holds them. None may be missing."""
-    if indexed and (levels := time_levels(table)):
+    levels = time_levels(table) if indexed else []
+    if levels:
         if len(levels) > 1 and name not in table.index.names:
             names = [level.name for level in levels]
             raise ValueError(f"The index's levels {names} all hold times. Choose one with `time`.")
-        cells = find(table, name) if len(levels) > 1 else levels[0]
+        cells = find_column(table, name) if len(levels) > 1 else levels[0]
         cells = cells if cells.name in table.index.names else cells.rename("time")
     else:
-        cells = find(table, name)
+        cells = find_column(table, name)
     if cells.isna().any():
         row = printable(f"{cells.index.name or 'row'} {cells.index[cells.isna().argmax()]}")
         raise ValueError(f"The time {cells.name!r} is missing in {row}. Fill it in, or drop it.")

@@ -15,6 +15,7 @@ MIN_PEAK = 0.2  # in autocorrelation, above the dip before it
 
 
 def bin_count(period: float, step: float) -> int:
+    """How many bins the profile of a cycle has. Both arguments are in seconds."""
     if period == MONTH:
         return 31 * (step <= DAY)
     return min(round(period / step), MAX_BINS)
@@ -26,8 +27,11 @@ def elapsed(wall: tf.Tensor, period: float, step: float) -> tf.Tensor:
         return wall / period
     months, seconds, length = calendar.months(wall)
     if period == MONTH:
-        return months + tf.where(seconds >= length - DAY, np.float64(30), seconds // DAY) / 31
-    return (months if calendar.whole_months(step) else months + seconds / length) / 12
+        day = tf.where(seconds >= length - DAY, np.float64(30), seconds // DAY)
+        return months + day / 31
+    if calendar.whole_months(step):
+        return months / 12
+    return (months + seconds / length) / 12
 
 
 def grid_offset(turns: np.ndarray, bins: int) -> float:
@@ -60,11 +64,14 @@ def profile(
         if len(grid) < MIN_CYCLES:
             continue
         grid = _filled(_detrended(grid))
-        grid = np.clip(grid, *np.quantile(grid, [0.1, 0.9], 0)) if len(grid) > 9 else grid
+        if len(grid) > 9:
+            low, high = np.quantile(grid, [0.1, 0.9], 0)
+            grid = np.clip(grid, low, high)
         waves = np.fft.rfft(grid)
         noise = waves.var(0, ddof=1) / len(grid) + 1e-12
         noise = np.maximum(noise, ndimage.median_filter(noise, 9, mode="mirror"))
-        kept = np.clip(1 - 3 * noise / (abs(waves.mean(0)) ** 2 + 1e-12), 0, 1) ** 0.5
+        power = abs(waves.mean(0)) ** 2 + 1e-12
+        kept = np.clip(1 - 3 * noise / power, 0, 1) ** 0.5
         shape = np.fft.irfft(waves.mean(0) * kept, bins)
         if shape.var() > (MIN_SHARE + 0.5 / len(grid)) * grid.var() > 0:
             profiles[:, channel] = np.roll(shape, first % bins)
@@ -72,7 +79,7 @@ def profile(
 
 
 def _detrended(grid: np.ndarray) -> np.ndarray:
-    """A trend would look like the same ramp in every cycle."""
+    """`grid` [cycles, bins] without its trend, which would look like one ramp in every cycle."""
     means = np.nanmean(grid, 1)
     bins = grid.shape[1]
     slopes = np.gradient(means)[:, None]
@@ -91,10 +98,13 @@ def _filled(grid: np.ndarray) -> np.ndarray:
 def always_zero(amounts: np.ndarray, turns: np.ndarray, bins: int) -> np.ndarray:
     """[bins, numbers]: where a number was zero every time, and too often for chance."""
     place = np.rint(turns * bins).astype("int64") % bins
-    zeros, seen = (
-        np.array([np.bincount(place, column, bins) for column in flags.T]).reshape(-1, bins).T
-        for flags in (amounts == 0, ~np.isnan(amounts))
-    )
+
+    def count_by_bin(flags: np.ndarray) -> np.ndarray:
+        counts = [np.bincount(place, column, bins) for column in flags.T]
+        return np.array(counts).reshape(-1, bins).T
+
+    zeros = count_by_bin(amounts == 0)
+    seen = count_by_bin(~np.isnan(amounts))
     share = zeros.sum(0) / np.maximum(seen.sum(0), 1)
     return (zeros == seen) & (bins * share**seen < 0.01)
 
@@ -109,13 +119,17 @@ def period(values: np.ndarray, steps: np.ndarray) -> int | None:
         seen = ~np.isnan(channel) & (steps < size)
         if seen.sum() < 8 * MIN_CYCLES or not np.ptp(channel[seen]):
             continue
-        even = signal.detrend(np.interp(np.arange(size), steps[seen], channel[seen]))
-        alike = signal.correlate(even, even)[size - 1 :][: size // (MIN_CYCLES + 1)]
+        even = np.interp(np.arange(size), steps[seen], channel[seen])
+        even = signal.detrend(even)
+        lag_count = size // (MIN_CYCLES + 1)
+        alike = signal.correlate(even, even)[size - 1 :][:lag_count]
         alike /= alike[0] + 1e-12
         peaks, _ = signal.find_peaks(alike)
-        heights = np.minimum(alike[peaks], (alike - np.minimum.accumulate(alike))[peaks])
+        above_dip = alike - np.minimum.accumulate(alike)
+        heights = np.minimum(alike[peaks], above_dip[peaks])
         # Chance alone gives peaks of about this height.
-        heights -= 3 * np.sqrt((1 + 2 * np.sum(alike[: peaks.min(initial=size) // 4] ** 2)) / size)
+        early = alike[: peaks.min(initial=size) // 4]
+        heights -= 3 * np.sqrt((1 + 2 * np.sum(early**2)) / size)
         if len(peaks) and heights.max() > best:
             best = heights.max()
             lag = int(peaks[np.argmax(heights > 0.9 * heights.max())])

@@ -10,6 +10,7 @@ from kvae.series.log.seasonal import SeasonalProfile
 
 
 def summary(layout: Layout, profile: SeasonalProfile, context: int) -> pd.DataFrame:
+    """The step, the context, the cycles and the machines, and then a row for each column."""
     periods = [cycle.period for cycle in profile.cycles]
     named = [name for name, period in cycles.CALENDAR.items() if period in periods]
     repeats = ", ".join(named or [f"{steps} steps" for steps in profile.turns]) or "none"
@@ -26,32 +27,45 @@ def summary(layout: Layout, profile: SeasonalProfile, context: int) -> pd.DataFr
 
 
 def by_column(layout: Layout, values: np.ndarray, index: pd.Index) -> pd.DataFrame:
+    """`values` [rows, columns] under their names, in the order of the training table."""
     frame = pd.DataFrame(values, index, [column.name for column in layout.columns])
     return frame[[column.name for column in layout.schema.columns]]
 
 
 def machines(layout: Layout, table: pd.DataFrame, rows: np.ndarray) -> pd.Series | None:
-    return None if layout.group is None else clock.find(table, layout.group.name).iloc[rows]
+    """The name of the machine in each of the `rows`, or None if there are no groups."""
+    if layout.group is None:
+        return None
+    return clock.find_column(table, layout.group.name).iloc[rows]
 
 
 def events(
     layout: Layout, table: pd.DataFrame, ends: list[Log], scores: np.ndarray, blamed: np.ndarray
 ) -> pd.DataFrame:
-    """`ends` has the first rows and the last. Without times, they go by labels of the index."""
-    start, end = (
-        table.index[log.rows] if layout.clock.column is None else layout.clock.labels(log.instants)
-        for log in ends
-    )
+    """One row for each event, in the order of time.
+
+    Args:
+        ends: The events' first rows, and their last. Without times, they go by the index's labels.
+    """
+
+    def times(log: Log) -> pd.Index:
+        if layout.clock.column is None:
+            return table.index[log.rows]
+        return layout.clock.labels(log.instants)
+
+    first, last = ends
     names = pd.Series([layout.columns[place].name for place in blamed], dtype=object)
-    frame = pd.DataFrame({"start": start, "end": end, "score": scores, "column": names})
-    machine = machines(layout, table, ends[0].rows)
+    columns = {"start": times(first), "end": times(last), "score": scores, "column": names}
+    frame = pd.DataFrame(columns)
+    machine = machines(layout, table, first.rows)
     if machine is not None:
         frame.insert(0, machine.name, machine.array, allow_duplicates=True)
-    return frame.iloc[np.argsort(ends[0].instants, kind="stable")].reset_index(drop=True)
+    order = np.argsort(first.instants, kind="stable")
+    return frame.iloc[order].reset_index(drop=True)
 
 
 def _values(column: Column, cells: np.ndarray) -> pd.Series:
-    """Rounded as the training rows are, and never below zero if those never were."""
+    """Decodes `cells`: rounded as the training rows are, and not below zero if those never were."""
     if not isinstance(column, Number):
         return column.decode(cells)
     levels = column.levels
@@ -69,23 +83,26 @@ def filled(
     layout: Layout, table: pd.DataFrame, cells: np.ndarray, is_empty: np.ndarray
 ) -> pd.DataFrame:
     """A copy of `table` that has `cells` [rows, columns] where it `is_empty`."""
-    table, spelled = table.copy(), layout.schema.names_in(table)
+    spelled = layout.schema.names_in(table)
+    table = table.copy()
     for column, values, is_gap in zip(layout.columns, cells.T, is_empty.T, strict=True):
         name = spelled[column.name]
         gaps = np.flatnonzero(is_gap)
         if len(gaps):
-            table[name] = column.filled(table[name], _values(column, values[gaps]).set_axis(gaps))
+            fillings = _values(column, values[gaps]).set_axis(gaps)
+            table[name] = column.filled(table[name], fillings)
     return table
 
 
 def futures(
     layout: Layout, cells: np.ndarray, instants: np.ndarray, names: pd.Series | None
 ) -> pd.DataFrame:
-    """From cells [draws, machines, steps, columns]."""
+    """`cells` [draws, machines, steps, columns] as a table, indexed by draw, machine and time."""
     draws, _, steps, count = cells.shape
     row = np.tile(np.arange(len(instants)), draws)
     levels = [pd.Index(np.arange(draws).repeat(len(instants)), name="draw")]
-    levels += [] if names is None else [pd.Index(names)[row // steps]]
+    if names is not None:
+        levels.append(pd.Index(names)[row // steps])
     index = pd.MultiIndex.from_arrays([*levels, layout.clock.labels(instants)[row]])
     flat = zip(layout.columns, cells.reshape(-1, count).T, strict=True)
     frame = pd.DataFrame({column.name: _values(column, values) for column, values in flat})
@@ -95,5 +112,8 @@ def futures(
 def as_log(layout: Layout, future: pd.DataFrame) -> pd.DataFrame:
     """One draw of `futures`, laid out as the training table was."""
     frame = future.droplevel(0)
-    frame = frame if layout.group is None else frame.reset_index(0)
-    return frame if layout.clock.indexed else frame.reset_index(drop=layout.clock.column is None)
+    if layout.group is not None:
+        frame = frame.reset_index(0)
+    if layout.clock.indexed:
+        return frame
+    return frame.reset_index(drop=layout.clock.column is None)

@@ -13,13 +13,13 @@ from kvae.base.text import matches
 from kvae.columns import Category, Column, Date, Number, Schema
 from kvae.columns.frames import check_frame, ordinary
 from kvae.columns.sharing import shared_schema
-from kvae.series.log.clock import MAX_STEPS, TICKS, Clock, Times, find, index_levels
+from kvae.series.log.clock import MAX_STEPS, TICKS, Clock, Times, find_column, index_levels
 
 MIN_ROWS = 50
 MAX_LABELS = 32
 MAX_CHANNELS = 128
 APART = 2**32  # ticks between two machines, which is further than any look back
-FAR = 1e6  # times a number's greatest reading in training, from which a reading is an overload
+OVERLOAD = 1e6  # times a number's greatest reading in training, beyond which a reading overloads
 
 
 class Log(NamedTuple):
@@ -61,8 +61,10 @@ class Log(NamedTuple):
 
 @dataclasses.dataclass
 class Layout:
-    """Attributes:
-    group: The column that names the machine, if there is one.
+    """How a table is read as a log: its columns, its clock and its machines.
+
+    Attributes:
+        group: The column that names the machine, if there is one.
     """
 
     schema: Schema
@@ -70,26 +72,29 @@ class Layout:
     group: Category | None
 
     @classmethod
-    def of(cls, table: pd.DataFrame, time: Any, group: Any, types: Mapping[Any, str]) -> Self:
+    def from_table(
+        cls, table: pd.DataFrame, time: Any, group: Any, types: Mapping[Any, str]
+    ) -> Self:
+        """Infers the layout of the training `table`. The arguments are `SeriesModel.fit`'s."""
         check_frame(table)
         if len(table) < MIN_ROWS:
             raise ValueError(f"A series needs at least {MIN_ROWS} rows. Received: {len(table)}")
-        names = None if group is None else Category.fit(find(table, group))
-        clock = Clock.of(table, time)
+        names = None if group is None else Category.fit(find_column(table, group))
+        clock = Clock.from_table(table, time)
         taken = matches([name for name in (time, group) if name is not None], table.columns)
         types = {name: kind for name, kind in types.items() if not matches([name], taken)}
         schema = Schema.infer(table.drop(columns=list(taken.values())), types)
         dates = [column.name for column in schema.columns if isinstance(column, Date)]
         if clock.column is None and len(dates) == 1:
-            return cls.of(table, dates[0], group, types)
+            return cls.from_table(table, dates[0], group, types)
         if clock.column is None and dates:
             raise ValueError(f"The columns {dates} all hold times. Choose one with `time`.")
-        streams = cls(schema, clock, names)._machines(table)[1]
+        _, streams = cls(schema, clock, names)._machines(table)
         times = clock.read(table, streams)
         machine = _unnamed_group(table, times, streams)
         if machine is not None:
             if group is None and machine not in table.columns:
-                return cls.of(table, time, machine, types)
+                return cls.from_table(table, time, machine, types)
             remedy = (
                 f"Pass group={machine!r}, or --group" if group is None else "Join it to the group"
             )
@@ -99,8 +104,9 @@ class Layout:
         clock.learn(times, streams)
         rows = np.arange(len(table))  # each reading counts as a subject
         if names is not None:
-            names = _without_rare(names, find(table, group))
-        return cls(_sensors(shared_schema(schema, table, rows, {})), clock, names)
+            names = _without_rare(names, find_column(table, group))
+        schema = shared_schema(schema, table, rows, {})
+        return cls(_sensors(schema), clock, names)
 
     @property
     def columns(self) -> list[Column]:
@@ -116,16 +122,18 @@ class Layout:
     def limits(self) -> np.ndarray:
         """[columns], the magnitude beyond which a reading is an overload, such as 9.9e37."""
         sizes = [max(map(abs, column.levels.values)) or 1 for column in self.schema.numbers]
-        return np.array([FAR * size for size in sizes] + [np.inf] * len(self.schema.categories))
+        limits = [OVERLOAD * size for size in sizes]
+        return np.array(limits + [np.inf] * len(self.schema.categories))
 
     @property
     def machine_count(self) -> int:
         return 1 if self.group is None else len(self.group.labels)
 
     def _machines(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's machine and stream, as in `Log`."""
         if self.group is None:
             return np.zeros(len(table), int), np.zeros(len(table), int)
-        names = find(table, self.group.name)
+        names = find_column(table, self.group.name)
         if names.isna().any():
             raise ValueError(f"Every row must name its machine, and {names.name!r} has gaps.")
         machines = self.group.encode(names).astype(int)
@@ -149,7 +157,7 @@ class Layout:
         return self.log(machines, streams, self.clock.read(table, streams), cells)
 
     def _cells(self, table: pd.DataFrame) -> np.ndarray:
-        """Plain numbers are taken at once, which is what makes one more row quick to score."""
+        """Reads `Log.cells`. Plain numbers are taken at once, so one more row is quick to score."""
         spelled = self.schema.names_in(table)
         places = {name: place for place, name in enumerate(table.columns.tolist())}
         table = table.take([places[spelled[column.name]] for column in self.columns], axis=1)
@@ -176,10 +184,12 @@ class Layout:
     def log(
         self, machines: np.ndarray, streams: np.ndarray, times: Times, cells: np.ndarray
     ) -> Log:
+        """Sorts rows into a `Log`, and lays their streams on one line of ticks."""
         rows = np.lexsort([times.instants, streams])
         ticks, shifts = self.ticks(times)
         gaps = np.diff(ticks[rows], prepend=ticks[rows[:1]]).clip(0)
-        gaps[1:][np.diff(streams[rows]) != 0] = APART
+        starts_stream = np.diff(streams[rows]) != 0
+        gaps[1:][starts_stream] = APART
         unsorted = Log(np.arange(len(rows)), machines, streams, *times, ticks, shifts, cells)
         return unsorted.take(rows)._replace(ticks=np.cumsum(gaps))
 
@@ -202,14 +212,18 @@ def _unnamed_group(table: pd.DataFrame, times: Times, streams: np.ndarray) -> Ha
     sizes = {}
     for name, cells in (index_levels(table) | dict(table.items())).items():
         codes, labels = pd.factorize(ordinary(cells).astype(str))
-        if keys.assign(code=codes).duplicated().mean() < 0.05 and len(labels) <= 4 * rows.max():
+        tells_apart = keys.assign(code=codes).duplicated().mean() < 0.05
+        if tells_apart and len(labels) <= 4 * rows.max():
             sizes[name] = len(labels)
-    return min(sizes, key=sizes.__getitem__) if sizes and keys.time.nunique() > 1 else None
+    if not sizes or keys.time.nunique() <= 1:
+        return None
+    return min(sizes, key=sizes.__getitem__)
 
 
 def _without_rare(names: Category, cells: pd.Series) -> Category:
-    """A machine with under five rows is not named in the file, and so counts as a new one."""
-    common = cells[np.take(names.counts, names.encode(cells).astype(int)) >= MIN_SUBJECTS]
+    """`names` without the machines of under five rows, which then count as new ones."""
+    row_counts = np.take(names.counts, names.encode(cells).astype(int))
+    common = cells[row_counts >= MIN_SUBJECTS]
     if common.empty:
         raise ValueError(f"No machine in {names.name!r} has {MIN_SUBJECTS} rows.")
     if isinstance(common.dtype, pd.CategoricalDtype):

@@ -6,7 +6,7 @@ from kvae.base.limits import MIN_SUBJECTS
 from kvae.series.log.layout import Layout, Log
 
 
-def dropped(layout: Layout, log: Log) -> Log:
+def without_outliers(layout: Layout, log: Log) -> Log:
     """`log` with gaps for rare labels, overloads and lone readings, so that none moves a model.
 
     A reading is lone if it lies further outside its machine's range than that range is wide. The
@@ -20,5 +20,6 @@ def dropped(layout: Layout, log: Log) -> Log:
             seen = np.sort(readings[~np.isnan(readings)])
             if len(seen) >= 8 * MIN_SUBJECTS:
                 low, high = seen[[MIN_SUBJECTS - 1, -MIN_SUBJECTS]]
-                readings[(readings < 2 * low - high) | (readings > 2 * high - low)] = np.nan
+                is_lone = (readings < 2 * low - high) | (readings > 2 * high - low)
+                readings[is_lone] = np.nan
     return log._replace(cells=cells)

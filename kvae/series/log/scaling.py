@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from kvae.base.limits import MIN_SUBJECTS
 from kvae.series.log.clock import TICKS
-from kvae.series.log.layout import FAR, Layout, Log
+from kvae.series.log.layout import OVERLOAD, Layout, Log
 
 POWERS = (1.0, 0.5, 0.25, 0.0)
 MIN_GAIN = 0.02  # in nats for each row, that a power must bring
@@ -47,7 +47,8 @@ class Scaling(NamedTuple):
         return len(self.powers)
 
     @classmethod
-    def of(cls, layout: Layout, log: Log) -> Self:
+    def fit(cls, layout: Layout, log: Log) -> Self:
+        """Finds the totals, the powers and each machine's levels in the training `log`."""
         owners = layout.channel_columns
         count = len(layout.schema.numbers)
         labels = np.arange(len(owners)) - np.searchsorted(owners, owners)
@@ -70,9 +71,11 @@ class Scaling(NamedTuple):
         powers = np.array([_power(column, log.machines) for column in ratios.T])
         has_zeros = (amounts == 0).sum(0) >= MIN_SUBJECTS
         least = np.array([_least(column) for column in positive.to_numpy().T]) * has_zeros
-        units = np.zeros((len(machines), len(owners))), np.ones((len(machines), len(owners)))
         knees = np.where(powers == 1, 1, knees)
-        scaling = cls(owners, labels, is_total, powers, knees, least, *units)
+        shape = (len(machines), len(owners))
+        centres = np.zeros(shape)
+        scales = np.ones(shape)
+        scaling = cls(owners, labels, is_total, powers, knees, least, centres, scales)
         channels = scaling._channels(log.machines, amounts, log.cells).numpy()
         centres, scales = _levels(channels, log.machines, layout.machine_count, labels >= 0)
         return scaling._replace(centres=centres, scales=scales)
@@ -86,7 +89,8 @@ class Scaling(NamedTuple):
         centres = tf.gather(self.centres, machines)
         scales = tf.gather(self.scales, machines)
         standard = (self._channels(machines, amounts, cells) - centres) / scales
-        return tf.where(tf.math.is_nan(standard), standard, tf.clip_by_value(standard, -FAR, FAR))
+        clipped = tf.clip_by_value(standard, -OVERLOAD, OVERLOAD)
+        return tf.where(tf.math.is_nan(standard), standard, clipped)
 
     def floors(self, machines: np.ndarray) -> np.ndarray:
         """[N, 2, numbers]: zero and the least amount above it, in standard units."""
@@ -108,7 +112,7 @@ class Scaling(NamedTuple):
 
     @property
     def _exponents(self) -> np.ndarray:
-        """The logarithm is the limit as the power goes to zero."""
+        """The powers, kept just above zero: the logarithm is the limit there."""
         return np.maximum(self.powers, 1e-9)
 
     def log_slopes(self, machines: np.ndarray, amounts: np.ndarray) -> np.ndarray:
@@ -128,7 +132,8 @@ class Scaling(NamedTuple):
     def to_cells(self, standard: np.ndarray, machines: np.ndarray) -> np.ndarray:
         """From [..., N, C]: the amounts, and each category's label with the highest channel."""
         amounts = self.to_amounts(standard[..., : self.number_count], machines)
-        amounts[(amounts < self.least / 2) & ((self.least > 0) | self.is_total)] = 0
+        stops_at_zero = (self.least > 0) | self.is_total
+        amounts[stops_at_zero & (amounts < self.least / 2)] = 0
         channels = standard + self.centres[machines]
         categories = self.owners[self.labels == 0]
         codes = [channels[..., self.owners == c].argmax(-1, keepdims=True) for c in categories]
@@ -139,13 +144,16 @@ def _amounts(is_total: np.ndarray, ticks: tf.Tensor, numbers: tf.Tensor) -> tf.T
     if not is_total.any():
         return tf.identity(numbers)
     before, steps = previous(ticks, numbers)
-    return tf.where(is_total, (numbers - before) / tf.where(steps > 0, steps, np.nan), numbers)
+    rises = (numbers - before) / tf.where(steps > 0, steps, np.nan)
+    return tf.where(is_total, rises, numbers)
 
 
 def previous(ticks: tf.Tensor, cells: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The reading before each cell, and the steps since then. They are NaN beyond `REACH`."""
-    rows = tf.pad(latest(~tf.math.is_nan(cells)), [[1, 0], [0, 0]], constant_values=-1)[:-1]
-    steps = tf.cast(ticks[:, None] - tf.gather(ticks, tf.maximum(rows, 0)), tf.float64) / TICKS
+    last_seen = latest(~tf.math.is_nan(cells))
+    rows = tf.pad(last_seen, [[1, 0], [0, 0]], constant_values=-1)[:-1]
+    elapsed = ticks[:, None] - tf.gather(ticks, tf.maximum(rows, 0))
+    steps = tf.cast(elapsed, tf.float64) / TICKS
     is_near = (rows >= 0) & (steps < REACH)
     nan = np.float64("nan")
     return tf.where(is_near, from_rows(cells, rows), nan), tf.where(is_near, steps, nan)
@@ -176,7 +184,8 @@ def _power(ratios: np.ndarray, machines: np.ndarray) -> float:
         return 1.0
 
     def log_likelihood(power: float) -> float:
-        squares = np.diff(np.expm1(power * logs) / power if power else logs)[pairs] ** 2
+        powered = np.expm1(power * logs) / power if power else logs
+        squares = np.diff(powered)[pairs] ** 2
         rows = np.bincount(machines[pairs])
         variances = np.bincount(machines[pairs], squares) / np.maximum(rows, 1)
         gain = MIN_GAIN + 2 / len(pairs) if power == 1 else 0
@@ -203,7 +212,8 @@ def _levels(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each machine's means and deviations, which a few wild readings do not move."""
     frame = pd.DataFrame(channels)
-    low, high = (frame.groupby(machines).quantile(q).loc[machines].to_numpy() for q in (0.01, 0.99))
+    low = frame.groupby(machines).quantile(0.01).loc[machines].to_numpy()
+    high = frame.groupby(machines).quantile(0.99).loc[machines].to_numpy()
     reach = np.where(high > low, high - low, np.inf)
     frame = pd.DataFrame(np.clip(channels, low - reach, high + reach))
     groups = frame.groupby(machines)

@@ -61,15 +61,17 @@ class SeasonalProfile(NamedTuple):
     lags: np.ndarray
 
     @classmethod
-    def of(cls, layout: Layout, log: Log) -> Self:
+    def fit(cls, layout: Layout, log: Log) -> Self:
+        """Finds the scaling, the cycles and the lags of the training `log`."""
         clock = layout.clock
         none = np.zeros(0, int)
-        profile = cls(Scaling.of(layout, log), (), np.array(clock.step), none, none)
+        profile = cls(Scaling.fit(layout, log), (), np.array(clock.step), none, none)
         deviations = profile.deviations(log)
         lengths = list[int]()
         values = deviations.values.numpy()
         amounts = profile.scaling.amounts(log).numpy()
-        for period in cycles.CALENDAR.values() if isinstance(clock.column, Date) else ():
+        periods = list(cycles.CALENDAR.values()) if isinstance(clock.column, Date) else []
+        for period in periods:
             bins = cycles.bin_count(period, clock.step)
             if bins < 3:
                 continue
@@ -85,11 +87,14 @@ class SeasonalProfile(NamedTuple):
                     lengths.append(clock.steps_in(period))
         longest = log.streams == np.bincount(log.streams).argmax()
         steps = log.ticks[longest] // TICKS
-        if not profile.cycles and (length := cycles.period(values[longest], steps) or 0) > 1:
-            lengths.append(length)
+        if not profile.cycles:
+            length = cycles.period(values[longest], steps)
+            if length is not None and length > 1:
+                lengths.append(length)
         around = [n * length + more for length in lengths for n, more in CYCLE_LAGS]
         span = min(np.ptp(steps), 2 * len(steps))
-        lags = [lag for lag in (*SHORT_LAGS, *MIDDLE_LAGS, *around) if lag <= max(span // 4, 3)]
+        max_lag = max(span // 4, 3)
+        lags = [lag for lag in (*SHORT_LAGS, *MIDDLE_LAGS, *around) if lag <= max_lag]
         return profile._replace(turns=np.array(lengths, int), lags=np.unique([0, *lags]))
 
     @property
@@ -101,7 +106,7 @@ class SeasonalProfile(NamedTuple):
         return has_season
 
     def deviations(self, log: Log) -> Deviations:
-        """The fields of `log` may be arrays or tensors."""
+        """Standardises `log`, and takes out its cycles. Its fields may be arrays or tensors."""
         log = Log(*map(tf.convert_to_tensor, log))
         amounts = self.scaling.amounts(log)
         ticks = log.ticks
@@ -114,10 +119,12 @@ class SeasonalProfile(NamedTuple):
             phase = (turns - cycle.offset)[:, None] % 1
             bins = len(cycle.profile)
             place = tf.cast(phase[:, 0] * bins, tf.int32)
-            low, high = (tf.gather(cycle.profile, (place + n) % bins) for n in (0, 1))
+            low = tf.gather(cycle.profile, place % bins)
+            high = tf.gather(cycle.profile, (place + 1) % bins)
             seasonal += low + (high - low) * (phase * bins % 1)
             phases += [tf.sin(2 * np.pi * phase), tf.cos(2 * np.pi * phase)]
-            shut |= tf.gather(cycle.shut, tf.cast(phase[:, 0] * bins + 0.5, tf.int32) % bins)
+            nearest = tf.cast(phase[:, 0] * bins + 0.5, tf.int32) % bins
+            shut |= tf.gather(cycle.shut, nearest)
         values = standard - seasonal
 
         def with_twins() -> tf.Tensor:
@@ -125,10 +132,20 @@ class SeasonalProfile(NamedTuple):
             is_twin = tf.gather(ticks, last) == ticks[:, None]
             return tf.where(is_twin, from_rows(values, last), values)
 
-        known = tf.cond(tf.reduce_any(ticks[1:] == ticks[:-1]), with_twins, lambda: values)
+        has_twins = tf.reduce_any(ticks[1:] == ticks[:-1])
+        known = tf.cond(has_twins, with_twins, lambda: values)
         cells = tf.concat([amounts, log.cells[:, self.scaling.number_count :]], 1)
-        fields = cells, seasonal, values, known, tf.concat(phases, -1), shut
-        return Deviations(log.machines, ticks, log.shifts, *fields)
+        return Deviations(
+            machines=log.machines,
+            ticks=ticks,
+            shifts=log.shifts,
+            cells=cells,
+            seasonal=seasonal,
+            values=values,
+            known=known,
+            phases=tf.concat(phases, -1),
+            shut=shut,
+        )
 
     def places(self, deviations: Deviations, rows: tf.Tensor) -> tf.Tensor:
         """[rows, lags]: the last earlier row within half a step of each lag, or -1.
@@ -142,12 +159,15 @@ class SeasonalProfile(NamedTuple):
         shift = tf.gather(shifts, rows)[:, None]
 
         def last_before(limit: tf.Tensor) -> tf.Tensor:
-            return tf.reshape(tf.searchsorted(ticks, tf.reshape(limit, [-1])), tf.shape(limit)) - 1
+            counts = tf.searchsorted(ticks, tf.reshape(limit, [-1]))
+            return tf.reshape(counts, tf.shape(limit)) - 1
 
         wanted = now - lags * TICKS
         moved = shift - tf.gather(shifts, tf.maximum(last_before(wanted + 1), 0))
-        wanted += moved * ((lags > max(SHORT_LAGS)) | (self.step > 7200)).astype("int64")
-        earlier = last_before(tf.where(lags == 1, now, tf.minimum(wanted + TICKS // 2, now)))
+        by_local_clock = (lags > max(SHORT_LAGS)) | (self.step > 7200)
+        wanted += moved * by_local_clock.astype("int64")
+        limit = tf.where(lags == 1, now, tf.minimum(wanted + TICKS // 2, now))
+        earlier = last_before(limit)
         close = (earlier >= 0) & (tf.gather(ticks, tf.maximum(earlier, 0)) >= wanted - TICKS // 2)
         return tf.concat([rows[:, None], tf.where(close, earlier, -1)], 1)
 

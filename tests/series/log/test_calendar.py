@@ -60,7 +60,7 @@ CALENDARS = {
 def test_futures_and_samples_land_on_the_logs_own_times(name):
     times = CALENDARS[name]
     table = pd.DataFrame(noise(len(times)), times)[:-20]
-    layout = Layout.from_json(Layout.of(table, None, None, {}).to_json())
+    layout = Layout.from_json(Layout.from_table(table, None, None, {}).to_json())
     log, future = forecasting.with_future(layout, layout.read(table), 20)
     assert layout.clock.labels(log.instants[future[:, 0]]).tolist() == times[-20:].tolist()
     drawn = forecasting.first_rows(layout, len(times))[0]
@@ -70,7 +70,7 @@ def test_futures_and_samples_land_on_the_logs_own_times(name):
 def test_a_late_last_row_does_not_move_the_opening_hours():
     times = CALENDARS["opening hours"]
     table = pd.DataFrame(noise(61), times[:60].insert(60, times[59] + pd.Timedelta("20min")))
-    layout = Layout.of(table, None, None, {})
+    layout = Layout.from_table(table, None, None, {})
     log, future = forecasting.with_future(layout, layout.read(table), 5)
     assert layout.clock.labels(log.instants[future[:, 0]]).tolist() == times[60:65].tolist()
 
@@ -80,7 +80,7 @@ def test_machines_that_report_at_different_minutes_keep_their_own(hours):
     times = HOURS[HOURS.hour.isin(hours)]
     both = times[:-9].append(times[:-9] + pd.Timedelta("20min"))
     table = pd.DataFrame(noise(len(both)), both).assign(pump=both.minute.astype(str))
-    layout = Layout.of(table, None, "pump", {})
+    layout = Layout.from_table(table, None, "pump", {})
     log, future = forecasting.with_future(layout, layout.read(table), 9)
     late = layout.clock.labels(log.instants[future[:, 1]])
     assert late.tolist() == (times[-9:] + pd.Timedelta("20min")).tolist()
@@ -88,12 +88,14 @@ def test_machines_that_report_at_different_minutes_keep_their_own(hours):
 
 def test_one_outage_closes_no_hour():
     times = HOURS[:300].delete(range(140, 150))
-    assert Layout.of(pd.DataFrame(noise(len(times)), times), None, None, {}).clock.hours is None
+    layout = Layout.from_table(pd.DataFrame(noise(len(times)), times), None, None, {})
+    assert layout.clock.hours is None
 
 
 def test_rows_that_are_missing_by_chance_close_no_hour():
     times = HOURS[np.random.default_rng(0).random(700) < 0.6]
-    assert Layout.of(pd.DataFrame(noise(len(times)), times), None, None, {}).clock.hours is None
+    layout = Layout.from_table(pd.DataFrame(noise(len(times)), times), None, None, {})
+    assert layout.clock.hours is None
 
 
 def test_weekdays_are_forecast_saved_and_exported(tmp_path):
@@ -165,7 +167,7 @@ INDEXES = {
 @pytest.mark.parametrize("name", INDEXES)
 def test_an_index_of_times_gives_the_times(name):
     table = pd.DataFrame(noise(300), INDEXES[name])
-    layout = Layout.of(table[::-1], None, None, {})
+    layout = Layout.from_table(table[::-1], None, None, {})
     assert (layout.clock.step, layout.machine_count) == (86_400, table.index.nlevels)
     assert not len(layout.read(table[:0]).rows)
     assert_allclose(np.sort(layout.read(table[::-1]).cells[:150, 0]), np.sort(table[0][:150]))

@@ -30,7 +30,7 @@ def after(seconds):
 )
 def test_the_step_and_the_times_that_follow(times, step):
     log = pd.DataFrame({"at": times, "x": JITTER})
-    clock = Layout.of(log, "at", None, {}).clock
+    clock = Layout.from_table(log, "at", None, {}).clock
     assert clock.step == step
     first = clock.first()
     later = clock.after(first.instants[0], first.wall[0], 3).instants
