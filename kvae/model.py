@@ -745,9 +745,3 @@ class VAE(keras.Model):
         self.compile(**keras.saving.deserialize_keras_object(config))
         if self.built and has_state:
             self.optimizer.build(self.trainable_weights)
-
-
-def load(path: files.PathLike) -> VAE:
-    """Like `keras.saving.load_model` in safe mode, but first checks that the file is whole."""
-    keras_file.check(path)
-    return keras.saving.load_model(path)

@@ -28,8 +28,8 @@ from kvae.io.arrays import CHUNK_VALUES, MAX_VALUES, Examples
 from kvae.io.images import Target
 from kvae.latents import Ladder
 from kvae.likelihoods import NegativeBinomial
+from kvae.loading import load_vae
 from kvae.model import VAE
-from kvae.model import load as load
 from kvae.plots.maps import on_one_scale, save_overlay
 from kvae.training.checkpoints import OtherRunError, input_facts_in
 
@@ -37,6 +37,8 @@ EPOCHS = 20
 LADDER_STEPS = 2000
 MAX_LADDER_EPOCHS = 100
 MAX_COMPARED = 2000  # rows, for the quality of samples
+
+load = load_vae
 
 
 def fit(data: Data, out: Path, seed: int | None, **options: Any) -> None:
