@@ -16,7 +16,7 @@ import kvae
 
 ROOT = Path(__file__).parents[2]
 HELD_OUT = (2, 4, 7)
-SPECKS = {"kvae.core.specks.MIN_COST": math.inf}
+SPECKS = {"kvae.scores.specks.MIN_COST": math.inf}
 LIMIT = {"kvae.likelihoods.gaussian.MAX_DEVIATIONS": math.inf}
 SCALES = {"kvae.likelihoods.gaussian.SCALE_WEIGHT": 1.0}
 VARIANTS = {

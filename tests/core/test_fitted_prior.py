@@ -10,6 +10,7 @@ from scipy import special, stats
 
 import kvae
 from kvae.base import noise
+from kvae.data.adapter import as_source
 from kvae.evaluation import annealed_log_prob, codes
 from tests.core.test_parts import assert_density_matches
 from tests.helpers import COMBINATIONS, LinearGaussian, grid, photographs, small_ladder, small_vae
@@ -279,7 +280,7 @@ def test_it_reads_a_bounded_sample_of_all_of_sorted_data(kind, monkeypatch):
     linear.model.fit_prior(given[kind])
     z = linear.model.prior_distribution().sample(5000, seed=[0, 0]).numpy()
     assert_allclose(np.mean(z[:, 0] > 0), 0.5, atol=0.08)
-    found = codes.fit_to_codes(linear.model._evaluator, kvae.model.as_source(given[kind]), 0)
+    found = codes.fit_to_codes(linear.model._evaluator, as_source(given[kind]), 0)
     assert len(found.held_codes) <= 400 * codes.MAX_DRAWS_EACH / codes.HELD_OUT
 
 

@@ -109,7 +109,7 @@ def test_what_cannot_be_converted_is_refused_by_name_and_nothing_is_written(data
 
 
 def test_a_wrong_conversion_is_caught(fitted):
-    own = portable.functions(fitted._inference)
+    own = portable.functions(fitted._supervised, fitted.latents)
 
     def run(name, inputs):
         return own[name].run(*inputs.values()).numpy() * (1.01 if name == "decode" else 1)

@@ -35,7 +35,7 @@ def gradients(model, x, training):
     with tf.GradientTape() as tape, mock.patch.object(type(model.decoder), "params") as params:
         tape.watch(heads)
         params.return_value = heads
-        value = model.decoder.log_prob(batch, None, None, training)
+        value = model.decoder.log_likelihood(batch, None, None, training)
     return value, heads, tape.gradient(value, heads)
 
 

@@ -20,8 +20,7 @@ BODIES = {
 
 @pytest.mark.parametrize("name", BODIES)
 def test_a_body_that_xla_cannot_compile_trains_and_imputes(name, monkeypatch):
-    monkeypatch.setattr("kvae.training.engine.FEW_STEPS", {"train": 0, "test": 0})
-    monkeypatch.setattr("kvae.evaluation.evaluator.FEW_PASSES", 0)
+    monkeypatch.setattr("kvae.base.xla.MIN_STEPS", 0)
 
     def make(**options):
         keras.utils.set_random_seed(0)

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from kvae.core.specks import without_speck
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import kvae
+from kvae.scores.specks import without_speck
 from tests.helpers import ROOT, photographs, small_ladder, small_vae
 
 DIGITS = np.load(ROOT / "examples/data/mnist.npz")["x_test"][:200] / np.float32(255)

@@ -16,7 +16,7 @@ def logged_steps(folder, tag):
 
 
 def test_tensorboard_counts_batches_and_takes_a_bodys_summaries(tmp_path, monkeypatch):
-    monkeypatch.setattr("kvae.training.engine.FEW_STEPS", {"train": 0})
+    monkeypatch.setattr("kvae.base.xla.MIN_STEPS", 0)
 
     class Watched(keras.layers.Identity):
         def call(self, x):

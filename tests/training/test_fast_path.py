@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 import kvae
 from kvae.base import xla
 from kvae.data.rows import Rows
-from kvae.evaluation import chunks, evaluator, importance
-from kvae.training import blocks, engine
+from kvae.evaluation import chunks, importance
+from kvae.training import blocks
 from tests.helpers import assert_same_weights, small_vae
 
 X = np.random.default_rng(0).normal(size=(45, 5)).astype("float32")
@@ -21,8 +21,7 @@ SLICES = tf.data.Dataset.from_tensor_slices
 
 @pytest.fixture(autouse=True)
 def compiled_however_small(monkeypatch):
-    monkeypatch.setattr(engine, "FEW_STEPS", {"train": 0, "test": 0})
-    monkeypatch.setattr(evaluator, "FEW_PASSES", 0)
+    monkeypatch.setattr("kvae.base.xla.MIN_STEPS", 0)
 
 
 def busy_vae(**options):

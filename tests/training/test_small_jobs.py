@@ -7,8 +7,6 @@ from numpy.testing import assert_allclose
 
 import kvae
 from kvae.base import xla
-from kvae.evaluation import evaluator
-from kvae.training import engine
 from tests.helpers import assert_same_weights, small_vae
 
 X = np.random.default_rng(0).normal(size=(12, 5)).astype("float32")
@@ -30,8 +28,7 @@ def test_both_paths_draw_the_same_noise(compiled, monkeypatch):
 
     plain, plain_scores = run()
     assert not compiled
-    monkeypatch.setattr(engine, "FEW_STEPS", {"train": 0})
-    monkeypatch.setattr(evaluator, "FEW_PASSES", 0)
+    monkeypatch.setattr("kvae.base.xla.MIN_STEPS", 0)
     fast, fast_scores = run()
     assert len(compiled) == 2
     assert_same_weights(plain, fast, 1e-5)
@@ -39,7 +36,7 @@ def test_both_paths_draw_the_same_noise(compiled, monkeypatch):
 
 
 def test_a_run_changes_path_at_the_same_step_however_it_is_split(compiled, monkeypatch):
-    monkeypatch.setattr(engine, "FEW_STEPS", {"train": 7})
+    monkeypatch.setattr("kvae.base.xla.MIN_STEPS", 7)
     whole, parts = small_vae(), small_vae()
     whole.fit(X, batch_size=4, epochs=4, verbose=0)
     for epochs in (1, 3):
@@ -61,7 +58,7 @@ def test_a_short_last_batch_takes_no_compilation_of_its_own(monkeypatch):
         return run(self, data, steps)
 
     monkeypatch.setattr(xla.Fallback, "__call__", spy)
-    monkeypatch.setattr(engine, "FEW_STEPS", {"train": 0})
+    monkeypatch.setattr("kvae.base.xla.MIN_STEPS", 0)
     model = small_vae()
     model.fit(X, batch_size=5, verbose=0)
     assert sizes == [5]
