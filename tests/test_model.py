@@ -42,7 +42,7 @@ def test_the_networks_return_diagonal_gaussians(fitted, data):
     assert type(q) is type(p) is tfd.MultivariateNormalDiag
     assert (q.batch_shape, q.event_shape, p.batch_shape, p.event_shape) == ([7], [2], [7], [12])
     assert_allclose(fitted.encode(data[:7]), q.mean(), atol=1e-5)
-    assert_allclose(fitted.decode(q.mean()).reshape(7, 12), p.mean(), rtol=1e-6)
+    assert_allclose(fitted.decode(q.mean().numpy()).reshape(7, 12), p.mean(), rtol=1e-6)
     assert_allclose(fitted.encoder.predict(data[:7], verbose=0), q.mean(), atol=1e-5)
     assert fitted.encoder(keras.Input((4, 3))).shape == (None, 2)
 
@@ -203,7 +203,7 @@ def test_the_models_own_elbo_is_the_objectives(fitted, data):
     seed, batch = kvae.noise.make_seed(3), fitted.encoder.batch(data)
     joint = fitted._inference.infer(batch)
     expected = fitted.objective(joint.q, joint.prior, joint.log_likelihood, seed)
-    terms = fitted._terms(data, None, seed, None)
+    terms = fitted._terms(batch, seed, None)
     for name, value in expected.items():
         assert_array_equal(terms[name], value)
 

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base.arguments import whole_number
+from kvae.base.callers import user_level
 from kvae.base.limits import MAX_CLASSES
 from kvae.base.parts import register
 from kvae.base.summary import Summary
@@ -205,7 +206,7 @@ class Label(Amplified):
             warnings.warn(
                 "The largest label is 255, so there will be 256 classes. If it stands for unknown: "
                 "uint8 cannot hold -1, so use .astype(int) first.",
-                stacklevel=6,
+                stacklevel=user_level(),
             )
         self.size = self.size or int(summary.high[0]) + 1
         self.infer = bool(summary.low[0] == UNKNOWN) if self.infer is None else self.infer

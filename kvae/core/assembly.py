@@ -12,6 +12,7 @@ import numpy as np
 from kvae import conditions, likelihoods, objectives, posteriors, priors
 from kvae.base.arguments import whole_number
 from kvae.base.batch import CHANNELS_LAST
+from kvae.base.callers import user_level
 from kvae.base.parts import resolve
 from kvae.base.shapes import MIN_SIDE, is_photograph, looks_channels_first
 from kvae.base.summary import Summary
@@ -93,7 +94,7 @@ def _check_channels(inference: Inference, shape: tuple[int, ...]) -> None:
     may_be_meant = axes == 1 and shape[0] >= MIN_SIDE  # a short signal of many channels
     if convolves and not may_be_meant:
         raise ValueError(message)
-    warnings.warn(message, stacklevel=9)
+    warnings.warn(message, stacklevel=user_level())
 
 
 def build(inference: Inference, shape: tuple[int, ...]) -> None:
@@ -104,7 +105,7 @@ def build(inference: Inference, shape: tuple[int, ...]) -> None:
         if part is not None and part.needs_data():
             raise ValueError(
                 f"{type(part).__name__} takes a size from the data. Call `fit` or `adapt` "
-                "first, or give it that size, as `num_classes=` or `size=`."
+                "first, or give that size to its constructor."
             )
     inference.encoder.settle_body(shape)
     inference.decoder.settle_body(shape)
@@ -151,7 +152,7 @@ def adapt_likelihood(likelihood: likelihoods.Likelihood, data: Summary) -> None:
             f"{len(unseen)} of the features are NaN in every row, the first at position "
             f"{tuple(map(int, np.unravel_index(unseen[0], data.shape)))}. The model passes "
             "over them, and gives NaN for them, until a `fit` shows it their values.",
-            stacklevel=9,
+            stacklevel=user_level(),
         )
 
 

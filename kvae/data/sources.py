@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from kvae.base import private
 from kvae.base.arguments import whole_number
+from kvae.base.callers import user_level
 from kvae.base.input_facts import NO_FACTS, InputFacts
 from kvae.base.threads import in_threads, one_pass
 from kvae.data.rows import Rows
@@ -127,7 +128,7 @@ class DatasetSource(Source):
             warnings.warn(
                 f"The dataset may not be batched: the first axis of {spec} is taken to count "
                 f"rows. {remedy}",
-                stacklevel=5,
+                stacklevel=user_level(),
             )
         elif not batched:
             raise ValueError(f"The dataset is not batched. Received: elements of {spec}. {remedy}")

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from kvae.base import files
 from kvae.base.arguments import whole_number
+from kvae.base.callers import user_level
 from kvae.export import portable
 from kvae.labels.supervised import Supervised
 from kvae.scores.base import Scorer
@@ -43,7 +44,7 @@ def write(
 
         portable.check(inference, signatures, run)
     if inference.prior.placeholder:
-        warnings.warn(_NO_SAMPLE, stacklevel=4)
+        warnings.warn(_NO_SAMPLE, stacklevel=user_level())
     with files.replacing(path, keep=keep) as draft:
         draft.write_bytes(content)
 

@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import noise
+from kvae.base.callers import user_level
 from kvae.base.summary import shared_range
 from kvae.conditions.label import UNKNOWN, Label
 from kvae.data.adapter import Feed
@@ -76,7 +77,8 @@ def teacher_for(feed: Feed, pupil: Pupil, last: Teacher | None) -> Teacher:
         outcome = "may not learn that class" if known.any() else "looks for clusters"
         name = label.classes[absent[0]].item()
         warnings.warn(
-            f"No row{where} has the label {name!r}, so the model {outcome}.", stacklevel=5
+            f"No row{where} has the label {name!r}, so the model {outcome}.",
+            stacklevel=user_level(),
         )
     if known.all():
         targets = np.zeros((len(known), label.size), "float32")

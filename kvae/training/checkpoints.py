@@ -17,6 +17,7 @@ import keras
 import numpy as np
 
 from kvae.base import files
+from kvae.base.callers import user_level
 from kvae.base.input_facts import InputFacts
 from kvae.base.private import EMA_SWAPPED
 from kvae.conditions.amplified import STRENGTH_WEIGHT, strength_in_format_3
@@ -144,7 +145,7 @@ class Checkpoints:
                 with _opened(path) as saved:
                     arrays = dict(saved)
             except ValueError as error:
-                warnings.warn(f"{error} Trying the one before it.", stacklevel=4)
+                warnings.warn(f"{error} Trying the one before it.", stacklevel=user_level())
                 continue
             header = _header(arrays)
             files.check_version(header["format_version"], FORMAT_VERSION)

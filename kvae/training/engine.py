@@ -19,6 +19,7 @@ from keras.callbacks import TerminateOnNaN
 from kvae.base import files, private, xla
 from kvae.base.arguments import whole_number
 from kvae.base.batch import map_arrays
+from kvae.base.callers import user_level
 from kvae.base.input_facts import InputFacts
 from kvae.data.adapter import Feed
 from kvae.data.reservoir import Reservoir
@@ -198,7 +199,7 @@ class Engine:
             except FloatingPointError as error:
                 if not any(isinstance(c, TerminateOnNaN) for c in callbacks.callbacks):
                     raise
-                warnings.warn(str(error), stacklevel=3)
+                warnings.warn(str(error), stacklevel=user_level())
                 break
             if plan.validation is not None and plan.validates_after(epoch + 1):
                 scores = self.evaluate(plan.validation, callbacks)

@@ -52,6 +52,13 @@ def test_a_layer_that_is_replaced_keeps_its_place_among_the_weights():
     assert [weight.shape[-1] for weight in owner.weights] == [3, 3, 2, 2]
 
 
+def test_nested_layers_are_listed_in_the_order_that_they_run():
+    first, second, third = (keras.layers.Identity() for _ in range(3))
+    model = keras.Sequential([keras.Sequential([first, second]), third])
+    found = [layer for layer in private.layers_in_order(model) if layer in (first, second, third)]
+    assert found == [first, second, third]
+
+
 def test_no_other_file_reaches_into_keras_or_tensorflow():
     ours = {path: path.read_text() for path in (ROOT / "kvae").rglob("*.py")}
     everything = "\n".join(ours.values())

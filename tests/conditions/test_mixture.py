@@ -93,7 +93,7 @@ def test_a_poor_classifier_costs_the_bound_its_kl_and_the_evidence_nothing(class
     evidence, log_q = special.logsumexp(joint, 1), special.log_softmax(0.3 * joint, 1)
     bound = (np.exp(log_q) * (joint - log_q)).sum(1)
     assert (bound < evidence - 0.01).any()
-    assert own.model._inference.candidates == min(classes, 32)
+    assert own.model._supervised.num_candidates == min(classes, 32)
     room = 1e-3 if classes == 3 else 0.05  # beyond 32 classes, one is drawn for the rest
     assert_allclose(own.model.elbo(x).reshape(300, 7).mean(0), bound, atol=room)
     found = special.logsumexp(own.model.log_prob(x, 1).reshape(300, 7), 0, 1 / 300)

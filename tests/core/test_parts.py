@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import pkgutil
+import re
 
 import keras
 import numpy as np
@@ -176,3 +177,9 @@ def test_bits_per_dimension_are_logged_and_reported():
     assert_allclose(logs["bits_per_dim"][0], -logs["elbo"][0] / 6 / np.log(2), rtol=1e-5)
     report = model.diagnose(x, 20)
     assert_allclose(report.bits_per_dim, -report.log_prob / 6 / np.log(2))
+
+
+def test_the_core_names_no_label_and_no_kind_of_latents():
+    for path in (ROOT / "kvae/core").glob("*.py"):
+        words = re.findall(r"label|classifier|token|ladder|codebook", path.read_text().lower())
+        assert not words, path

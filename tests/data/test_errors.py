@@ -109,3 +109,11 @@ def test_a_loss_that_stops_being_finite_is_an_error_and_is_undone():
     with pytest.raises(FloatingPointError, match="learning rate"):
         model.fit(X, batch_size=8, epochs=3, verbose=0)
     assert_same_weights(model, untouched)
+
+
+def test_a_warning_points_at_the_users_line():
+    channels_first = np.random.default_rng(0).random((4, 3, 16, 16))
+    for method in "adapt", "fit":
+        with pytest.warns(UserWarning, match="channels first") as caught:
+            getattr(small_vae(eager=True), method)(channels_first)
+        assert caught[0].filename == __file__

@@ -12,7 +12,8 @@ from tensorflow_probability import distributions as tfd
 import kvae
 from kvae.base import noise
 from kvae.base.summary import Summary
-from kvae.latents import Ladder, levels
+from kvae.latents import Ladder
+from kvae.latents.ladder import levels
 from kvae.latents.optimizer import AveragingAdam, SpikeGuard
 from kvae.likelihoods import Pixels
 

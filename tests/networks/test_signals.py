@@ -7,8 +7,8 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kvae
-from kvae.core import signals
 from kvae.networks import ConvDecoder, ConvEncoder
+from kvae.scores import maps, misfit
 from tests.helpers import assert_same_weights, small_vae
 
 RANDOM = np.random.default_rng(0)
@@ -86,7 +86,8 @@ def test_more_padding_changes_no_score_of_the_same_misfit(sign):
     for length in 50, 51, 400:
         padded = tf.constant(np.pad(values, [(0, 0), (0, length - 50)], constant_values=np.nan))
         mask = tf.math.is_finite(padded)
-        scores.append(signals.score(smooth := signals.smoothed(padded, mask, length), mask)[0])
+        smooth = maps.smoothed_in_time(padded, mask, length)
+        scores.append(misfit.mean_of_highest(smooth, mask)[0])
     top = np.sort(smooth[0, :50])[::-1]
     assert_allclose(scores, (top[0] + top[1] + top[2] / 2) / 2.5, rtol=1e-6)
 

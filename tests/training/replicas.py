@@ -14,6 +14,7 @@ import kvae
 from kvae.objectives import ELBO, IWAE
 from kvae.training import distribute
 from tests.helpers import small_vae
+from tests.penalties.outside import Anchor, Head, SquaredError
 
 # Sorted, so that no shard looks like the whole.
 X = np.sort(np.random.default_rng(0).normal(size=(8, 5)), 0).astype("float32")
@@ -38,6 +39,11 @@ CASES = {
         {"objective": ELBO(2, free_bits=0.002), "decoder_body": regularised()},
         {"global_clipnorm": 0.5},
         {"x": X, "sample_weight": WEIGHTS, "batch_size": 7},
+    ),
+    "penalties": lambda: (
+        {"penalties": [Head(3), Anchor(), SquaredError()]},
+        {},
+        {"x": X, "y": np.arange(8) % 3, "batch_size": 7},
     ),
     "a dataset with IWAE": lambda: (
         {"objective": IWAE(3), "prior": kvae.priors.MixturePrior(3)},

@@ -58,7 +58,7 @@ def test_a_short_last_batch_takes_no_compilation_of_its_own(monkeypatch):
         return run(self, data, steps)
 
     monkeypatch.setattr(xla.Fallback, "__call__", spy)
-    monkeypatch.setattr("kvae.base.xla.MIN_STEPS", 0)
+    monkeypatch.setattr("kvae.base.xla.MIN_STEPS", 2)
     model = small_vae()
     model.fit(X, batch_size=5, verbose=0)
     assert sizes == [5]

@@ -18,7 +18,7 @@ def test_a_sum_does_not_depend_on_which_input_is_free(add):
             return {"total": add(parts), "held": parts[:free] + parts[free + 1 :]}
 
         runner = BlockRunner(step, Mode(eager=False, jit=False))
-        return runner(block, small=True)["total"].numpy().tobytes()
+        return runner(block, job_steps=1)["total"].numpy().tobytes()
 
     x = np.random.default_rng(0).normal(size=(50, 3)).astype("float32")
     (block,) = stack([Rows(x)], 1)
