@@ -40,6 +40,7 @@ nav:
       - docs/mathematics.md
       - docs/samples.md
       - docs/parts.md
+      - docs/make-it-your-own.md
       - docs/gaps-and-conditions.md
       - docs/few-labels.md
       - docs/photos.md

@@ -65,6 +65,18 @@ def test_a_page_of_the_gallery_runs_and_makes_its_pictures(page, checkout, run_s
 
 
 @pytest.mark.slow
+def test_the_guide_to_making_it_your_own(checkout, run_script):
+    guide = (ROOT / "docs/make-it-your-own.md").read_text()
+    blocks = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
+    (checkout / "guide.py").write_text("\n".join(blocks))
+    printed = run_script("guide.py")
+    assert float(re.findall(r"accuracy: (.*)", printed)[0]) > 0.5
+    assert float(re.findall(r"alarms: (.*)", printed)[0]) > 0.5
+    assert {path.name for path in checkout.glob("*.png")} == {"denoised.png", "bold.png"}
+    assert {path.name for path in (checkout / "logs").iterdir()} == {"samples", "train"}
+
+
+@pytest.mark.slow
 def test_a_part_written_as_the_docs_say(checkout, run_script):
     code = re.findall(r"```python\n(.*?)```", (ROOT / "docs/parts.md").read_text(), re.DOTALL)[-1]
     code += """

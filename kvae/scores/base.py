@@ -11,7 +11,7 @@ from kvae.networks import Encoder
 
 
 class Score(Settings, abc.ABC):
-    """What `anomaly_score` and `explain` compute, in Python and in the exports alike.
+    """What `anomaly_score` and `explain` compute. The exports use it too.
 
     `model` works on tensors, with `encode(x, y)`, `decode(z, y)`, `reconstruct(x, y)`, `encoder`
     and `decoder`. `x` is a batch in the data's shape and units, with NaN in its gaps. `y` is its
