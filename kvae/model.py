@@ -671,6 +671,12 @@ class VAE(keras.Model):
         with files.replacing(filepath, keep=self._is_chief, overwrite=overwrite) as draft:
             super().save_weights(draft, **kwargs)
 
+    def load_weights(self, filepath: files.PathLike, *args: Any, **kwargs: Any) -> None:
+        """As in Keras, which would pass over the weights of a penalty that has none yet."""
+        if not self._penalising.is_built:
+            raise ValueError("The penalties have no weights yet. Call `adapt(x, y)` first.")
+        super().load_weights(filepath, *args, **kwargs)
+
     def set_weights(self, weights: list[np.ndarray]) -> None:
         super().set_weights(weights)
         self._ex_post.mark_stale()

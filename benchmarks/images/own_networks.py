@@ -2,9 +2,7 @@
 
 import argparse
 import contextlib
-import time
 from collections.abc import Callable
-from typing import Any
 from unittest import mock
 
 import keras
@@ -34,11 +32,13 @@ x = digits("train")[0][..., None]
 held_out = digits("test")[0][..., None]
 latents = 2
 epochs = 30
+seeds = [0]
 if args.ablate:
     held_out = x[-5000:]
     x = x[:10_000]
     latents = 16
     epochs = 3
+    seeds = [0, 1, 2]
 
 
 class Draw(keras.Layer):
@@ -88,9 +88,9 @@ def in_plain_keras() -> Reconstruct:
     return lambda rows: decode.predict(encode.predict(rows, verbose=0)[0], verbose=0)
 
 
-def in_kvae(ending: str, **parts: Any) -> Reconstruct:
+def in_kvae(ending: str) -> Reconstruct:
     bodies = {"encoder_body": encoder(), "decoder_body": decoder(ending)}
-    model = kvae.VAE(latents, seed=0, **bodies, **parts)
+    model = kvae.VAE(latents, **bodies)
     model.fit(x, batch_size=BATCH, epochs=epochs, verbose=0)
     return model.reconstruct
 
@@ -100,20 +100,19 @@ def by_pca() -> Reconstruct:
     return lambda rows: pca.inverse_transform(pca.transform(flat(rows))).reshape(rows.shape)
 
 
-def show(name: str, train: Callable[..., Reconstruct], *ending: str, **parts: Any) -> None:
+def show(name: str, train: Callable[..., Reconstruct], *ending: str) -> None:
     if args.only not in name:
         return
-    keras.utils.set_random_seed(0)
-    start = time.perf_counter()
-    reconstruct = train(*ending, **parts)
-    seconds = time.perf_counter() - start
-    error = np.square(reconstruct(held_out) - held_out).mean()
-    print(f"{name}: squared error {error:.4f}, {seconds:.0f} s", flush=True)
+    errors = []
+    for seed in seeds:
+        keras.utils.set_random_seed(seed)
+        reconstruct = train(*ending)
+        errors.append(np.square(reconstruct(held_out) - held_out).mean())
+    print(f"{name}: squared error {np.mean(errors):.4f}", flush=True)
 
 
 show("PCA", by_pca)
 show("the tutorial's loop", in_plain_keras)
-show("kvae, Bernoulli", in_kvae, "sigmoid", likelihood=kvae.likelihoods.Bernoulli(binarize=True))
 if args.ablate:
     show("kvae, features", in_kvae, "features")
     for name, change in ABLATIONS.items():

@@ -1,5 +1,6 @@
 """Examples as tensors."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -28,9 +29,12 @@ class Batch(NamedTuple):
 
 
 def is_target(x: Any, y: Any) -> bool:
-    """Whether `y` holds an example like each row of `x`. Both are arrays or tensors."""
+    """Whether the array or tensor `y` holds an example like each row of `x`, perhaps flattened."""
     shape = getattr(y, "shape", ())
-    return len(shape) > 1 and without_ones(shape[1:]) == without_ones(x.shape[1:])
+    if len(shape) < 2 or None in shape[1:]:
+        return False
+    shorter, longer = sorted([without_ones(shape[1:]), without_ones(x.shape[1:])], key=len)
+    return shorter in (longer, [math.prod(longer)])
 
 
 def map_arrays(function: Callable[..., Any], *structures: Any) -> Any:

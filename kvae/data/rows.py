@@ -63,8 +63,11 @@ class Rows(NamedTuple):
 
     def numeric(self) -> "Rows":
         """Without labels such as file names, which a compiled step cannot carry."""
-        usable = all(part.dtype.kind in NUMERIC_KINDS for part in self.arrays())
-        return self if usable else Rows(self.x, None, self.weight)
+        if _holds_numbers(self.y):
+            return self
+        entries = self.y.items() if isinstance(self.y, dict) else ()
+        kept = {name: entry for name, entry in entries if _holds_numbers(entry)}
+        return self._replace(y=kept or None)
 
     @classmethod
     def unpack(cls, data: Any) -> "Rows":
@@ -91,6 +94,10 @@ class Rows(NamedTuple):
     def view(self, span: slice) -> "Rows":
         """`take`, without a copy."""
         return map_arrays(lambda p: p.view(span) if isinstance(p, SparseRows) else p[span], self)
+
+
+def _holds_numbers(nest: Any) -> bool:
+    return all(part is None or part.dtype.kind in NUMERIC_KINDS for part in tf.nest.flatten(nest))
 
 
 def _array(value: Any) -> np.ndarray:

@@ -40,9 +40,9 @@ def refuse_unclear_y(rows: Rows, is_read: bool) -> None:
     """
     x, y, _ = rows
     if is_target(x, y):
-        if y.ndim == 2 and _is_one_hot(y) and not _is_one_hot(x):
+        if y.ndim == 2 and _is_one_hot(y) and not _is_one_hot(x.reshape(y.shape)):
             raise ValueError(
-                "y has the shape of x, so it would be taken for the clean version of x, but it "
+                "y has the size of x, so it would be taken for the clean version of x, but it "
                 "looks like one-hot labels. Leave it out, or pass y.argmax(1). To denoise one-hot "
                 "rows, pass y[..., None]."
             )

@@ -39,11 +39,9 @@ def pass_through(head: keras.layers.Dense, body: keras.Layer, input_size: int) -
     The data then lies in the steep middle of a sigmoid. Were its range the data's, the sigmoid
     would go flat on the background, and learning would stop there.
     """
-    identity = np.eye(head.units)
-    if _ends_in_sigmoid(body, input_size):
-        head.set_weights([SIGMOID_GAIN * identity, np.full(head.units, -SIGMOID_GAIN / 2)])
-    else:
-        head.set_weights([LINEAR_GAIN * identity, np.zeros(head.units)])
+    gain = SIGMOID_GAIN if _ends_in_sigmoid(body, input_size) else LINEAR_GAIN
+    middle = np.mean(np.asarray(body(tf.zeros((1, input_size))), "float32"))
+    head.set_weights([gain * np.eye(head.units), np.full(head.units, -gain * middle)])
 
 
 def _ends_in_sigmoid(body: keras.Layer, input_size: int) -> bool:

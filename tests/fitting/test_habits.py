@@ -75,6 +75,15 @@ def test_pairs_train_alike_in_any_container():
     assert_same_weights(expected, train(dataset), 1e-5)
 
 
+def test_the_clean_version_may_be_flattened():
+    noisy = NOISY[:32].reshape(32, 4, 3)
+    shaped = small_vae(eager=True)
+    shaped.fit(noisy, CLEAN[:32].reshape(32, 4, 3), verbose=0)
+    flattened = small_vae(eager=True)
+    flattened.fit(noisy, CLEAN[:32], verbose=0)
+    assert_same_weights(shaped, flattened)
+
+
 def test_x_as_its_own_target_changes_nothing():
     alone = small_vae(eager=True)
     alone.fit(CLEAN[:32], verbose=0)

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 from keras import layers
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import kvae
 from tests.helpers import ROOT, small_vae
@@ -32,6 +32,13 @@ def error_of_features():
 def test_a_decoder_that_ends_in_the_data_learns_as_well(shape, activation, error_of_features):
     error = error_with(layers.Dense(196, activation), layers.Reshape(shape))
     assert error < 1.1 * error_of_features
+
+
+def test_any_ending_starts_at_the_mean_of_the_data():
+    for activation in "sigmoid", "softmax", "softplus", "tanh":
+        model = small_vae(decoder_body=keras.Sequential([layers.Dense(6, activation)]))
+        model.adapt(X)
+        assert_allclose(model.decode(np.zeros((1, 2)))[0], X.mean(0), atol=1e-5)
 
 
 def moments(latents):

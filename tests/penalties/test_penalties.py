@@ -108,7 +108,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
     train(1, checkpoint=tmp_path)
     assert_same_weights(train(2, checkpoint=tmp_path), train(2))
     with pytest.raises(ValueError, match="penalties"):
-        small_vae(eager=True).fit(X, batch_size=12, epochs=3, checkpoint=tmp_path, verbose=0)
+        small_vae(eager=True).fit(X, Y, batch_size=12, epochs=3, checkpoint=tmp_path, verbose=0)
 
 
 def test_a_loaded_model_trains_on_as_the_saved_one_does(tmp_path):
@@ -122,6 +122,26 @@ def test_a_loaded_model_trains_on_as_the_saved_one_does(tmp_path):
     assert_same_weights(model, loaded, 1e-6)
     model.export(tmp_path / "served")
     assert tf.saved_model.load(str(tmp_path / "served")).sample(2).shape == (2, 4, 3)
+
+
+def test_weights_load_only_once_the_penalties_have_theirs(tmp_path):
+    model = small_vae(eager=True, penalties=[Head(3)])
+    model.fit(X, Y, verbose=0)
+    model.save_weights(tmp_path / "m.weights.h5")
+    other = small_vae(penalties=[Head(3)])
+    other.build((None, 4, 3))
+    with pytest.raises(ValueError, match=r"Call `adapt\(x, y\)` first"):
+        other.load_weights(tmp_path / "m.weights.h5")
+    other.adapt(X, Y)
+    other.load_weights(tmp_path / "m.weights.h5")
+    assert_same_weights(model.penalties[0], other.penalties[0])
+
+
+def test_text_in_a_dict_leaves_its_numbers():
+    model = small_vae(eager=True, penalties=[Spy()])
+    model.fit(X, {"digit": Y, "file": Y.astype(str)}, shuffle=False, verbose=0)
+    assert list(Spy.step.y) == ["digit"]
+    assert_array_equal(Spy.step.y["digit"], Y)
 
 
 @pytest.mark.parametrize(
