@@ -18,6 +18,7 @@ from kvae.tables import TableModel, storage
 from kvae.training import checkpoints
 from tests.formats import ladder, logs, own, people, piled, scorers, uses
 from tests.helpers import COMBINATIONS, ROOT
+from tests.penalties.outside import Anchor, Head
 
 VERSIONS = sorted((ROOT / "tests/formats").glob("v*"))
 MODELS = sorted((ROOT / "tests/formats").rglob("*.keras"))
@@ -65,6 +66,14 @@ def test_a_file_without_a_footprint_draws_z_as_it_did(folder):
 def test_a_file_with_a_footprint(folder):
     drawn = kvae.load(folder / "footprint.keras").sample(4, 1)
     assert_matches({"sample": drawn}, np.load(folder / "footprint.npz"))
+
+
+@pytest.mark.parametrize("folder", VERSIONS[3:], ids=lambda folder: folder.name)
+def test_a_file_with_penalties(folder):
+    penalties = kvae.load(folder / "penalties.keras").penalties
+    assert [type(penalty) for penalty in penalties] == [Head, Anchor]
+    weights = np.concatenate([np.ravel(w) for each in penalties for w in each.weights])
+    assert_matches({"penalties": weights}, np.load(folder / "penalties.npz"))
 
 
 @each_version

@@ -15,6 +15,7 @@ import kvae
 from kvae.series import SeriesModel
 from tests.formats import own, uses
 from tests.helpers import COMBINATIONS, photographs, small_ladder, small_vae
+from tests.penalties.outside import Anchor, Head
 from tests.photos.helpers import belts, fitted_on
 
 
@@ -126,6 +127,18 @@ def write_default_bodies(folder):
         np.savez(folder / f"{name}.npz", **given, **uses.of_model(model, given))
 
 
+def write_penalties(folder):
+    x = COMBINATIONS["gaussian"]()[1]
+    y = np.arange(len(x)) % 3
+    model = small_vae(3, eager=True, penalties=[Head(3), Anchor()])
+    model.fit(x, y, verbose=0)
+    model.compile()
+    model.save(folder / "penalties.keras")
+    given = {"x": x[:4]}
+    weights = np.concatenate([np.ravel(w) for each in model.penalties for w in each.weights])
+    np.savez(folder / "penalties.npz", **given, **uses.of_model(model, given), penalties=weights)
+
+
 def write_series(folder):
     model = SeriesModel(0).fit(uses.LOG, max_steps=20, verbose=False)
     model.save(folder / "series.kvae")
@@ -151,6 +164,7 @@ if __name__ == "__main__":
         write_fitted_prior,
         write_footprint,
         write_default_bodies,
+        write_penalties,
         write_series,
         write_photos,
     ):
