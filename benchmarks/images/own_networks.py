@@ -21,7 +21,7 @@ ABLATIONS = {
     "as it is": contextlib.nullcontext(),
     "a head that starts small": mock.patch.object(own_bodies, "pass_through"),
     "a third of the gain": mock.patch.multiple(own_bodies, LINEAR_GAIN=1, SIGMOID_GAIN=4),
-    "twice the gain": mock.patch.multiple(own_bodies, LINEAR_GAIN=6, SIGMOID_GAIN=24),
+    "a wide start": mock.patch.object(own_bodies, "NARROW_START", 0.0),
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

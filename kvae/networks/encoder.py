@@ -97,6 +97,8 @@ class Encoder(Network):
         if self.joiner is None:
             for head, kernel in zip(self.heads, np.hsplit(np.eye(width), 2), strict=True):
                 head.kernel.assign(kernel)
+            _, scale = self.heads
+            scale.bias.assign(np.full(self.latent_dim, own_bodies.NARROW_START))
 
     def _joined(self, width: int) -> int:
         """The width after a small MLP has joined the condition on, if the body did not see it."""

@@ -13,6 +13,8 @@ from kvae.base.shapes import without_ones
 # The first head starts as the identity, times a gain. docs/make-it-your-own.md has the ablation.
 LINEAR_GAIN = 3.0
 SIGMOID_GAIN = 4 * LINEAR_GAIN  # since a sigmoid's slope is a quarter
+# Before a softplus. Under wide noise a decoder ignores z at first, and the encoder's ReLUs die.
+NARROW_START = -3.0
 
 _ONE_HOT = (
     "The {role}'s body takes whole numbers, as an `Embedding` does, and kvae gives it floats: "

@@ -54,6 +54,7 @@ def test_an_encoder_may_give_a_mean_a_log_variance_and_a_draw(tmp_path):
     x = (X - X.mean(0)) / X.std(0)
     model.adapt(x)
     assert np.corrcoef(model.encode(x).ravel(), np.ravel(body(x)[0]))[0, 1] > 0.999
+    assert np.median(model.encoder(x).stddev()) < 0.1
     model.fit(x, verbose=0)
     model.save(tmp_path / "m.keras")
     assert_array_equal(kvae.load(tmp_path / "m.keras").encode(x), model.encode(x))
