@@ -1,6 +1,7 @@
 """The variational autoencoder. docs/mathematics.md has the formulas."""
 
 import functools
+import math
 from collections.abc import Container, Hashable, Sequence
 from typing import Any, Self
 
@@ -183,7 +184,8 @@ class VAE(keras.Model):
         x, y, weight = keras.utils.unpack_x_y_sample_weight(data)
         seed, step = self._engine.progress.advance(training)
         terms = self._supervised.terms(self._terms, x, y, seed, step)
-        terms["bits_per_dim"] = self.likelihood.bits_per_dim(terms["elbo"])
+        num_places = math.prod(x.shape[1 : 1 + self.likelihood.free_axes])
+        terms["bits_per_dim"] = self.likelihood.bits_per_dim(terms["elbo"], num_places)
         return self._engine.stepper.mean_loss(terms["loss"], weight), terms
 
     def test_step(self, data: Any) -> dict[str, tf.Tensor]:
@@ -235,7 +237,7 @@ class VAE(keras.Model):
         """
         if condition is None:
             return self._inference.prior_distribution()
-        source = self._adapter.source(np.zeros((1, self.latent_dim)), condition, self.latent_dim)
+        source = self._adapter.source(np.zeros((1, self.latent_dim)), condition, (self.latent_dim,))
         return self._inference.prior_distribution(next(source.batches()).y)
 
     # Using a fitted model
@@ -287,7 +289,7 @@ class VAE(keras.Model):
 
     def decode(self, z: Any, *, condition: Any = None) -> Any:
         """The means of p(x|z), [N, ...], for z [N, latent_dim]."""
-        return self._map(Supervised.decode, z, condition, self.latent_dim)
+        return self._map(Supervised.decode, z, condition, of_latents=True)
 
     def reconstruct(self, x: Any, *, condition: Any = None) -> Any:
         """`decode(encode(x))`. With a size factor, it is scaled to each row's own sum."""
@@ -554,7 +556,7 @@ class VAE(keras.Model):
     ) -> Any:
         """Returns reconstructions."""
         step = functools.partial(self._evaluator.run, self._predicted)
-        source = self._adapter.wrap(x, batch_size=batch_size)
+        source = self._trainer.batched(Data(x, batch_size=batch_size))
         feed = self._adapter.feed(source, steps, "steps", same_units=True)
         callbacks = listed(self, callbacks, verbose, steps=feed.length)
         return self._adapter.in_given_order(self._engine.predict(step, feed, callbacks), x)
@@ -599,7 +601,7 @@ class VAE(keras.Model):
             seed=self.seed,
         )
         reads_y = bool(self.penalties) or habits.overrides(self, VAE, "train_step")
-        return Trainer(preparer, self._ex_post, self.latents.batch_size, self._run_parts, reads_y)
+        return Trainer(preparer, self._ex_post, self.latents, self._run_parts, reads_y)
 
     @property
     def _evaluator(self) -> Evaluator:
@@ -627,8 +629,9 @@ class VAE(keras.Model):
 
     @tf.autograph.experimental.do_not_convert
     def _map(
-        self, function: ChunkFunction, x: Any, condition: Any, latents: int | None = None
+        self, function: ChunkFunction, x: Any, condition: Any, of_latents: bool = False
     ) -> Any:
+        latents = self._inference.latent_shape if of_latents else None
         if tf.inside_function() and self.built:
             return mapping.map_in_graph(self._supervised, function, x, condition, latents)
         return mapping.map_eagerly(self._evaluator, function, x, condition, latents)

@@ -12,7 +12,7 @@ CHANNELS_LAST = "kvae takes channels last, not channels_first: use np.moveaxis(x
 
 
 class Batch(NamedTuple):
-    """Examples as the model's parts see them."""
+    """Examples as the model's parts see them. Those of free size are [B, *places, D]."""
 
     x: tf.Tensor  # [B, D], flattened, in the user's units, with a harmless value in each gap
     mask: tf.Tensor | None  # [B, D], false in the gaps; None if there can be none

@@ -1,5 +1,8 @@
 """Limits that the library and the command share. The command reads them before TensorFlow loads."""
 
+import os
+
+MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else 2**34
 MAX_INT32 = 2**31 - 1  # for a seed, or a count
 MAX_CLASSES = 10_000
 MAX_SAMPLES = 10**9  # rows

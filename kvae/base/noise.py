@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
+from kvae.base import places
 from kvae.base.arguments import whole_number
 from kvae.base.hierarchical import Hierarchical, log_density
 
@@ -81,18 +82,21 @@ def reparameterise(q: tfd.Distribution, eps: tf.Tensor) -> tuple[tf.Tensor, tf.T
     if isinstance(q, tfd.VectorDeterministic):  # which has all its probability on one point
         z = q.loc + tf.zeros_like(eps)
         return z, tf.zeros_like(z[..., 0])
+    if isinstance(q, places.AtEachPlace):
+        z, log_q = reparameterise(q.distribution, eps)
+        return z, places.totals(log_q, 2)
     if not isinstance(q, tfd.MultivariateNormalDiag):  # a flow on top of one
         base, log_q = reparameterise(q.distribution, eps)
         return q.bijector.forward(base), log_q - q.bijector.forward_log_det_jacobian(base, 1)
     scale = q.stddev()
     # TFP forgets an event size of 1 when the batch size is unknown.
-    z = tf.ensure_shape(q.mean() + scale * eps, [None, None, *q.event_shape])
+    z = tf.ensure_shape(q.mean() + scale * eps, [None, None, *q.batch_shape[1:], *q.event_shape])
     return z, log_density(eps, scale)
 
 
 def draw(q: tfd.Distribution, num_samples: Any, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Draws z ~ q [K, B, J], differentiably, with log q(z) [K, B]."""
-    shape = [num_samples, q.batch_shape_tensor()[0], q.event_shape[0]]
+    shape = [num_samples, q.batch_shape_tensor()[0], *q.event_shape]
     return reparameterise(q, normal(shape, seed))
 
 

@@ -20,6 +20,7 @@ class Summary:
 
     def __init__(self, shape: tuple[int, ...], stream: int = 0) -> None:
         self.shape = shape
+        self.example_shape = shape  # which differs if each row is one place of an example
         features = math.prod(shape)
         self.low = np.full(features, np.inf)
         self.high = np.full(features, -np.inf)

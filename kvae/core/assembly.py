@@ -73,7 +73,7 @@ def resolve_parts(
 
 def plan(inference: Inference, data: Summary, conditions: Summary) -> None:
     """Settles whatever decides the shapes of the weights, before they exist."""
-    _check_channels(inference, data.shape)
+    _check_channels(inference, data.example_shape)
     inference.likelihood.data_dtype = data.dtype
     inference.likelihood.plan(data)
     if inference.decoder.condition is not None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import keras
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
-from kvae.base import noise
+from kvae.base import noise, places
 from kvae.base.batch import Batch, is_target
 from kvae.base.limits import MAX_SAMPLED_VALUES
 from kvae.base.replaced_prior import ReplacedPrior
@@ -39,6 +40,8 @@ class Inference:
     fitted_prior: Prior | None
     sampled_kl: bool  # even where it has a closed form
     footprint: Footprint = dataclasses.field(default=Footprint(), kw_only=True, compare=False)
+    # Of the examples that chunks are sized for, if not of the usual ones.
+    given_places: int | None = dataclasses.field(default=None, kw_only=True)
 
     @property
     def likelihood(self) -> Likelihood:
@@ -47,6 +50,21 @@ class Inference:
     @property
     def latent_dim(self) -> int:
         return self.encoder.latent_dim
+
+    @property
+    def latent_shape(self) -> places.Shape:
+        return (None,) * self.likelihood.free_axes + (self.latent_dim,)
+
+    @property
+    def has_free_size(self) -> bool:
+        return self.likelihood.free_axes > 0
+
+    def require_fixed_size(self, feature: str) -> None:
+        if self.has_free_size:
+            raise ValueError(
+                f"{feature} needs examples of one size, and this model takes any. "
+                "Make the model with latents='single'."
+            )
 
     @property
     def prior(self) -> Prior:
@@ -74,10 +92,15 @@ class Inference:
     def prior_distribution(self, y: tf.Tensor | None = None) -> tfd.Distribution:
         return self.prior_given(y).distribution(self.encoder.gaussian)
 
+    def _prior_of(self, batch: Batch, prior: Prior) -> tfd.Distribution:
+        """`prior`, at each place of the latents of `batch`."""
+        grid = self.encoder.places_of_latents(places.sides(batch.x)[1:])
+        return places.repeated(prior.distribution(self.encoder.gaussian), grid)
+
     def prior_of_step(self, batch: Batch, seed: tf.Tensor, training: bool) -> tfd.Distribution:
         """The p(z) that the objective sees. Outside training, that is the fitted one if any."""
         encode = self.encoder.gaussian
-        built = self.built_prior.distribution(encode)
+        built = self._prior_of(batch, self.built_prior)
         if training or self.fitted_prior is None:
             return built
         fitted = self.fitted_prior.given(batch.condition)
@@ -98,11 +121,11 @@ class Inference:
         batch = self.encoder.batch(x, y, gaps=gaps, observe=observe)._replace(y=y)
         if batch.condition is not None or not is_target(x, y):
             return batch
-        clean = tf.reshape(y, [-1, *self.likelihood.data_shape])
+        clean = tf.reshape(y, places.sides(x))
         return batch._replace(clean=self.encoder.batch(clean, gaps=gaps, observe=observe))
 
     def infer(self, batch: Batch) -> Joint:
-        prior = self.prior_given(batch.condition, tf.identity).distribution(self.encoder.gaussian)
+        prior = self._prior_of(batch, self.prior_given(batch.condition, tf.identity))
         gaussian = self.encoder.gaussian_for(batch)
         q = self.encoder.posterior.distribution(gaussian)
         return Joint(prior, self.decoder, batch, q, gaussian)
@@ -116,7 +139,7 @@ class Inference:
     def reconstruct(self, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
         params = self.decoder.params_for(self.encode(x, y), y)
         params = self.decoder.given(self.encoder.batch(x, y), params)
-        return self.decoder.shaped(self.likelihood.mean(params))
+        return places.like(self.decoder.shaped(self.likelihood.mean(params)), x)
 
     def sample_prior(self, n: tf.Tensor, seed: tf.Tensor, y: tf.Tensor = None) -> tf.Tensor:
         """Draws z [n, J] from p(z), given n known conditions or none."""
@@ -132,14 +155,21 @@ class Inference:
         return max(heads, encoder.input_size, encoder.hidden_size, encoder.latent_dim)
 
     @property
+    def num_values(self) -> int:
+        """Of one example."""
+        likelihood = self.likelihood
+        usual_places = math.prod(likelihood.usual_shape[: likelihood.free_axes])
+        return likelihood.size * (self.given_places or usual_places)
+
+    @property
     def chunk_size(self) -> int:
         """Passes in one chunk: enough for fast matrix products, few enough for the cache."""
-        passes = min(1024, 2**20 // self.likelihood.size, CHUNK_VALUES // self.width)
+        passes = min(1024, 2**20 // self.num_values, CHUNK_VALUES // self.width)
         return max(1, passes)
 
     @property
     def max_samples(self) -> int:
-        return MAX_SAMPLED_VALUES // max(self.likelihood.size, self.latent_dim)
+        return MAX_SAMPLED_VALUES // max(self.num_values, self.latent_dim)
 
     def constants(self) -> Hashable:
         """What a trace of a step freezes."""

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
-from kvae.base import noise
+from kvae.base import noise, places
 from kvae.base.batch import Batch, map_arrays
 from kvae.core.inference import Inference
 from kvae.likelihoods.base import Likelihood, Params
@@ -91,17 +91,17 @@ class Penalising:
 
 def blank_batch(inference: Inference, y: Any) -> Batch:
     """Rows that are all gaps, beside an array or a nest `y` of as many rows."""
-    x = tf.fill((BLANK_ROWS, *inference.likelihood.data_shape), np.nan)
+    x = tf.fill((BLANK_ROWS, *inference.likelihood.usual_shape), np.nan)
     return inference.observe(x, map_arrays(tf.constant, y), noise.make_seed(0))
 
 
 def _step(
     likelihood: Likelihood, batch: Batch, q: tfd.Distribution, z: tf.Tensor, params: Params
 ) -> Step:
-    shape = [-1, *likelihood.data_shape]
-    mean = tf.reshape(likelihood.mean(params)[0], shape)
-    mask = tf.reshape(batch.mask, shape)
-    x = tf.where(mask, tf.reshape(batch.x, shape), tf.stop_gradient(mean))
+    shape = likelihood.data_shape
+    mean = places.to_examples(likelihood.mean(params)[0], shape)
+    mask = places.to_examples(batch.mask, shape)
+    x = tf.where(mask, places.to_examples(batch.x, shape), tf.stop_gradient(mean))
     return Step(x=x, y=batch.y, q=q, z=z[0], mean=mean, mask=mask)
 
 

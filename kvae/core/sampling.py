@@ -4,6 +4,7 @@ An exact draw is z ~ p(z) and then x ~ p(x|z). The usual one looks more like the
 from where the data's codes lie, and an image gets none of the noise of p(x|z), which is speckle.
 """
 
+import math
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -25,11 +26,14 @@ def draw_latents(
     temperature: tf.Tensor | None,
     exact: Flag,
 ) -> tf.Tensor:
-    """[n, J], given n known conditions or none."""
+    """[n, J] or [n, *places, J], given n known conditions or none."""
+    grid = inference.encoder.places_of_latents(inference.likelihood.usual_shape)
 
     def draw(prior: Prior) -> tf.Tensor:
         given = prior.given(y, inference.decoder.condition_features)
-        return given.sample(inference.encoder.gaussian, n, noise.fold(seed, -1), temperature)
+        count = n * math.prod(grid)
+        z = given.sample(inference.encoder.gaussian, count, noise.fold(seed, -1), temperature)
+        return tf.reshape(z, [n, *grid, inference.latent_dim])
 
     if inference.prior_of_draws is inference.prior:
         return draw(inference.prior)
@@ -50,6 +54,7 @@ def generate(
 
     def chunk(index: tf.Tensor, span: slice) -> tf.Tensor:
         params = spans.padded(inference.decoder.params_for, z[span], None if y is None else y[span])
+        params = inference.decoder.cut_to(params, likelihood.usual_shape)
         if mean:
             return likelihood.mean(params)
 
@@ -60,7 +65,8 @@ def generate(
             return noisy()
         return _either(exact, noisy, lambda: picture(inference, params))
 
-    spec = tf.TensorSpec((None, likelihood.size), likelihood.data_dtype)
+    sides = likelihood.usual_shape[: likelihood.free_axes]
+    spec = tf.TensorSpec((None, *sides, likelihood.size), likelihood.data_dtype)
     flat = spans.in_chunks(chunk, tf.shape(z)[0], chunk_size, spec)
     return inference.decoder.shaped(flat)
 

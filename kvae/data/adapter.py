@@ -10,7 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from kvae.base import frames, input_facts
+from kvae.base import frames, input_facts, places
 from kvae.base.arguments import whole_number
 from kvae.base.batch import is_target
 from kvae.base.input_facts import NO_FACTS, InputFacts
@@ -186,12 +186,12 @@ class InputAdapter:
         self,
         x: Any,
         condition: Any = None,
-        latents: int | None = None,
+        latents: places.Shape | None = None,
         *,
         known: bool = False,
         scoring: bool = False,
     ) -> Source:
-        """Examples or else `latents`, with their conditions as y and nothing else.
+        """Examples or else `latents` of that shape, with their conditions as y and nothing else.
 
         For latents, or with `known`, no label may be unknown. For `scoring`, overloads pass.
         """
@@ -199,9 +199,9 @@ class InputAdapter:
         def check(rows: Rows) -> Rows:
             x = rows.x
             if scoring:
-                rows = rows._replace(x=self._cast(x))
+                rows = rows._replace(x=self._in_all_channels(self._cast(x)))
                 x = self._without_overloads(rows.x)
-            check_values(x, (latents,) if latents else self.shape, gaps=not latents)
+            check_values(x, latents or self.shape, gaps=not latents)
             if not latents:
                 self.likelihood.check(x)
             y = None if self.condition is None else self.condition.rows(rows.y, len(rows.x))
@@ -218,7 +218,7 @@ class InputAdapter:
             return Rows(rows.x.astype(self.likelihood.data_dtype, copy=False), y)
 
         facts = self.facts.for_latents() if latents else self.facts
-        source = as_source(x, batch_size=1024, facts=facts)
+        source = as_source(x, batch_size=1 if self.likelihood.free_axes else 1024, facts=facts)
         if condition is not None:
             if not isinstance(source, ArraySource):
                 raise ValueError("A dataset must yield its own conditions, as (x, condition).")
@@ -226,7 +226,7 @@ class InputAdapter:
         if source.endless:
             raise ValueError("The data never ends. Cut it short first, as with dataset.take(n).")
         if isinstance(source, ArraySource):
-            check_shape(source.rows.x.shape, (latents,) if latents else self.shape)
+            check_shape(source.rows.x.shape, latents or self.shape)
             if self.condition is not None:
                 self.condition.rows(source.rows.y, len(source.rows.x))
         # It is read once, so arrays too are checked as they pass.
@@ -242,9 +242,14 @@ class InputAdapter:
         with np.errstate(over="ignore"):  # what is too large becomes infinite
             return x.astype(self.likelihood.data_dtype, copy=False)
 
+    def _in_all_channels(self, x: np.ndarray) -> np.ndarray:
+        """Grey pictures, in the colours of a model that takes both."""
+        shape = self.likelihood.data_shape
+        check_shape(x.shape, shape)
+        free_axes = self.likelihood.free_axes
+        return places.as_rows(x, shape).reshape(*x.shape[: 1 + free_axes], *shape[free_axes:])
+
     def _without_overloads(self, x: np.ndarray) -> np.ndarray:
-        if x.shape[1:] != self.shape:
-            return x
         is_far = overloads.is_far(self.likelihood, tf.constant(x)).numpy()
         return np.where(is_far, np.nan, x) if is_far.any() else x
 

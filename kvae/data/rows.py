@@ -8,11 +8,13 @@ import numpy as np
 import tensorflow as tf
 from scipy import sparse
 
+from kvae.base import places
 from kvae.base.batch import CHANNELS_LAST, map_arrays
 from kvae.base.frames import is_dict
 from kvae.base.sparse import SparseRows
 
 NUMERIC_KINDS = "biuf"
+MAX_COLOURS = 4  # so that an array [N, H, 3] is one picture, and not N grey ones
 NOT_IN_GRAPH = (
     "This method works on arrays, so call it outside `tf.function`. Inside one, `encode`, `decode` "
     "and `reconstruct` give tensors, and `model.encoder` and `model.decoder` give distributions."
@@ -151,6 +153,8 @@ def check_shape(given: tuple[int, ...], shape: tuple[int, ...] | None) -> None:
     """Refuses a batch of the `given` shape unless its examples have `shape`, if that is known."""
     if shape is None or given[1:] == shape:
         return
+    if None in shape:
+        return _check_pictures(given, shape)
     remedy = "Reshape the data."
     if given == shape:
         remedy = "It is not batched: use x[None] for one example, or .batch(size) on a dataset."
@@ -162,6 +166,23 @@ def check_shape(given: tuple[int, ...], shape: tuple[int, ...] | None) -> None:
         remedy = f"Reshape the data or, if these are signals, cut them into pieces of {shape[0]}."
     raise ValueError(
         f"Expected a batch of examples of shape {shape}. Received: shape {given}. {remedy}"
+    )
+
+
+def _check_pictures(given: tuple[int, ...], shape: places.Shape) -> None:
+    """For a model that takes any height and width."""
+    channels = places.num_features(shape)
+    is_one_picture = len(given) == 3 and given[2] <= MAX_COLOURS and given[1] > MAX_COLOURS
+    if places.fits(given[1:], shape) and not is_one_picture:
+        return
+    remedy = f"Give each pixel {channels} values."
+    if is_one_picture or len(given) == 2:
+        remedy = "It is not batched: use x[None] for one example, or .batch(size) on a dataset."
+    elif len(given) == 4 and given[1] in (1, channels):
+        remedy = f"Transpose it: {CHANNELS_LAST}"
+    raise ValueError(
+        f"Expected a batch of shape (rows, height, width, {channels}). Received: shape {given}. "
+        f"{remedy}"
     )
 
 

@@ -50,6 +50,11 @@ class Source(abc.ABC):
         self.check = check
         return self
 
+    def first_shape(self) -> tuple[int, ...]:
+        """That of the first examples."""
+        with contextlib.closing(self.batches()) as batches:  # type: ignore[type-var]
+            return next(batches).x.shape[1:]
+
     def require_batched(self) -> None:  # noqa: B027
         """Refuses single examples, for a model that does not know their shape yet."""
 
@@ -91,6 +96,9 @@ class ArraySource(Source):
     @property
     def num_batches(self) -> int:
         return math.ceil(len(self.rows.x) / self.batch_size)
+
+    def first_shape(self) -> tuple[int, ...]:
+        return self.rows.x.shape[1:]
 
     def with_rows(self, rows: Rows) -> "ArraySource":
         return ArraySource(rows, self.batch_size, self.facts)

@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import tensorflow as tf
 
+from kvae.base import places
 from kvae.likelihoods import Likelihood
 
 MAX_ROWS, MAX_VALUES = 64, 2**20  # that are looked at
@@ -24,7 +25,7 @@ def spread_rows(x: np.ndarray) -> np.ndarray:
 
 def warn_of_other_units(x: np.ndarray, likelihood: Likelihood) -> None:
     """Warns if the examples `x` are on another scale than `likelihood` learned."""
-    x = spread_rows(x)
+    x = _some_rows(x, likelihood)
     if _has_other_units(x, likelihood):
         warnings.warn(
             f"{_cause(x)} Convert it to the earlier units or, to train on these, call `adapt` on "
@@ -35,14 +36,18 @@ def warn_of_other_units(x: np.ndarray, likelihood: Likelihood) -> None:
 
 def refuse_other_units(x: np.ndarray, likelihood: Likelihood) -> None:
     """Raises a `ValueError` where `warn_of_other_units` would warn."""
-    x = spread_rows(x)
+    x = _some_rows(x, likelihood)
     if _has_other_units(x, likelihood):
         raise ValueError(f"{_cause(x)} Convert it to the units of the training data.")
 
 
 def has_other_units(x: np.ndarray, likelihood: Likelihood) -> bool:
     """Whether `warn_of_other_units` would warn."""
-    return _has_other_units(spread_rows(x), likelihood)
+    return _has_other_units(_some_rows(x, likelihood), likelihood)
+
+
+def _some_rows(x: np.ndarray, likelihood: Likelihood) -> np.ndarray:
+    return spread_rows(places.as_rows(spread_rows(x), likelihood.data_shape))
 
 
 def _cause(x: np.ndarray) -> str:
@@ -52,7 +57,7 @@ def _cause(x: np.ndarray) -> str:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _has_other_units(x: np.ndarray, likelihood: Likelihood) -> bool:
-    flat = x.reshape(len(x), likelihood.size).astype(likelihood.data_dtype)
+    flat = x.astype(likelihood.data_dtype)
     flat[np.isinf(flat)] = np.nan  # an overload says nothing about units
     flat[:, list(likelihood.unseen)] = np.nan
     flat = flat[np.nan_to_num(flat).any(1)]  # a blank row is blank on any scale

@@ -56,6 +56,7 @@ def annealed_log_prob(
     annealed importance sampling. It is slower than `log_prob`, and tighter where q is poor.
     """
     evaluator = evaluator_of(model).given_labels
+    evaluator.inference.require_fixed_size("Annealing")
     source = evaluator.adapter.source(x, condition, known=True)
     return _over_rows(evaluator, _forward, source, num_steps, num_chains, seed)
 
@@ -75,8 +76,9 @@ def annealed_bounds(
     in reverse. If the two means are close, these settings suffice for data like the model's own.
     """
     evaluator = evaluator_of(model).given_labels
+    evaluator.inference.require_fixed_size("Annealing")
     blanks = np.zeros((whole_number("n", n, most=10**6), 1))
-    source = evaluator.adapter.source(blanks, condition, latents=1)
+    source = evaluator.adapter.source(blanks, condition, latents=(1,))
     return _over_rows(evaluator, _both_ways, source, num_steps, num_chains, seed)
 
 

@@ -56,7 +56,11 @@ def _any_rows(tensor: tf.Tensor) -> tf.TensorSpec:
 
 
 def map_rows(
-    function: Callable[[Rows, int], Any], source: Source, size: int, progress: str | None = None
+    function: Callable[[Rows, int], Any],
+    source: Source,
+    size: int,
+    progress: str | None = None,
+    is_heavy: bool = False,
 ) -> Any:
     """Joins `function(chunk, index)` over `source`, cut into chunks of exactly `size` rows.
 
@@ -65,6 +69,7 @@ def map_rows(
 
     Args:
         progress: The label of a progress bar, which shows only if the work takes a while.
+        is_heavy: Whether a row is so much work that none is padded, and chunks run in turn.
     """
     total = len(source.rows.x) if isinstance(source, ArraySource) else None
     chunks = enumerate(_rebatch(source.epoch(source.batches()), size))
@@ -72,14 +77,15 @@ def map_rows(
     def run(numbered: tuple[int, Rows]) -> tuple[int, Any]:
         index, rows = numbered
         count = len(rows.x)
-        padded = rows if count == size else rows.take(np.minimum(np.arange(size), count - 1))
-        return count, map_arrays(lambda out: out.numpy()[:count], function(padded, index))
+        if count < size and not is_heavy:
+            rows = rows.take(np.minimum(np.arange(size), count - 1))
+        return count, map_arrays(lambda out: out.numpy()[:count], function(rows, index))
 
     results = []
     with tqdm(
         total=total, desc=progress, unit="rows", delay=PROGRESS_AFTER, disable=not progress
     ) as bar:
-        for count, result in in_threads(run, chunks, THREADS):
+        for count, result in map(run, chunks) if is_heavy else in_threads(run, chunks, THREADS):
             results.append(result)
             bar.update(count)
     return map_arrays(lambda *parts: np.concatenate(parts), *results)
@@ -88,7 +94,14 @@ def map_rows(
 def _rebatch(batches: Iterable[Rows], size: int) -> Iterator[Rows]:
     held: list[Rows] = []
     count = 0
+    shape = None
     for rows in batches:
+        shape = shape or rows.x.shape[1:]
+        if rows.x.shape[1:] != shape:
+            raise ValueError(
+                f"One call gives one array, so its examples must have one size. Received: shapes "
+                f"{shape} and {rows.x.shape[1:]}. Call it once for each size."
+            )
         while len(rows.x):
             held.append(rows.take(slice(size - count)))
             rows = rows.take(slice(size - count, None))

@@ -25,6 +25,7 @@ NOTABLE_GAIN = 0.25  # nats, of a fitted prior over the present one
 
 
 def diagnose(run: Evaluator, source: Source, num_samples: int, seed: int | None) -> Report:
+    run.inference.require_fixed_size("`diagnose`")
     likelihood = run.inference.likelihood
     estimates = run.estimates(source, num_samples, seed, "diagnose")
     rows = len(estimates.elbo)

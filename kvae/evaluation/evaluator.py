@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from kvae.base import noise
 from kvae.base.arguments import real_number, whole_number
+from kvae.base.batch import map_arrays
 from kvae.base.xla import Mode
 from kvae.conditions.label import UNKNOWN
 from kvae.core.inference import Inference
@@ -65,6 +66,18 @@ class Evaluator:
         all_known = isinstance(y, np.ndarray) and y.dtype.kind in "iu" and UNKNOWN not in y
         return self.given_labels if all_known else self
 
+    def sized_for(self, source: Source, of_latents: bool = False) -> "Evaluator":
+        """With chunks that suit the examples of `source`. Those that are too large are refused."""
+        inference = self.inference
+        if not inference.has_free_size or inference.given_places:
+            return self
+        count = math.prod(source.first_shape()[: inference.likelihood.free_axes])
+        if of_latents:
+            count *= inference.decoder.places_per_latent
+        inference.decoder.require_memory(count)
+        inference = dataclasses.replace(inference, given_places=count)
+        return dataclasses.replace(self, model=dataclasses.replace(self.model, inference=inference))
+
     def run(
         self, function: Callable[..., Any], *args: Any, job_steps: float | None = None, **fixed: Any
     ) -> Any:
@@ -74,8 +87,8 @@ class Evaluator:
             job_steps: The work of its job, by which XLA's rule decides. None if XLA gains nothing.
         """
         bound = functools.partial(function, self.model, **fixed)
-        if self.mode.eager:
-            return bound(*args)
+        if self.mode.eager or self.inference.has_free_size:  # each size would need its own trace
+            return bound(*map_arrays(tf.convert_to_tensor, args))
         may_compile = job_steps is not None and self.mode.jit is not False
         key = (function, may_compile, self.model, self.inference.likelihood.unseen, *fixed.items())
         compiled = self.traces.setdefault(key, Compiled(bound, None if may_compile else False))
@@ -97,7 +110,8 @@ class Evaluator:
             noise_of_chunk = () if seed is None else (seed, index)
             return self.run(function, rows.x, rows.y, *noise_of_chunk, **fixed)
 
-        return map_rows(run, source, self._chunk_rows(passes), progress)
+        size = self.sized_for(source)._chunk_rows(passes)
+        return map_rows(run, source, size, progress, self.inference.has_free_size)
 
     def over_tensor(self, function: ChunkFunction, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
         """`over_rows` for eager tensors, through which a gradient can pass."""
@@ -125,7 +139,7 @@ class Evaluator:
         """Joins `job(sampler, **fixed)` over the rows. See `Proposal` for `refine` and `shared`."""
         total = whole_number("num_samples", num_samples, most=MAX_DRAWS)
         key = noise.make_seed(seed)
-        run_on = self._sparing(source)
+        run_on = self._sparing(source).sized_for(source)
         draws, size = chunk_shape(run_on.model, total, refine, fixed.get("count", 0))
         fixed.update(job=job, draws=draws, shared=shared)
 
@@ -137,7 +151,7 @@ class Evaluator:
             options = {"gaps": gaps, "refine": refine and gaps, **fixed}
             return run_on.run(runner, rows.x, rows.y, key, index, total, job_steps=steps, **options)
 
-        return map_rows(run, source, size, progress)
+        return map_rows(run, source, size, progress, self.inference.has_free_size)
 
     def estimates(self, source: Source, *args: Any, **kwargs: Any) -> Estimates:
         return self.importance(Sampler.estimates, source, *args, runner=run_estimates, **kwargs)
@@ -145,6 +159,7 @@ class Evaluator:
     def impute(
         self, source: Source, count: int | None, num_samples: int, seed: int | None, **options: Any
     ) -> np.ndarray:
+        self.inference.require_fixed_size("`impute`")
         if count is None:
             return self.importance(Sampler.best_guess, source, num_samples, seed, **options)
         options["count"] = whole_number("num_draws", count, most=100_000)

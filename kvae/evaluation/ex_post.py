@@ -131,7 +131,8 @@ class ExPost:
 
 
 def _takes_tones(inference: Inference) -> bool:
-    return sampling.draws_pictures(inference) and not inference.likelihood.has_classes
+    has_tones = not (inference.likelihood.has_classes or inference.has_free_size)
+    return has_tones and sampling.draws_pictures(inference)
 
 
 def _few(rows: Rows, seed: int) -> Rows:

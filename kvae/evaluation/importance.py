@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
-from kvae.base import noise
+from kvae.base import noise, places
 from kvae.base.batch import map_arrays
 from kvae.core.inference import CHUNK_VALUES
 from kvae.evaluation.proposals import Draws, Proposal, fitted_values, keep_shape
@@ -186,7 +186,7 @@ class Sampler:
         draws = self.proposal.draw(index, self.total, seed)
         params = self.joint.params(draws.z)
         each = self.likelihood.log_prob_of_seen(params, self.batch.x, self.batch.mask)
-        log_likelihood = tf.reduce_sum(each, -1)
+        log_likelihood = places.totals(each, 2)
         log_prior = self.joint.prior.log_prob(draws.z)
         live = (index < self.total)[:, None]
         log_w = tf.where(live, log_likelihood + log_prior - draws.log_proposal, -float("inf"))

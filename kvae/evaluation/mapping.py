@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from kvae.base.places import Shape
 from kvae.data.adapter import InputAdapter
 from kvae.data.rows import Rows
 from kvae.data.sources import ArraySource
@@ -13,12 +14,12 @@ from kvae.labels.supervised import Supervised
 
 
 def map_in_graph(
-    model: Supervised, function: ChunkFunction, x: Any, condition: Any, latents: int | None
+    model: Supervised, function: ChunkFunction, x: Any, condition: Any, latents: Shape | None
 ) -> tf.Tensor:
     """Inside `tf.function`, where tensors have no values yet, and so go unchecked.
 
     Args:
-        latents: The size of a row, if `x` holds latents and not examples.
+        latents: The shape of a row, if `x` holds latents and not examples.
     """
     adapter = InputAdapter(model.inference.likelihood, model.inference.decoder.condition)
     x = tf.convert_to_tensor(x if latents else adapter.facts.features_of(x))
@@ -26,10 +27,11 @@ def map_in_graph(
 
 
 def map_eagerly(
-    run: Evaluator, function: ChunkFunction, x: Any, condition: Any, latents: int | None
+    run: Evaluator, function: ChunkFunction, x: Any, condition: Any, latents: Shape | None
 ) -> Any:
     """Tensors are checked as arrays are. The result is then computed from the tensors."""
     source = run.adapter.source(x, condition, latents)
+    run = run.sized_for(source, of_latents=bool(latents))
     is_tensor = _is_tensor(x)
     if not (is_tensor or (_holds_tensor(condition) and isinstance(source, ArraySource))):
         return run.over_rows(function, source)

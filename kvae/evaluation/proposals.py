@@ -40,7 +40,8 @@ class FittedGaussian(NamedTuple):
 
 def fitted_values(inference: Inference) -> int:
     """Of one row's covariance, if it needs one."""
-    return 0 if inference.encoder.heeds_gaps else inference.latent_dim**2
+    needs_one = not (inference.encoder.heeds_gaps or inference.has_free_size)
+    return needs_one * inference.latent_dim**2
 
 
 class Proposal:
@@ -70,7 +71,7 @@ class Proposal:
     def draw(self, index: tf.Tensor, total: tf.Tensor, seed: tf.Tensor) -> Draws:
         """The draws numbered `index` [K] out of `total`."""
         rows = 1 if self.shared else tf.shape(self.joint.batch.x)[0]
-        eps = noise.normal([tf.size(index), rows, self.inference.latent_dim], seed)
+        eps = noise.normal([tf.size(index), rows, *self.q.event_shape], seed)
         z, log_q = noise.reparameterise(self.q, eps)
         if self.fitted is None:
             return Draws(z, log_q, log_q, tf.constant(True))

@@ -19,9 +19,10 @@ _INNER = ("encoder.body", "decoder.body", "encoder.posterior")
 
 
 def state_of(inference: Inference) -> dict[str, Any]:
-    facts = ("data_shape", "data_dtype", "unseen", "cropped")
+    facts = ("data_dtype", "unseen", "cropped")
     trainable = {name: _layer(inference, name).trainable for name in _FREEZABLE + _INNER}
     state = {name: getattr(inference.likelihood, name) for name in facts} | {"trainable": trainable}
+    state["data_shape"] = inference.likelihood.usual_shape
     state["input_facts"] = facts_of(inference.likelihood).get_config()
     label = inference.decoder.condition
     return state | ({"label_counts": label.counts.tolist()} if isinstance(label, Label) else {})

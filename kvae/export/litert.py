@@ -25,6 +25,7 @@ def write(
     model: Supervised, scorer: Scorer, path: files.PathLike, rows: int | None, keep: bool
 ) -> None:
     inference = model.inference
+    inference.require_fixed_size("LiteRT")
     rows = None if rows is None else whole_number("batch_size", rows, most=2**16)
     try:
         from ai_edge_litert.interpreter import Interpreter

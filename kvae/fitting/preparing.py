@@ -47,7 +47,7 @@ class Preparer:
         with distribute.scope(self.engine.strategy):
             if not keras_model.built:
                 assembly.plan(self.model().inference, data, conditions)
-                keras_model.build((None, *data.shape))
+                keras_model.build((None, *data.example_shape))
             if not self.is_trained:
                 assembly.check_bodies(self.model().inference)
                 assembly.adapt(self.model().inference, data, conditions)
@@ -71,7 +71,7 @@ class Preparer:
         self.build_penalties(feed)
         self.engine.track(self._terms_of_objective())
         self.engine.track(penalty.name for penalty in self.penalising.penalties)
-        self.engine.get_ready(self.adapter.likelihood.data_shape)
+        self.engine.get_ready(self.adapter.likelihood.usual_shape)
 
     def build_penalties(self, feed: Feed) -> None:
         if self.penalising.is_built:
@@ -105,7 +105,7 @@ class Preparer:
         return survey.summarise(feed, self.adapter, self.engine.strategy)
 
     def _has_other_units(self, data: Summary) -> bool:
-        return units.has_other_units(data.sample, self.adapter.likelihood)
+        return units.has_other_units(data.sample.reshape(-1, *data.shape), self.adapter.likelihood)
 
     def _conditions_in(self, summary: Summary) -> np.ndarray | None:
         condition = self.adapter.condition

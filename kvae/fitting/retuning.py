@@ -23,6 +23,8 @@ MIN_ROWS = 32
 
 def can_retune(inference: Inference) -> bool:
     """Whether the heads are linear in the means, and the user has frozen nothing that changes."""
+    if inference.has_free_size:  # and so no dense heads
+        return False
     decoder = inference.decoder
     layers = inference.encoder, decoder, inference.likelihood, *decoder.heads
     is_linear = inference.likelihood.has_linear_means

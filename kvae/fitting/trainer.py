@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Container
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from kvae.base import files
 from kvae.base.arguments import whole_number
 from kvae.base.limits import MAX_INT32
 from kvae.data.adapter import Feed, InputAdapter, as_source, split
+from kvae.data.crops import Crops
 from kvae.data.reservoir import Reservoir
 from kvae.data.sources import Source
 from kvae.evaluation.ex_post import ExPost
@@ -47,19 +48,26 @@ class Schedule(NamedTuple):
     shuffle: bool
 
 
+class Batching(Protocol):
+    """What a kind of latents says about the batches of training."""
+
+    crop: int | None
+
+    def batch_size(self, shape: tuple[int, ...]) -> int | None: ...
+
+
 @dataclasses.dataclass(frozen=True)
 class Trainer:
     """Trains and evaluates a VAE.
 
     Attributes:
-        default_batch_size: For examples of a shape, if it should differ from the usual one.
         run_parts: What a checkpoint must share with the model, once that is built.
         reads_y: Whether a penalty or a step of the user's may read y.
     """
 
     preparer: Preparer
     ex_post: ExPost
-    default_batch_size: Callable[[tuple[int, ...]], int | None]
+    batching: Batching
     run_parts: Callable[[], dict[str, object]]
     reads_y: bool
 
@@ -72,7 +80,7 @@ class Trainer:
         return self.preparer.adapter
 
     def adapt(self, data: Data) -> None:
-        feed = self._feed(self._adapter.wrap(*data), same_units=False)
+        feed = self._cropped(self._feed(self._adapter.wrap(*data), same_units=False))
         if self.preparer.adapt(feed):
             self.ex_post.reset()
         self.preparer.build_penalties(feed)
@@ -122,21 +130,24 @@ class Trainer:
         held_size = validation.batch_size or data.batch_size
         source, held = split(source, validation.split if validation.data is None else 0, held_size)
         if data.batch_size is None:
-            self._engine.choose_batch_size(source, self.default_batch_size, folder)
+            self._engine.choose_batch_size(source, self.batching.batch_size, folder)
         is_trained = self.preparer.is_trained
         train = self._feed(source, schedule.steps_per_epoch, "steps_per_epoch", is_trained)
+        train = self._cropped(train)
         self.preparer.for_training(train, takes_steps=len(epochs) > 0)
         self.preparer.model().prepare(train, is_trained)
         if validation.data is not None:  # only now are the names of the columns known
             held = self._adapter.wrap_validation(validation.data, held_size)
-        held_out = None if held is None else self._feed(held, validation.steps, "validation_steps")
+        held_out = None
+        if held is not None:
+            held_out = self._cropped(self._feed(held, validation.steps, "validation_steps"))
         reservoir = self._new_reservoir()
         return Plan(train, held_out, epochs, schedule.shuffle, validation.freq, reservoir)
 
     def train_on_batch(self, data: Data) -> Logs:
         engine = self._engine
         source = self._adapter.wrap(*data._replace(batch_size=MAX_INT32))
-        feed = self._feed(source, same_units=self.preparer.is_trained)
+        feed = self._cropped(self._feed(source, same_units=self.preparer.is_trained))
         self.preparer.for_training(feed)
         engine.model.reset_metrics()
         reservoir = self.ex_post.reservoir or self._new_reservoir()
@@ -145,10 +156,20 @@ class Trainer:
             return engine.train(batches, 1, listed(engine.model, None, 0))
 
     def evaluate(self, data: Data, steps: int | None, callbacks: Any, verbose: int | str) -> Logs:
-        feed = self._feed(self._adapter.wrap(*data), steps, "steps")
+        feed = self._feed(self.batched(data), steps, "steps")
         self.preparer.for_steps(feed)
         callbacks = listed(self._engine.model, callbacks, verbose, steps=feed.length)
         return self._engine.evaluate(feed, callbacks)
+
+    def batched(self, data: Data) -> Source:
+        """By default, examples of free size come one at a time, since each may fill the memory."""
+        if data.batch_size is None and self._adapter.likelihood.free_axes:
+            data = data._replace(batch_size=1)
+        return self._adapter.wrap(*data)
+
+    def _cropped(self, feed: Feed) -> Feed:
+        side = self.batching.crop
+        return feed if side is None else feed._replace(source=Crops(feed.source, side))
 
     def _feed(
         self,

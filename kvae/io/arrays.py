@@ -1,6 +1,5 @@
 """NumPy's files, which are never unpickled."""
 
-import os
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -11,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from kvae.base.limits import MEMORY
 from kvae.base.sparse import SparseRows
 
 SUFFIXES = (".npy", ".npz")
 CHUNK_VALUES = 2**23
-MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else 2**34
 MAX_VALUES = MEMORY // 20_000  # of an example: training takes about that many bytes for each
 
 Examples = tuple[pd.DataFrame, np.ndarray]  # the row or file of each, and their values

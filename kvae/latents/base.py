@@ -22,6 +22,7 @@ class Latents(Settings, abc.ABC):
     """A kind of latents. It makes the two networks, and names the defaults that go with them."""
 
     code_prior = False  # whether `fit` leaves a mixture over the codes, for `sample` to draw from
+    crop: int | None = None  # the side to which `fit` cuts larger pictures, if size is free
 
     @abc.abstractmethod
     def networks(self, parts: Parts) -> tuple[Encoder, Decoder]:

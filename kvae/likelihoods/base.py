@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
-from kvae.base import noise
+from kvae.base import noise, places
 from kvae.base.parts import Part
 from kvae.base.summary import Summary
 
@@ -32,6 +32,7 @@ class Likelihood(Part, abc.ABC):
     has_linear_means = False
     size_factor = False  # whether it takes the sum of each row as given
     min_batch_size = 32  # of `fit`'s default for arrays
+    free_axes = 0  # the first axes of an example whose size may vary
     data_dtype = "float32"
     unseen: tuple[int, ...] = ()  # the features that training has never shown
     cropped = False  # whether its images were cut to shape, as the command did before format 3
@@ -110,9 +111,10 @@ class Likelihood(Part, abc.ABC):
                 f"{x[bad][0]}, in data from {np.nanmin(x)} to {np.nanmax(x)}. {self.remedy}"
             )
 
-    def bits_per_dim(self, log_prob: Any) -> Any:
+    def bits_per_dim(self, log_prob: Any, num_places: int = 1) -> Any:
         """`log_prob` as the bits that code one feature, or None unless `reports_bits` is set."""
-        return -log_prob / (self.size * math.log(2)) if self.reports_bits else None
+        values = self.size * num_places
+        return -log_prob / (values * math.log(2)) if self.reports_bits else None
 
     def on_floor(self, params: Params) -> tf.Tensor:
         """Which features' scales sit on a floor that the user could lower, [..., D]."""
@@ -148,8 +150,9 @@ class Likelihood(Part, abc.ABC):
 
     def build(self, input_shape: Any, data_dtype: str = "float32") -> None:
         """Adds the weights, and sets `size` to the number of features."""
-        self.data_shape = tuple(input_shape[1:])
-        self.size: int = math.prod(self.data_shape)
+        self.usual_shape = tuple(input_shape[1:])  # that of `sample`
+        self.data_shape = places.freed(self.usual_shape, self.free_axes)
+        self.size: int = places.num_features(self.data_shape)
         self.data_dtype = data_dtype
         self.location = self._statistic("location", self.size, 0, data_dtype)
         self.unit = self._statistic("unit", self.size, 1, data_dtype)

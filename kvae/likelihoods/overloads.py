@@ -7,6 +7,7 @@ out of its input, and charged for here.
 import numpy as np
 import tensorflow as tf
 
+from kvae.base import places
 from kvae.likelihoods.base import Likelihood
 from kvae.likelihoods.gaussian import SMOOTH_FLOOR
 
@@ -34,7 +35,7 @@ def set_aside(likelihood: Likelihood, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tenso
     errors = tf.clip_by_value(away, limit, SMOOTH_FLOOR * (2 * MAX_SCORE) ** 0.5) / SMOOTH_FLOOR
     costs = tf.where(overloaded, 0.5 * tf.square(errors), 0.0)
     rest = tf.where(tf.reshape(overloaded, tf.shape(x)), tf.constant(np.nan, x.dtype), x)
-    return rest, tf.reshape(costs, tf.shape(x))
+    return tf.ensure_shape(rest, x.shape), tf.reshape(costs, tf.shape(x))
 
 
 def bounded(scores: tf.Tensor) -> tf.Tensor:
@@ -46,7 +47,8 @@ def without_density(likelihood: Likelihood, x: tf.Tensor) -> tuple[tf.Tensor, tf
     """`x` with a harmless value for each one whose density is zero, and which rows [B] had any."""
     is_zero = (_distance(likelihood, x) > DENSITY_LIMIT) | _is_impossible(likelihood, x)
     harmless = tf.where(is_zero, likelihood.location, tf.reshape(x, [-1, likelihood.size]))
-    return tf.reshape(harmless, tf.shape(x)), tf.reduce_any(is_zero, 1)
+    zeros = tf.reshape(tf.cast(is_zero, tf.float32), places.sides(x))
+    return tf.reshape(harmless, places.sides(x)), places.totals(zeros, 1) > 0
 
 
 def _distance(likelihood: Likelihood, x: tf.Tensor) -> tf.Tensor:

@@ -15,7 +15,6 @@ from kvae.likelihoods import Likelihood
 from kvae.networks.conv import ConvBody
 
 SMALL_GAIN = 0.01  # of a head, so that its distribution starts near the data's mean and spread
-_DATA_FACTS = ("data_shape", "data_dtype", "unseen")
 
 
 class Network(keras.Model):
@@ -87,6 +86,9 @@ class Network(keras.Model):
         """Whether a user wrote its body."""
         return not type(self.body).__module__.startswith("kvae.")
 
+    def require_memory(self, num_places: int) -> None:
+        """Refuses an example of free size that is too large for this machine."""
+
     def _build_heads(self, width: int, sizes: dict[str, int], gain: float = SMALL_GAIN) -> None:
         self.heads = []
         for name, size in sizes.items():
@@ -137,7 +139,9 @@ class Network(keras.Model):
         parts = {name: getattr(self, name, None) for name in ("body", "likelihood", "posterior")}
         return {
             "row_shape": self.row_shape,
-            **{name: getattr(self.likelihood, name) for name in _DATA_FACTS},
+            "data_shape": self.likelihood.usual_shape,
+            "data_dtype": self.likelihood.data_dtype,
+            "unseen": self.likelihood.unseen,
             "input_facts": facts_of(self.likelihood).get_config(),
             "trainable": self.trainable,
             "frozen": [name for name, part in parts.items() if part and not part.trainable],

@@ -1,12 +1,14 @@
 """p(x|z)."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
+from kvae.base import places
 from kvae.base.batch import Batch
 from kvae.base.input_facts import InputFacts
 from kvae.base.parts import register
@@ -24,6 +26,7 @@ class Decoder(Network):
     """Maps z [B, latent_dim] to p(x|z), with batch shape [B] and event shape [D]."""
 
     dials: Dials | None = None
+    places_per_latent = 1  # of an example of free size
 
     def __init__(
         self, body: keras.Layer, likelihood: Likelihood, condition: Condition | None
@@ -86,7 +89,7 @@ class Decoder(Network):
         target = batch.target
         if training:
             params = self.likelihood.for_training(params, target.mask)
-        return tf.reduce_sum(self.likelihood.log_prob_of_seen(params, target.x, target.mask), -1)
+        return places.totals(self.likelihood.log_prob_of_seen(params, target.x, target.mask), 2)
 
     def params_of(
         self, batch: Batch, q: tfd.Distribution, z: tf.Tensor, training: bool = False
@@ -96,7 +99,12 @@ class Decoder(Network):
 
     def given(self, batch: Batch, params: Params) -> Params:
         """`params` for the rows of `batch`, whose sums a likelihood may take as given."""
+        params = self.cut_to(params, places.sides(batch.x)[1:])
         return self.likelihood.given_row(params, batch.x, batch.mask)
+
+    def cut_to(self, params: Params, example_shape: Sequence[Any]) -> Params:
+        """`params` without the places that lie beyond such an example."""
+        return params
 
     def params_along(
         self, q: tfd.Distribution, z: tf.Tensor, condition: tf.Tensor | None, training: bool = False
@@ -143,7 +151,7 @@ class Decoder(Network):
 
     def shaped(self, x: tf.Tensor) -> tf.Tensor:
         """[B, D] in the shape of the data."""
-        return tf.reshape(self.likelihood.without_unseen(x), [tf.shape(x)[0], *self.data_shape])
+        return places.to_examples(self.likelihood.without_unseen(x), self.data_shape)
 
     def means(self, z: tf.Tensor, y: tf.Tensor | None, training: bool = False) -> tf.Tensor:
         return self.likelihood.without_unseen(self.likelihood.mean(self.params_for(z, y, training)))

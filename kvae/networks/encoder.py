@@ -1,7 +1,7 @@
 """q(z|x)."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
+from kvae.base import places
 from kvae.base.batch import Batch
 from kvae.base.codebook import Codebook
 from kvae.base.parts import register
@@ -130,6 +131,10 @@ class Encoder(Network):
         """The latents in each group that is drawn given the groups before it."""
         return (self.latent_dim,)
 
+    def places_of_latents(self, example_shape: Sequence[Any]) -> list[Any]:
+        """The sides of the grid of latents for such an example. One vector of latents has none."""
+        return []
+
     def batch(
         self,
         x: tf.Tensor,
@@ -140,12 +145,14 @@ class Encoder(Network):
     ) -> Batch:
         """Flattens x, passes it through `observe`, and fills its gaps unless it has no `gaps`."""
         x = tf.cast(x, self.likelihood.data_dtype)
-        if not x.shape[1:].is_compatible_with(self.data_shape):
+        if not places.fits(x.shape[1:], self.data_shape):
             raise ValueError(
                 f"Expected a batch of examples of shape {self.data_shape}. "
                 f"Received: shape {x.shape}. Use x[None] for one example."
             )
-        given = flatten(tf.ensure_shape(x, (None, *self.data_shape)))
+        if not self.likelihood.free_axes:
+            x = tf.ensure_shape(x, (None, *self.data_shape))
+        given = places.to_features(x, self.data_shape)
         x = observe(self.likelihood.without_unseen(given))
         mask = None
         if gaps or self.likelihood.unseen:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
-from kvae.base import noise
+from kvae.base import noise, places
 from kvae.base.arguments import real_number, whole_number
 from kvae.base.hierarchical import kl_of_each
 from kvae.base.parts import register
@@ -114,13 +114,13 @@ class ELBO(Objective):
             return kl
         if self.kl == "monte_carlo" or isinstance(prior, ReplacedPrior):
             groups = kl[:, None]
-            allowance = self.free_bits * q.event_shape[0]
+            allowance = self.free_bits * q.event_shape.num_elements()
         else:
             groups = kl_of_each(q, prior)
             allowance = self.free_bits
         excess = tf.stop_gradient(tf.reduce_sum(groups - allowance, 0))
         excess = tf.distribute.get_replica_context().all_reduce("sum", excess)
-        return tf.reduce_sum(tf.where(excess > 0, groups, allowance), -1)
+        return places.totals(tf.where(excess > 0, groups, allowance), 1)
 
     def settle(self, closed_form_kl: bool) -> Self:
         if self.kl == "analytic" and not closed_form_kl:

@@ -38,7 +38,8 @@ class IWAE(Objective):
         @tf.custom_gradient
         def reweigh(z: tf.Tensor) -> tuple[tf.Tensor, object]:
             """Multiplies the gradient through z by its normalised weight, a second time."""
-            return tf.identity(z), lambda upstream: upstream * tf.nn.softmax(log_w, 0)[..., None]
+            spread = (..., *[None] * q.event_shape.rank)
+            return tf.identity(z), lambda upstream: upstream * tf.nn.softmax(log_w, 0)[spread]
 
         z, log_q = noise.draw(q, self.num_samples, seed)
         if self.doubly_reparameterised:

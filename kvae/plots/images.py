@@ -186,6 +186,7 @@ def _first(model: VAE, x: Any, condition: Any, count: int) -> tuple[np.ndarray, 
 
 def _spread_of(model: VAE, x: Any, condition: Any) -> np.ndarray:
     """The latents of `x`, or draws from the prior if there are too few to show a spread."""
+    evaluator_of(model).inference.require_fixed_size("A plot of single latents")
     z = np.empty((0, model.latent_dim)) if x is None else model.encode(x, condition=condition)
     if len(z) >= 20:
         return z

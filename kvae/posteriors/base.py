@@ -22,4 +22,5 @@ class Posterior(Part, abc.ABC):
     def centre(self, gaussian: tfd.MultivariateNormalDiag) -> tf.Tensor:
         """The image of the Gaussian's mean, [B, J]. A flow's own mean has no closed form."""
         q = self.distribution(gaussian)
-        return gaussian.loc if q is gaussian else q.bijector.forward(gaussian.loc)
+        is_bent = isinstance(q, tfd.TransformedDistribution) and q is not gaussian
+        return q.bijector.forward(gaussian.loc) if is_bent else gaussian.loc

@@ -2,6 +2,7 @@
 
 from tensorflow_probability import distributions as tfd
 
+from kvae.base import places
 from kvae.base.parts import register
 from kvae.posteriors.base import Posterior
 
@@ -13,4 +14,4 @@ class NormalPosterior(Posterior):
     diagonal_gaussian = True
 
     def distribution(self, gaussian: tfd.MultivariateNormalDiag) -> tfd.Distribution:
-        return gaussian
+        return places.joined(gaussian)

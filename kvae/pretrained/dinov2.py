@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from kvae.base import files
 from kvae.base.parts import register
+from kvae.pretrained import hub
 
 REPOSITORY = "facebook/dinov2-small"
 FILE = "model.safetensors"
@@ -153,12 +154,12 @@ class DINOv2(keras.Model):
 
 def pretrained(folder: files.PathLike | None = None) -> DINOv2:
     """With the weights in `folder`, or else those on the Hugging Face Hub."""
-    safetensors = _extra("safetensors")
+    safetensors = hub.extra("safetensors")
     model = DINOv2()
     path = _downloaded() if folder is None else files.local(folder)
     path = path if path.is_file() else path / FILE
     try:
-        model.take(_extra("safetensors.numpy").load_file(path))
+        model.take(hub.extra("safetensors.numpy").load_file(path))
     except (OSError, KeyError, ValueError, safetensors.SafetensorError) as error:
         raise ValueError(
             f"{path} does not hold the weights of DINOv2-small. Copy {FILE} to it from "
@@ -169,7 +170,7 @@ def pretrained(folder: files.PathLike | None = None) -> DINOv2:
 
 def class_tokens() -> Callable[[tf.Tensor], tf.Tensor]:
     """A function from what `DINOv2` takes to its makers' summary of each picture, [N, 384]."""
-    weights = _extra("safetensors.numpy").load_file(_downloaded())
+    weights = hub.extra("safetensors.numpy").load_file(_downloaded())
     model = DINOv2()
     model.take(weights)
     gain = tf.constant(weights["layernorm.weight"])
@@ -183,15 +184,11 @@ def class_tokens() -> Callable[[tf.Tensor], tf.Tensor]:
 
 def _downloaded() -> Path:
     """The pinned weights. The Hub's client makes no request for a revision that it has cached."""
-    hub = _extra("huggingface_hub")
-    try:
-        path = Path(hub.hf_hub_download(REPOSITORY, FILE, revision=REVISION))
-    except Exception as error:  # the errors of its HTTP client share no base class with the rest
-        raise OSError(
-            f"The backbone could not be downloaded. Try again with a network, or copy {FILE} from "
-            f"{_PAGE} into a folder, and pass that as `backbone=` or "
-            f"--backbone. The cause: {error}"
-        ) from error
+    remedy = (
+        f"Try again with a network, or copy {FILE} from {_PAGE} into a folder, and pass that as "
+        "`backbone=` or --backbone."
+    )
+    path = hub.download(REPOSITORY, FILE, REVISION, remedy)
     with path.open("rb") as file:
         checksum = hashlib.file_digest(file, "sha256").hexdigest()
     if checksum != SHA256:
@@ -200,12 +197,3 @@ def _downloaded() -> Path:
             f"{path.resolve()}, and try again. Expected SHA-256 {SHA256}. Received: {checksum}"
         )
     return path
-
-
-def _extra(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise ImportError(
-            "DINOv2 needs the extra `photos`: pip install huggingface_hub safetensors"
-        ) from error

@@ -20,7 +20,7 @@ def fixed_draws(model: Inference, x: tf.Tensor, y: tf.Tensor | None, count: int)
     batch = model.encoder.batch(x, y, observe=model.likelihood.observe_alike)
     joint = model.infer(batch)
     with tf.init_scope():
-        eps = noise.normal([count, 1, model.latent_dim], noise.make_seed(0)).numpy()
+        eps = noise.normal([count, 1, *joint.q.event_shape], noise.make_seed(0)).numpy()
     z, log_q = noise.reparameterise(joint.q, tf.constant(eps))
     return FixedDraws(joint, z, log_q)
 

@@ -8,6 +8,7 @@ import functools
 import numpy as np
 import tensorflow as tf
 
+from kvae.base import places
 from kvae.core.inference import Inference
 from kvae.labels.supervised import Supervised
 from kvae.likelihoods import overloads
@@ -72,7 +73,7 @@ def _score(model: Supervised, scorer: Scorer, x: tf.Tensor, y: tf.Tensor | None)
         found = score(rest, model.likeliest(rest, y))
     if found.shape.rank != 1:
         raise ValueError(f"A score must give one number a row. Received: shape {found.shape}")
-    cost = tf.reduce_sum(tf.reshape(costs, [-1, inference.likelihood.size]), 1)
+    cost = places.totals(places.to_features(costs, inference.likelihood.data_shape), 1)
     return overloads.bounded(tf.cast(found, tf.float32) + cost)
 
 

@@ -4,6 +4,7 @@ import math
 
 import tensorflow as tf
 
+from kvae.base import places
 from kvae.core.inference import Inference
 from kvae.core.joint import Joint
 from kvae.scores.base import Score
@@ -23,7 +24,7 @@ class Surprisal(Score):
     def anomaly_score(self, model: Inference, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
         joint, z, log_q = fixed_draws(model, x, y, self.draws)
         prior = model.prior_given(joint.batch.condition, tf.identity)
-        log_prior = prior.plain_log_prob(model.encoder.gaussian, z)
+        log_prior = places.totals(prior.plain_log_prob(model.encoder.gaussian, z), 2)
         log_weights = self.log_likelihood(joint, z) + log_prior - log_q
         return math.log(self.draws) - tf.reduce_logsumexp(log_weights, 0)
 
@@ -32,4 +33,4 @@ class Surprisal(Score):
 
     def explain(self, model: Inference, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
         joint, z, _ = fixed_draws(model, x, y, self.draws)
-        return tf.reshape(excess_cost(joint, z), [-1, *model.likelihood.data_shape])
+        return places.to_examples(excess_cost(joint, z), model.likelihood.data_shape)

@@ -2,11 +2,11 @@
 
 import functools
 import itertools
-import math
 import zlib
 
 import numpy as np
 
+from kvae.base import places
 from kvae.base.summary import Summary
 from kvae.data.adapter import Feed, InputAdapter
 from kvae.data.rows import Rows
@@ -18,12 +18,15 @@ def summarise(
 ) -> tuple[Summary, Summary]:
     """The summaries of the examples and of their conditions, over all workers."""
     condition = adapter.condition
+    free_axes = adapter.likelihood.free_axes
 
     def numbers(rows: Rows) -> np.ndarray:
         _require_one_shape(rows.x.shape, shape)
-        x = adapter.targets(rows).reshape(len(rows.x), math.prod(shape))
-        x = x if condition is None else np.column_stack([x, condition.rows(rows.y, len(x))])
-        return x if rows.weight is None else x[rows.weight > 0]
+        x = _weighted_rows(rows, adapter, shape)
+        if condition is None:
+            return x
+        y = condition.rows(rows.y, len(rows.x))
+        return np.column_stack([x, y if rows.weight is None else y[rows.weight > 0]])
 
     def vocabulary() -> list[str]:
         return [] if condition is None else condition.vocabulary()
@@ -31,7 +34,7 @@ def summarise(
     while True:  # a text label that comes late renumbers the others, so those are read again
         batches = feed.survey()
         first = next(batches)
-        shape = first.x.shape[1:]
+        shape = adapter.shape or places.freed(first.x.shape[1:], free_axes)
         summary = Summary(numbers(first).shape[1:], distribute.worker_id(strategy))
         at_first = vocabulary()
         for rows in itertools.chain([first], batches):
@@ -45,7 +48,15 @@ def summarise(
             raise ValueError("The workers see different labels. Name all with Label(classes=...).")
     if np.isnan(summary.sample).all():
         raise ValueError("Nothing to learn from: every row is missing or has a weight of zero.")
-    return summary.split(shape)
+    data, conditions = summary.split(tuple(side or 1 for side in shape))
+    data.example_shape = first.x.shape[1:]
+    return data, conditions
+
+
+def _weighted_rows(rows: Rows, adapter: InputAdapter, shape: places.Shape) -> np.ndarray:
+    """The features of the examples that have any weight, with a row for each place."""
+    x = adapter.targets(rows)
+    return places.as_rows(x if rows.weight is None else x[rows.weight > 0], shape)
 
 
 def widen(feed: Feed, adapter: InputAdapter, strategy: distribute.Strategy) -> None:
@@ -56,8 +67,7 @@ def widen(feed: Feed, adapter: InputAdapter, strategy: distribute.Strategy) -> N
     low = np.full(likelihood.size, np.inf)
     high = np.full(likelihood.size, -np.inf)
     for rows in feed.survey():
-        x = adapter.targets(rows).reshape(-1, len(low))
-        x = x if rows.weight is None else x[rows.weight > 0]
+        x = _weighted_rows(rows, adapter, likelihood.data_shape)
         if len(x):
             low = np.fmin(low, np.fmin.reduce(x))
             high = np.fmax(high, np.fmax.reduce(x))
@@ -68,9 +78,9 @@ def widen(feed: Feed, adapter: InputAdapter, strategy: distribute.Strategy) -> N
     likelihood.widen_bounds(low, high)
 
 
-def _require_one_shape(batch: tuple[int, ...], first: tuple[int, ...]) -> None:
+def _require_one_shape(batch: tuple[int, ...], first: places.Shape) -> None:
     """Refuses a `batch` whose examples differ in shape from the `first` ones."""
-    if batch[1:] == first:
+    if places.fits(batch[1:], first):
         return
     remedy = "Resize or reshape them all alike."
     if batch[2:] == first[1:] and len(first) < 3:

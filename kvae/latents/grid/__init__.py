@@ -1,0 +1,1 @@
+"""A grid of latents, for pictures of any size."""

@@ -1,0 +1,32 @@
+"""The Hugging Face Hub, whose client and file format come with the extra `photos`."""
+
+import importlib
+from pathlib import Path
+from types import ModuleType
+
+
+class MissingFileError(OSError):
+    """The repository is there, and the file is not."""
+
+
+def extra(name: str) -> ModuleType:
+    """Imports a module of the extra."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise ImportError(
+            "Pretrained networks need the extra `photos`: pip install huggingface_hub safetensors"
+        ) from error
+
+
+def download(repository: str, file: str, revision: str | None, remedy: str) -> Path:
+    """The file's place in the Hub's cache. A commit that is cached there takes no request."""
+    client = extra("huggingface_hub")
+    errors = extra("huggingface_hub.errors")
+    try:
+        return Path(client.hf_hub_download(repository, file, revision=revision))
+    except Exception as error:  # the errors of its HTTP client share no base class with the rest
+        message = f"{file} of {repository} could not be downloaded. {remedy} The cause: {error}"
+        is_offline = isinstance(error, errors.LocalEntryNotFoundError)
+        is_missing = isinstance(error, errors.EntryNotFoundError) and not is_offline
+        raise (MissingFileError if is_missing else OSError)(message) from error
