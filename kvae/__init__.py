@@ -14,7 +14,7 @@ from kvae import (
     scores,
 )
 from kvae.base import noise as noise  # for objectives of your own
-from kvae.loading import load
+from kvae.loading import from_pretrained, load
 from kvae.model import VAE
 
 __version__ = "0.4.0"
@@ -22,6 +22,7 @@ __all__ = [
     "VAE",
     "conditions",
     "evaluation",
+    "from_pretrained",
     "latents",
     "likelihoods",
     "load",

@@ -65,8 +65,9 @@ class VAE(keras.Model):
 
     Args:
         latent_dim: J, the size of z. For a ladder, the size of each group at its top. For tokens of
-            anything but images, their number.
-        latents: "single", "ladder" or "tokens". A part is a name, or an instance from its module.
+            anything but images, their number. A grid has its own `channels` instead.
+        latents: "single", "grid", "ladder" or "tokens". Each part is a name, or an instance from
+            its module.
         likelihood: p(x|z): "gaussian", "bernoulli", "logistic", "pixels", "categorical", "counts"
             or "student_t".
         prior: p(z) in training: "normal", "mixture", "vamp" or "flow". See also `fit_prior`.
@@ -282,13 +283,14 @@ class VAE(keras.Model):
     def encode(self, x: Any, *, condition: Any = None) -> Any:
         """The means of q(z|x), [N, latent_dim]. A flow gives the image of its Gaussian's mean.
 
+        A grid gives [N, h, w, channels].
         An array gives an array. A tensor gives a tensor that has a gradient, eagerly and inside
         `tf.function`. That holds for `decode` and `reconstruct` too.
         """
         return self._map(Supervised.encode, x, condition)
 
     def decode(self, z: Any, *, condition: Any = None) -> Any:
-        """The means of p(x|z), [N, ...], for z [N, latent_dim]."""
+        """The means of p(x|z), [N, ...], for z [N, latent_dim] or a grid's [N, h, w, channels]."""
         return self._map(Supervised.decode, z, condition, of_latents=True)
 
     def reconstruct(self, x: Any, *, condition: Any = None) -> Any:
@@ -403,11 +405,13 @@ class VAE(keras.Model):
         """Writes the model for use without kvae. See docs/export.md.
 
         Args:
-            format: "saved_model", or "litert" for one `.tflite` file at that path.
+            format: "saved_model"; "litert" for one `.tflite` file at that path; or "diffusers", for
+                a model from `kvae.from_pretrained`.
             batch_size: For LiteRT, a fixed number of rows, which its runtime for browsers needs.
         """
         run = self._drawing()
-        formats.write(run.model, run.scorer, folder, format, batch_size, self._is_chief)
+        exported = formats.Exported(run.model, run.scorer, self.latents)
+        formats.write(exported, folder, format, batch_size, self._is_chief)
 
     # Training
 

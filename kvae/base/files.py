@@ -54,6 +54,12 @@ def local(path: PathLike) -> Path:
     return Path(path)
 
 
+def is_hub_name(source: PathLike) -> bool:
+    """Whether it is text such as `owner/model`, and does not name a model's file."""
+    is_name = isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source)
+    return bool(is_name) and Path(source).suffix not in (".safetensors", ".keras", ".kvae")
+
+
 def under(folder: Path, name: str) -> Path:
     """The path of `name` in `folder`, with each part shortened that no file could be named."""
     return folder.joinpath(*map(shortened, Path(name).parts))

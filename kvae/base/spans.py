@@ -45,8 +45,9 @@ def in_chunks(
         result = function(index, slice(index * size, (index + 1) * size))
         return index + 1, results.write(index, tf.cast(result, spec.dtype))
 
-    # One empty result at the end gives `concat` a shape when there are no rows.
-    results = tf.TensorArray(spec.dtype, count + 1, infer_shape=False, element_shape=spec.shape)
-    results = results.write(count, tf.zeros((0, *spec.shape[1:]), spec.dtype))
+    # An empty first result gives `concat` a shape when there are no rows.
+    length = tf.maximum(count, 1)
+    results = tf.TensorArray(spec.dtype, length, infer_shape=False, element_shape=spec.shape)
+    results = results.write(0, tf.zeros([0, *(side or 0 for side in spec.shape[1:])], spec.dtype))
     _, results = tf.while_loop(lambda i, _: i < count, body, (0, results), parallel_iterations=2)
     return results.concat()

@@ -29,7 +29,11 @@ def pays_off(trace: Trace, values: int = 0) -> bool:
     graph = trace.graph.as_graph_def()
     inner = (node for function in graph.library.function for node in function.node_def)
     is_slow = any(node.op.startswith(slow) for node in (*graph.node, *inner))
-    return not is_slow or bool(tf.config.list_logical_devices("GPU"))
+    return not is_slow or has_gpu()
+
+
+def has_gpu() -> bool:
+    return bool(tf.config.list_logical_devices("GPU"))
 
 
 class Computation:

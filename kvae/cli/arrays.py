@@ -17,6 +17,7 @@ from kvae.base.input_facts import InputFacts, facts_of, remember
 from kvae.base.noise import chunk_seed
 from kvae.base.shapes import kind_of, looks_channels_first
 from kvae.base.text import composed
+from kvae.cli import grids
 from kvae.cli.console import show
 from kvae.cli.resuming import checkpoints_beside
 from kvae.conditions import Label
@@ -36,6 +37,7 @@ from kvae.training.checkpoints import OtherRunError, input_facts_in
 EPOCHS = 20
 LADDER_STEPS = 2000
 MAX_LADDER_EPOCHS = 100
+TUNING_STEPS = 200
 MAX_COMPARED = 2000  # rows, for the quality of samples
 
 load = load_vae
@@ -55,6 +57,8 @@ def fit(data: Data, out: Path, seed: int | None, **options: Any) -> None:
 
 
 def _fitted(data: Data, folder: Path, seed: int | None, options: dict[str, Any], crop: bool) -> VAE:
+    if options["start"] or options["latents"] == "grid":
+        return _fitted_grid(data, folder, seed or 0, options)
     body = options["body"]
     latents = options["latents"] or ("ladder" if data.options.size and not body else "single")
     is_ladder = latents == "ladder"
@@ -103,6 +107,22 @@ def _fitted(data: Data, folder: Path, seed: int | None, options: dict[str, Any],
     return model
 
 
+def _fitted_grid(data: Data, folder: Path, seed: int, options: dict[str, Any]) -> VAE:
+    if options["labels"] or options["clusters"] or options["size_factor"]:
+        raise ValueError("A grid takes no --labels, --clusters or --size-factor.")
+    if options["start"]:
+        model = grids.load(options["start"], seed)
+    else:
+        parts = {
+            "likelihood": options["likelihood"] or "gaussian",
+            "objective": options["objective"],
+        }
+        model = VAE(latents="grid", seed=seed, **parts)
+    steps = TUNING_STEPS if options["start"] else LADDER_STEPS
+    grids.train(model, data, options["epochs"], steps, folder)
+    return model
+
+
 def _with_channel_if_narrow(images: np.ndarray) -> np.ndarray:
     """Without an axis of channels, a narrow grey image would be taken for a signal."""
     shape = images.shape[1:]
@@ -137,6 +157,8 @@ def _target(data: Data, model: VAE) -> Target:
     """A ladder takes photographs of any size, even if it was not fitted with --size."""
     shape = model.data_shape or ()
     size = data.options.size
+    if model.likelihood.free_axes:
+        return Target(None, size)
     if isinstance(model.latents, Ladder) and len(shape) >= 2:
         size = size or (shape[0], shape[1])
     return Target(shape, size, model.likelihood.cropped)

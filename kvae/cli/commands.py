@@ -5,6 +5,7 @@ An adapter is a module for one kind of model, with a function for each of its co
 
 import contextlib
 import importlib
+import zipfile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,13 +20,31 @@ from kvae.base.limits import MAX_CLASSES, MAX_CONTAMINATION, MAX_SAMPLES
 from kvae.cli import options
 from kvae.cli.console import silenced
 from kvae.cli.options import KindOption, option
-from kvae.cli.paths import LocalPath, check_new_folder, check_output, reserved
+from kvae.cli.paths import (
+    LocalPath,
+    ModelSource,
+    check_folder_apart,
+    check_new_folder,
+    check_output,
+    reserved,
+)
 
 LIKELIHOODS = ("gaussian", "bernoulli", "logistic", "pixels", "categorical", "counts", "student_t")
-LATENTS = ("single", "ladder", "tokens")
+LATENTS = ("single", "grid", "ladder", "tokens")
 OBJECTIVES = ("elbo", "iwae", "tc", "mmd")
+FORMATS = ("saved_model", "litert", "diffusers")
 SHARE = FloatRange(0, MAX_CONTAMINATION)
 _PAIRS: dict[str, Any] = {"multiple": True, "callback": options.pairs, "metavar": "COLUMN=VALUE"}
+_OF_NEW_MODELS = (
+    "latent_dim",
+    "likelihood",
+    "latents",
+    "objective",
+    "size_factor",
+    "body",
+    "labels",
+    "clusters",
+)
 _KINDS_BY_MARKER = {
     files.TABLE_HEADER: "tables",
     files.SERIES_HEADER: "series",
@@ -46,6 +65,16 @@ def _kind_of(model: Path, among: str = "") -> str:
         command = click.get_current_context().command.name
         raise ValueError(f"{command} takes no model of {options.KINDS[kind]}. {_REMEDIES[among]}")
     return kind
+
+
+def _is_grid(model: Path) -> bool:
+    """Whether it is a published autoencoder, or a saved model with a grid of latents."""
+    if not model.is_file() or model.suffix == ".safetensors":
+        return True
+    if _kind_of(model) != "arrays":
+        return False
+    with zipfile.ZipFile(model) as archive:
+        return b'"kvae>PriorAtEachPlace"' in archive.read("config.json")
 
 
 def _adapter(kind: str) -> ModuleType:
@@ -100,7 +129,8 @@ def kvae() -> None:
     type=LocalPath(exists=True),
     help="DINOv2's weights. [default: download]",
 )
-@option("arrays", "--epochs", type=IntRange(1), help="[default: 20 or more]")
+@option("arrays", "--from", "start", type=ModelSource(), help="A pretrained autoencoder to tune.")
+@option("arrays", "--epochs", type=IntRange(1), help="[default: by size]")
 @option("arrays", "--latent-dim", type=IntRange(1), default=16, show_default=True)
 @option("arrays", "--likelihood", type=Choice(LIKELIHOODS))
 @option("arrays", "--latents", type=Choice(LATENTS), help="A ladder with --size.")
@@ -117,7 +147,9 @@ def fit(**given: Any) -> None:
     data = given["data"]
     if given["labels"] and (given["clusters"] or not (data.is_images and data.path.is_dir())):
         raise UsageError("--labels is only for a folder of images, without --clusters.")
-    if given["latents"] == "ladder" and given["body"]:
+    if given["start"]:
+        _check_tuning(given["start"], given["out"])
+    if given["latents"] in ("grid", "ladder") and given["body"]:
         raise UsageError("--body is only for --latents single.")
     if given["size_factor"] and given["likelihood"] not in (None, "counts"):
         raise UsageError("--size-factor is only for --likelihood counts.")
@@ -128,6 +160,16 @@ def fit(**given: Any) -> None:
     else:
         kind = "photos" if given["defects"] else "arrays"
     _run(kind, given, (".keras",) if kind == "arrays" else ())
+
+
+def _check_tuning(start: Path, out: Path) -> None:
+    context = click.get_current_context()
+    for name in _OF_NEW_MODELS:
+        if context.get_parameter_source(name) != ParameterSource.DEFAULT:
+            raise UsageError(f"--from brings its own model. Leave out --{name.replace('_', '-')}.")
+    if not _is_grid(start):
+        raise UsageError(f"--from takes a model with a grid of latents, and {start} has none.")
+    check_output(out, (".keras",), start if start.exists() else None)
 
 
 @kvae.command()
@@ -174,10 +216,36 @@ def impute(**given: Any) -> None:
 
 
 @kvae.command()
-@options.model_data_out
+@click.argument("model", type=ModelSource())
+@options.data
+@click.option("-o", "--out", required=True, type=LocalPath())
 def encode(**given: Any) -> None:
-    """Write an embedding of each row of DATA, in the columns z0, z1 and so on."""
-    _run(_kind_of(given["model"], "tables arrays"), given)
+    """Write an embedding of each row of DATA, in the columns z0, z1 and so on.
+
+    With a grid of latents, such as stabilityai/sd-vae-ft-mse, write a folder with one .npz file for
+    each picture. That goes on from where it was stopped, if it is run again.
+    """
+    if not _is_grid(given["model"]):
+        return _run(_kind_of(given["model"], "tables arrays"), given)
+    check_folder_apart(given["out"], given["data"].path)
+    grids = _adapter("grids")
+    grids.encode(grids.load(given["model"]), given["data"], given["out"])
+
+
+@kvae.command()
+@click.argument("model", type=ModelSource())
+@click.argument("latents", type=LocalPath(exists=True))
+@click.option("-o", "--out", required=True, type=LocalPath())
+def decode(model: Path, latents: Path, out: Path) -> None:
+    """Write a folder with a picture for each file that `encode` wrote with a grid of latents.
+
+    It goes on from where it was stopped, if it is run again.
+    """
+    if not _is_grid(model):
+        raise UsageError(f"decode takes a model with a grid of latents, and {model} has none.")
+    check_folder_apart(out, latents)
+    grids = _adapter("grids")
+    grids.decode(grids.load(model), latents, out)
 
 
 @kvae.command()
@@ -220,12 +288,12 @@ def forecast(**given: Any) -> None:
 @kvae.command(context_settings={"show_default": True})
 @options.model
 @click.argument("folder", type=LocalPath())
-@click.option("--format", type=Choice(["saved_model", "litert"]), default="saved_model")
+@click.option("--format", type=Choice(FORMATS), default="saved_model")
 def export(model: Path, folder: Path, format: str) -> None:
     """Write the model for use without kvae: as a folder or, for LiteRT, one .tflite file."""
     kind = _kind_of(model)
-    if kind != "arrays" and format == "litert":
+    if kind != "arrays" and format != "saved_model":
         raise UsageError("A table, series or photo model is exported as a saved_model alone.")
     check_output(folder, (), model, folder=format != "litert")
-    litert = {"format": format} if format == "litert" else {}
-    _adapter(kind).load(model).export(folder, **litert)
+    chosen = {"format": format} if kind == "arrays" else {}
+    _adapter(kind).load(model).export(folder, **chosen)

@@ -10,7 +10,7 @@ import click
 import filelock
 
 from kvae.base import drafts
-from kvae.base.files import local, require_model_path, require_writable
+from kvae.base.files import TABLE_SUFFIXES, is_hub_name, local, require_model_path, require_writable
 
 if TYPE_CHECKING:
     from kvae.io import Data
@@ -25,6 +25,13 @@ class LocalPath(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         local(value)
         return super().convert(value, param, ctx)
+
+
+class ModelSource(LocalPath):
+    """A path that exists, or else a name on the Hugging Face Hub."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return LocalPath(exists=not is_hub_name(value)).convert(value, param, ctx)
 
 
 def check_output(
@@ -64,6 +71,15 @@ def check_new_folder(folder: Path, data: Path, out: Path) -> None:
         raise ValueError(f"{folder} would become a part of the input {data}. Put it elsewhere.")
     if folder.resolve() in (out.resolve(), *out.resolve().parents):
         raise ValueError(f"{folder} is for the pictures alone. Write {out} elsewhere.")
+
+
+def check_folder_apart(folder: Path, data: Path) -> None:
+    """`folder` is to get a file for each one of `data`."""
+    if folder.suffix.lower() in (*TABLE_SUFFIXES, ".npy", ".npz", ".png", ".jpg"):
+        raise ValueError(f"This writes a folder, with a file for each picture. Received: {folder}")
+    check_output(folder, folder=True)
+    if data.resolve() in (folder.resolve(), *folder.resolve().parents):
+        raise ValueError(f"{folder} would become a part of the input {data}. Put it elsewhere.")
 
 
 @contextlib.contextmanager

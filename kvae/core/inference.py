@@ -20,6 +20,7 @@ from kvae.likelihoods import Likelihood
 from kvae.networks import Decoder, Encoder
 from kvae.priors.base import Prior
 
+CHUNK_PLACES = 2**18  # in one chunk of examples whose size is free
 CHUNK_VALUES = 2**24  # the most in one array
 
 
@@ -164,6 +165,8 @@ class Inference:
     @property
     def chunk_size(self) -> int:
         """Passes in one chunk: enough for fast matrix products, few enough for the cache."""
+        if self.has_free_size:
+            return max(1, CHUNK_PLACES * self.likelihood.size // self.num_values)
         passes = min(1024, 2**20 // self.num_values, CHUNK_VALUES // self.width)
         return max(1, passes)
 

@@ -47,7 +47,9 @@ def has_other_units(x: np.ndarray, likelihood: Likelihood) -> bool:
 
 
 def _some_rows(x: np.ndarray, likelihood: Likelihood) -> np.ndarray:
-    return spread_rows(places.as_rows(spread_rows(x), likelihood.data_shape))
+    """Of pictures it takes many pixels, since a few could all be dark."""
+    rows = places.as_rows(spread_rows(x), likelihood.data_shape)
+    return rows[:: 1 + rows.size // MAX_VALUES] if likelihood.free_axes else rows
 
 
 def _cause(x: np.ndarray) -> str:

@@ -12,7 +12,8 @@ from kvae.conditions import Label
 from kvae.conditions.label import UNKNOWN
 from kvae.core import sampling
 from kvae.evaluation.importance import MAX_DRAWS, Sampler, chunk_shape, run_estimates
-from kvae.export.saved_model import INTEGER, Endpoint, checked, seed_or_fresh, within
+from kvae.export import any_size
+from kvae.export.saved_model import INTEGER, Endpoint, checked, checked_data, seed_or_fresh, within
 from kvae.labels.semi_supervised import SemiSupervised
 from kvae.labels.supervised import Supervised
 from kvae.latents.tokens import coding
@@ -21,15 +22,10 @@ from kvae.scores import scoring
 from kvae.scores.base import Scorer
 
 
-def _data(likelihood: Likelihood, x: tf.Tensor) -> tf.Tensor:
-    valid = tf.math.is_nan(x) | (tf.math.is_finite(x) & likelihood.accepts(x))
-    return checked(x, tf.reduce_all(valid), f"`x` must hold {likelihood.support}, or NaN.")
-
-
 def _readings(likelihood: Likelihood, x: tf.Tensor) -> tf.Tensor:
-    """`_data` for a score, which also takes overloads."""
+    """`checked_data` for a score, which also takes overloads."""
     ordinary = tf.where(overloads.is_far(likelihood, x), tf.constant(math.nan, x.dtype), x)
-    with tf.control_dependencies([_data(likelihood, ordinary)]):
+    with tf.control_dependencies([checked_data(likelihood, ordinary)]):
         return tf.identity(x)
 
 
@@ -96,7 +92,7 @@ def endpoints(model: Supervised, scorer: Scorer) -> dict[str, Endpoint]:
         return sampling.generate(inference, z, y, key, size, mean, exact)
 
     def encode(x: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
-        inputs = _data(likelihood, x), for_rows(condition, tf.shape(x)[0])
+        inputs = checked_data(likelihood, x), for_rows(condition, tf.shape(x)[0])
         return spans.over_rows(model.encode, size, specs["z"], *inputs)
 
     def decode(z: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
@@ -105,7 +101,7 @@ def endpoints(model: Supervised, scorer: Scorer) -> dict[str, Endpoint]:
         return spans.over_rows(inference.decode, size, specs["x"], *inputs)
 
     def tokenize(x: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
-        inputs = _data(likelihood, x), for_rows(condition, tf.shape(x)[0])
+        inputs = checked_data(likelihood, x), for_rows(condition, tf.shape(x)[0])
         return spans.over_rows(
             functools.partial(coding.tokenize, model), size, specs["tokens"], *inputs
         )
@@ -133,7 +129,7 @@ def endpoints(model: Supervised, scorer: Scorer) -> dict[str, Endpoint]:
     def predict_proba(x: tf.Tensor) -> tf.Tensor:
         spec = tf.TensorSpec((None, cast(Label, kind).size))
         predict = cast(SemiSupervised, model).predict_proba
-        return spans.over_rows(predict, size, spec, _data(likelihood, x))
+        return spans.over_rows(predict, size, spec, checked_data(likelihood, x))
 
     def classes() -> tf.Tensor:
         return tf.constant(cast(Label, kind).classes.tolist())
@@ -160,6 +156,10 @@ def endpoints(model: Supervised, scorer: Scorer) -> dict[str, Endpoint]:
     functions = {
         "sample": Endpoint(variables, sample, specs, "x", mean=False, **usual),
         "sample_mean": Endpoint(variables, sample, specs, "x", mean=True, **usual),
+    }
+    if inference.has_free_size:
+        return functions | any_size.endpoints(inference)
+    functions |= {
         "encode": Endpoint(variables, encode, specs, "z", **usual),
         "decode": Endpoint(variables, decode, specs, "x", **fixed),
         "log_prob": Endpoint(variables, log_prob, specs, "log_prob", **usual),

@@ -11,6 +11,7 @@ import keras
 import tensorflow as tf
 
 from kvae.base import files
+from kvae.likelihoods import Likelihood
 
 Spec: TypeAlias = tf.TensorSpec | dict[str, tf.TensorSpec]
 
@@ -204,3 +205,8 @@ def within(name: str, value: tf.Tensor, least: int, most: int) -> tf.Tensor:
 def checked(value: tf.Tensor, fine: tf.Tensor, *message: Any) -> tf.Tensor:
     with tf.control_dependencies([tf.debugging.Assert(fine, list(message))]):
         return tf.identity(value)
+
+
+def checked_data(likelihood: Likelihood, x: tf.Tensor) -> tf.Tensor:
+    valid = tf.math.is_nan(x) | (tf.math.is_finite(x) & likelihood.accepts(x))
+    return checked(x, tf.reduce_all(valid), f"`x` must hold {likelihood.support}, or NaN.")

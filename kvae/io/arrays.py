@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from kvae.base.limits import MEMORY
+from kvae.base import limits
 from kvae.base.sparse import SparseRows
 
 SUFFIXES = (".npy", ".npz")
 CHUNK_VALUES = 2**23
-MAX_VALUES = MEMORY // 20_000  # of an example: training takes about that many bytes for each
+MAX_VALUES = (
+    limits.memory() // 20_000
+)  # of an example: training takes about that many bytes for each
 
 Examples = tuple[pd.DataFrame, np.ndarray]  # the row or file of each, and their values
 

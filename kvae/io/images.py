@@ -70,6 +70,15 @@ class Pages:
     def __len__(self) -> int:
         return len(self._all)
 
+    @property
+    def sizes(self) -> list[tuple[int, int]]:
+        """Each page's two sides, as its file holds them."""
+        return [page.size for _, page in self._all]
+
+    @property
+    def is_grey(self) -> bool:
+        return all(page.mode in GREY for _, page in self._all)
+
     def take(self, numbers: Iterable[int]) -> Iterator[np.ndarray]:
         """Pages at their own sizes: [H, W] if grey, or else [H, W, 3]. In order it is fastest."""
         chosen = (self._all[number] for number in numbers)
@@ -81,6 +90,13 @@ class Pages:
     def names(self) -> list[str]:
         """Each page's file and, after a full stop, any number."""
         return self.index.astype(str).agg(".".join, axis=1).tolist()
+
+    def files_and_numbers(self) -> list[tuple[str, int | None]]:
+        """Each page's file, and its number if that file has several."""
+        numbers = self.index.groupby("file").cumcount() + 1
+        has_several = self.index.file.duplicated(keep=False)
+        rows = zip(self.index.file, numbers, has_several, strict=True)
+        return [(file, number if several else None) for file, number, several in rows]
 
     def _survey(self, files: Sequence[Path]) -> dict[Path, list[Page]]:
         """The pages of each sound file."""
@@ -137,8 +153,7 @@ class Images(Pages):
             height, width = (
                 target.size or next(decoding.decode(first, self.pages[first])).size[::-1]
             )
-            is_grey = all(page.mode in GREY for _, page in self._all)
-            shape = (height, width) if is_grey else (height, width, 3)
+            shape = (height, width) if self.is_grey else (height, width, 3)
         self.shape = shape
 
     def classes(self) -> list[str | None]:

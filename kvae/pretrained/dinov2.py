@@ -1,10 +1,8 @@
 """DINOv2-small (Oquab et al. 2023) as a Keras model, with its makers' weights."""
 
 import hashlib
-import importlib
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import keras

@@ -29,6 +29,11 @@ class Config:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "block_out_channels", tuple(self.block_out_channels))
+        if self.in_channels != self.out_channels:
+            raise ValueError(
+                f"This network turns {self.in_channels} channels into {self.out_channels}, so it "
+                "reconstructs no picture. Choose one whose in_channels are its out_channels."
+            )
         if any(width % self.norm_num_groups for width in self.block_out_channels):
             raise ValueError(
                 f"The widths {self.block_out_channels} do not divide into {self.norm_num_groups} "

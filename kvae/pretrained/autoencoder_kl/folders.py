@@ -2,7 +2,6 @@
 
 import functools
 import json
-import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -39,7 +38,7 @@ def find(
     fetch: Callable[[str], Path]
     if path.is_dir():
         fetch = functools.partial(_in_folder, path)
-    elif is_hub_name(source):
+    elif files.is_hub_name(source):
         remedy = "Check its name, your network and any licence, or pass a folder with a copy."
         fetch = functools.partial(hub.download, str(source), revision=revision, remedy=remedy)
     else:
@@ -53,11 +52,6 @@ def find(
     folder = name.removesuffix(CONFIG)
     _, found = _first(fetch, [folder + WEIGHTS, folder + HALF_WEIGHTS], source)
     return settings, WeightsFile(found)
-
-
-def is_hub_name(source: files.PathLike) -> bool:
-    is_name = isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source)
-    return bool(is_name) and Path(source).suffix not in (".safetensors", ".keras", ".kvae")
 
 
 def write(

@@ -1,0 +1,104 @@
+"""A grid as a kind of latents."""
+
+import math
+from typing import TypeAlias
+
+import keras
+
+from kvae.base.arguments import whole_number
+from kvae.base.parts import register
+from kvae.core.assembly import Parts
+from kvae.data.sources import Source
+from kvae.evaluation.evaluator import Evaluator
+from kvae.latents.base import Latents
+from kvae.latents.grid.bodies import GridDown, GridUp
+from kvae.latents.grid.networks import GridDecoder, GridEncoder
+from kvae.latents.optimizer import AveragingAdam
+from kvae.likelihoods import Columns
+from kvae.networks import Decoder, Encoder
+from kvae.objectives import MMD, TotalCorrelation
+from kvae.posteriors import NormalPosterior
+from kvae.priors import NormalPrior, Prior
+from kvae.scores import Score
+from kvae.scores.surprisal import Surprisal
+
+BATCH_PIXELS = 2**14
+MAX_BATCH = 32
+Networks: TypeAlias = tuple[Encoder, Decoder]
+
+
+@register
+class PriorAtEachPlace(NormalPrior):
+    """N(0, I) for each place of a grid by itself."""
+
+    placeholder = (
+        "The prior of a grid draws each place by itself, which gives a patchwork and no picture. "
+        "Pass exact=True for such draws, or use latents='ladder' or 'tokens'."
+    )
+
+
+@register
+class Grid(Latents):
+    """Latents [h, w, channels], for pictures of any size. See docs/grid.md.
+
+    Args:
+        channels: The latents at each place. It takes the place of `latent_dim`.
+        patch: The pixels along each side of a place: a power of two.
+        crop: `fit` cuts a larger picture to so many pixels a side, at a new spot each time.
+    """
+
+    scaling_factor: float | None = 1.0
+    """What a diffusion model multiplies the latents by. `encode` and `decode` never do."""
+
+    def __init__(self, channels: int = 8, patch: int = 8, crop: int = 64) -> None:
+        self.channels = whole_number("channels", channels, most=1024)
+        self.patch = whole_number("patch", patch, most=64)
+        if self.patch.bit_count() != 1:
+            raise ValueError(f"`patch` must be a power of two. Received: patch={patch}")
+        self.crop: int = whole_number("crop", crop, least=self.patch)
+
+    def prior(self, parts: Parts) -> Prior:
+        _refuse_other_parts(parts)
+        return PriorAtEachPlace()
+
+    def networks(self, parts: Parts) -> Networks:
+        down = parts.encoder_body or GridDown(self.patch, dtype=parts.policy)
+        up = parts.decoder_body or GridUp(self.patch, dtype=parts.policy)
+        if not (isinstance(down, keras.Layer) and isinstance(up, keras.Layer)):
+            raise ValueError(
+                "A grid's bodies take pictures of any size, which 'mlp' and 'conv' do not. Leave "
+                "them out, or pass Keras models that only convolve."
+            )
+        encoder = GridEncoder(down, parts.likelihood, self.channels, self.patch)
+        return encoder, GridDecoder(up, parts.likelihood, self.patch)
+
+    def fit_prior(self, run: Evaluator, source: Source, seed: int, verbose: bool) -> Prior:
+        raise ValueError("`fit_prior` has no prior for a grid. Use latents='single' or 'tokens'.")
+
+    def optimizer(self) -> keras.Optimizer:
+        return AveragingAdam(2e-3)
+
+    def batch_size(self, shape: tuple[int, ...]) -> int:
+        """Each patch is an example to a convolution, so a few pictures are plenty."""
+        pixels = math.prod(min(side, self.crop) for side in shape[:2])
+        return min(max(BATCH_PIXELS // pixels, 1), MAX_BATCH)
+
+    def score_for(self, encoder: Encoder) -> Score:
+        """With so many latents, one draw has nearly all the weight of any number."""
+        return Surprisal(draws=1)
+
+
+def _refuse_other_parts(parts: Parts) -> None:
+    is_usual = {
+        "prior": type(parts.prior) in (NormalPrior, PriorAtEachPlace),
+        "posterior": type(parts.posterior) is NormalPosterior,
+        "objective": not isinstance(parts.objective, MMD | TotalCorrelation),
+        "likelihood": not (isinstance(parts.likelihood, Columns) or parts.likelihood.size_factor),
+        "condition": parts.condition is None,
+    }
+    unusual = [name for name, is_fine in is_usual.items() if not is_fine]
+    if unusual:
+        raise ValueError(
+            f"This `{unusual[0]}` needs examples and latents of one size, and a grid's may have "
+            "any. Leave it out, or use latents='single'."
+        )

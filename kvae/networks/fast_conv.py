@@ -1,0 +1,102 @@
+"""A 3 x 3 convolution over strips, by Winograd's method wherever that is the faster way."""
+
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from kvae.base import places, xla
+from kvae.networks import winograd
+from kvae.networks.strips import Strip, StripFunction, Strips, traced_once
+
+MIN_PIXELS = 1024  # of a batch's output, which repay taking the kernel to Winograd's points
+MIN_INPUTS = 16  # channels, below which the transforms cost more than they save
+
+
+class Affine(NamedTuple):
+    """A scale and a shift [B, C] for each channel of each picture, as a normalisation gives."""
+
+    scale: tf.Tensor
+    shift: tf.Tensor
+
+
+class FastConv(keras.Layer):
+    """`conv2d` with a 3 x 3 `weight`, a `bias` and padding by zeros, for pictures of any size.
+
+    Args:
+        zoom: With 2, nearest upsampling comes first, though no upsampled picture is ever made.
+    """
+
+    def __init__(self, inputs: int, outputs: int, zoom: int = 1, **kwargs: Any) -> None:
+        super().__init__(**{"dtype": "float32", **kwargs})
+        self.zoom = zoom
+        self.weight = self.add_weight((3, 3, inputs, outputs), "zeros", name="weight")
+        self.bias = self.add_weight((outputs,), "zeros", name="bias")
+        self.built = True
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        strips = self.cut(x)
+        return strips.map(self.ready_for(strips)).join()
+
+    def cut(self, x: tf.Tensor) -> Strips:
+        """`x`, in strips whose results are of the right size for layers as wide as this one."""
+        cost = self.zoom**2 * max(self.weight.shape[2:])
+        return Strips.cut(x, cost, winograd.TILE // self.zoom)
+
+    def ready_for(self, x: Strips, norm: Affine | None = None) -> StripFunction:
+        """The function for `x.map`. With a `norm`, that and a SiLU come first.
+
+        Any rows beside the strip are added to the result.
+        """
+        pixels = x.num_pixels
+        is_enough = pixels is None or pixels * self.zoom**2 >= MIN_PIXELS
+        is_fast = is_enough and self.weight.shape[2] >= MIN_INPUTS and not xla.has_gpu()
+        kernel = tf.convert_to_tensor(self.weight)
+        if is_fast:
+            kernel = winograd.at_points(kernel, self.zoom)
+        bias = tf.convert_to_tensor(self.bias)
+        # A graph for any size is an export, which must also run where there is no XLA.
+        constants = {"zoom": self.zoom, "use_xla": pixels is not None}
+
+        def convolve(strip: Strip, added: tf.Tensor | None = None) -> tf.Tensor:
+            scale, shift = (None, None) if norm is None else (each[strip.pictures] for each in norm)
+            rows = strip.above, strip.rows, strip.below
+            return _convolved(*rows, scale, shift, kernel, bias, added, **constants)
+
+        return convolve
+
+
+@traced_once
+def _convolved(
+    above: tf.Tensor,
+    rows: tf.Tensor,
+    below: tf.Tensor,
+    scale: tf.Tensor | None,
+    shift: tf.Tensor | None,
+    kernel: tf.Tensor,
+    bias: tf.Tensor,
+    added: tf.Tensor | None,
+    *,
+    zoom: int,
+    use_xla: bool,
+) -> tf.Tensor:
+    x = tf.concat([above, rows, below], 1)
+    if scale is not None and shift is not None:
+        x = x * scale[:, None, None] + shift[:, None, None]
+        x *= tf.sigmoid(x)
+    edges = [1 - places.sides(neighbour)[1] for neighbour in (above, below)]
+    x = tf.pad(x, [[0, 0], edges, [1, 1], [0, 0]])
+    if kernel.shape.rank == 3:
+        y = winograd.convolve(x, kernel, zoom, use_xla)
+    else:
+        y = _by_conv2d(x, kernel, zoom)
+    pictures, height, width, _ = rows.shape
+    sides = [side and side * zoom for side in (height, width)]
+    y = tf.nn.bias_add(tf.ensure_shape(y, [pictures, *sides, kernel.shape[-1]]), bias)
+    return y if added is None else y + added
+
+
+def _by_conv2d(x: tf.Tensor, kernel: tf.Tensor, zoom: int) -> tf.Tensor:
+    if zoom > 1:
+        x = tf.repeat(tf.repeat(x, zoom, 1), zoom, 2)[:, 1:-1, 1:-1]
+    return tf.nn.conv2d(x, kernel, 1, "VALID")

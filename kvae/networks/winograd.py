@@ -1,0 +1,115 @@
+"""A 3 x 3 convolution with a quarter of the products: F(4 x 4, 3 x 3) of Lavin and Gray (2016).
+
+Each 4 x 4 *tile* of the output depends on a 6 x 6 *patch* of the input. The patch and the kernel
+are each taken to 36 *points*, where the convolution is one product for each pair of channels.
+Every step is a matrix product, over many tiles at once.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from kvae.base import places
+
+TILE = 4
+# These round less than the usual 0, 1, -1, 2 and -2 do (Barabasz et al. 2020).
+POINTS = 0, 1, -1, 0.5, -2
+TILES_MULTIPLE = 16  # to which the tiles are padded, so that XLA compiles for few shapes
+
+
+class Transforms(NamedTuple):
+    """The three matrices, along one axis."""
+
+    of_patch: np.ndarray  # [points, side of a patch]
+    of_kernel: np.ndarray  # [points, 3]
+    to_tile: np.ndarray  # [TILE, points]
+
+
+def toom_cook(points: Sequence[float]) -> Transforms:
+    """The transforms that evaluate polynomials at the `points`, and at infinity."""
+
+    def values(terms: int) -> np.ndarray:
+        return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
+
+    return Transforms(np.linalg.inv(values(TILE + 2)).T, values(3), values(TILE).T)
+
+
+def after_doubling(plain: Transforms) -> Transforms:
+    """For an input whose pixels each stand for two. Its patches are 0 at the point 1, which goes."""
+    of_patch = plain.of_patch @ np.eye(4)[[0, 1, 1, 2, 2, 3]]
+    is_kept = abs(of_patch).max(1) > 1e-9
+    return Transforms(of_patch[is_kept], plain.of_kernel[is_kept], plain.to_tile[:, is_kept])
+
+
+TRANSFORMS = {1: toom_cook(POINTS), 2: after_doubling(toom_cook(POINTS))}  # by zoom
+
+
+def at_points(kernel: tf.Tensor, zoom: int = 1) -> tf.Tensor:
+    """Turns `kernel` [3, 3, inputs, outputs] into [points, inputs, outputs], for `convolve`."""
+    return _transformed(TRANSFORMS[zoom].of_kernel, tf.reshape(kernel, [9, *kernel.shape[2:]]))
+
+
+def convolve(x: tf.Tensor, kernel: tf.Tensor, zoom: int = 1, use_xla: bool = True) -> tf.Tensor:
+    """A convolution of `x` [B, H + 2, W + 2, inputs], which comes with its border of padding.
+
+    Args:
+        kernel: From `at_points`.
+        zoom: With 2, each pixel first stands for 2 x 2, as after nearest upsampling.
+
+    Returns:
+        [B, zoom H, zoom W, outputs].
+    """
+    pictures, height, width, inputs = places.sides(x)
+    output_sides = pictures, zoom * (height - 2), zoom * (width - 2)
+    pixels = tf.reshape(x, [-1, inputs])
+    patches = tf.gather(pixels, _pixels_of_patches(pictures, height, width, TILE // zoom))
+    tiles = (_COMPILED[zoom] if use_xla else _TILES[zoom])(patches, kernel)
+    _, count, outputs = places.sides(tiles)
+    return tf.gather(tf.reshape(tiles, [-1, outputs]), _places_in_tiles(*output_sides, count))
+
+
+def _transformed(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:
+    """Applies `matrix` along both axes of the squares that the first axis of `values` spells out."""
+    both = tf.constant(np.kron(matrix, matrix), tf.float32)
+    flat = both @ tf.reshape(values, [both.shape[1], -1])
+    return tf.reshape(flat, [both.shape[0], *places.sides(values)[1:]])
+
+
+def _tiles(transforms: Transforms, patches: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """From `patches` [pixels of a patch, tiles, inputs] to [pixels of a tile, tiles, outputs]."""
+    products = _transformed(transforms.of_patch, patches) @ kernel
+    return _transformed(transforms.to_tile, products)
+
+
+_TILES = {zoom: functools.partial(_tiles, each) for zoom, each in TRANSFORMS.items()}
+_COMPILED = {
+    zoom: tf.function(each, [tf.TensorSpec([None] * 3)] * 2, autograph=False, jit_compile=True)
+    for zoom, each in _TILES.items()
+}
+
+
+def _pixels_of_patches(pictures: Any, height: Any, width: Any, step: int) -> tf.Tensor:
+    """[pixels of a patch, tiles]. What lies beyond an edge feeds only outputs that are dropped."""
+
+    def along(side: Any) -> tf.Tensor:
+        return tf.minimum(tf.range(step + 2)[:, None] + tf.range(0, side - 2, step), side - 1)
+
+    rows = along(height)[:, None, None, :, None] + height * tf.range(pictures)[:, None, None]
+    pixels = rows * width + along(width)[:, None, None, :]
+    pixels = tf.reshape(pixels, [(step + 2) ** 2, -1])
+    return tf.pad(pixels, [[0, 0], [0, -tf.shape(pixels)[1] % TILES_MULTIPLE]])
+
+
+def _places_in_tiles(pictures: Any, height: Any, width: Any, count: Any) -> tf.Tensor:
+    """[pictures, height, width]: where each pixel is among those of `count` tiles."""
+    down = -(-height // TILE)
+    across = -(-width // TILE)
+    rows = tf.range(height)[:, None]
+    columns = tf.range(width)
+    of_pictures = tf.range(pictures)[:, None, None] * down * across
+    of_rows = rows % TILE * TILE * count + rows // TILE * across
+    of_columns = columns % TILE * count + columns // TILE
+    return of_pictures + of_rows + of_columns
