@@ -27,6 +27,7 @@ nav:
   - Gallery:
       - docs/gallery/first-vae.md
       - docs/gallery/photographs.md
+      - docs/gallery/autoencoder.md
       - docs/gallery/table.md
       - docs/gallery/series.md
       - docs/gallery/labels.md
@@ -44,6 +45,7 @@ nav:
       - docs/gaps-and-conditions.md
       - docs/few-labels.md
       - docs/photos.md
+      - docs/grid.md
       - docs/images.md
       - docs/tables.md
       - docs/series.md

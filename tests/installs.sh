@@ -39,6 +39,9 @@ assert tf.saved_model.load('exported').sample(16).shape == (16, 3, 4)"
         env/bin/kvae fit photos.npy --defects --size 56 -o parts.kvae 2>/dev/null
         env/bin/kvae score parts.kvae photos.npy -o parts.csv --maps maps
         [ -s maps/7.png ]
+        env/bin/kvae encode stabilityai/sd-vae-ft-mse maps/7.png --size 60 -o latents 2>/dev/null
+        env/bin/kvae decode stabilityai/sd-vae-ft-mse latents -o decoded 2>/dev/null
+        [ -s decoded/7.png ]
         echo "Works: ${source##*/} on $(env/bin/python --version)"
     done
 done

@@ -39,7 +39,7 @@ def train(model: VAE, data: Data, epochs: int | None, min_steps: int, checkpoint
 
 
 class OneAtATime(keras.utils.PyDataset):
-    """Each picture is a batch. One below `crop` is cut to a power of two, so that shapes are few."""
+    """Each picture is a batch. One below `crop` is cut to a power of two, so shapes are few."""
 
     def __init__(self, pages: Pages, crop: int) -> None:
         super().__init__()
@@ -57,7 +57,7 @@ class OneAtATime(keras.utils.PyDataset):
             side = 2 ** int(math.log2(min(picture.size)))
             left, top = ((length - side) // 2 for length in picture.size)
             picture = picture.crop((left, top, left + side, top + side))
-        return np.atleast_3d(picture)[None]
+        return np.atleast_3d(np.asarray(picture))[None]
 
 
 def _training_pictures(data: Data, crop: int, spool: Path) -> np.ndarray | OneAtATime:
@@ -65,7 +65,7 @@ def _training_pictures(data: Data, crop: int, spool: Path) -> np.ndarray | OneAt
     if data.is_images and not data.options.size:
         pages = _pages(data)
         sizes = set(pages.sizes)
-        if len(sizes) > 1 or max(*sizes) > crop:
+        if len(sizes) > 1 or max(pages.sizes[0]) > crop:
             return OneAtATime(pages, crop)
     return data.array(Target(None, data.options.size), spool)
 
@@ -159,5 +159,5 @@ def _checksum(arrays: Iterable[np.ndarray]) -> str:
     total = 0
     for array in arrays:
         total = zlib.crc32(repr(array.shape).encode(), total)
-        total = zlib.crc32(np.ascontiguousarray(array), total)
+        total = zlib.crc32(array.tobytes(), total)
     return f"{total:08x}"

@@ -15,8 +15,7 @@ import tensorflow as tf
 from kvae.base import places
 
 TILE = 4
-# These round less than the usual 0, 1, -1, 2 and -2 do (Barabasz et al. 2020).
-POINTS = 0, 1, -1, 0.5, -2
+POINTS = 0, 1, -1, 2, -2
 TILES_MULTIPLE = 16  # to which the tiles are padded, so that XLA compiles for few shapes
 
 
@@ -38,7 +37,7 @@ def toom_cook(points: Sequence[float]) -> Transforms:
 
 
 def after_doubling(plain: Transforms) -> Transforms:
-    """For an input whose pixels each stand for two. Its patches are 0 at the point 1, which goes."""
+    """For an input whose pixels each stand for two. Its patches are 0 at -1, so that point goes."""
     of_patch = plain.of_patch @ np.eye(4)[[0, 1, 1, 2, 2, 3]]
     is_kept = abs(of_patch).max(1) > 1e-9
     return Transforms(of_patch[is_kept], plain.of_kernel[is_kept], plain.to_tile[:, is_kept])
@@ -72,7 +71,7 @@ def convolve(x: tf.Tensor, kernel: tf.Tensor, zoom: int = 1, use_xla: bool = Tru
 
 
 def _transformed(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:
-    """Applies `matrix` along both axes of the squares that the first axis of `values` spells out."""
+    """Applies `matrix` along both axes of the square that is the first axis of `values`."""
     both = tf.constant(np.kron(matrix, matrix), tf.float32)
     flat = both @ tf.reshape(values, [both.shape[1], -1])
     return tf.reshape(flat, [both.shape[0], *places.sides(values)[1:]])

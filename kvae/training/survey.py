@@ -34,6 +34,11 @@ def summarise(
     while True:  # a text label that comes late renumbers the others, so those are read again
         batches = feed.survey()
         first = next(batches)
+        if first.x.ndim <= free_axes:
+            raise ValueError(
+                "This model takes pictures of shape (H, W) or (H, W, C). Received: a batch of "
+                f"shape {first.x.shape}. For other data, use latents='single'."
+            )
         shape = adapter.shape or places.freed(first.x.shape[1:], free_axes)
         summary = Summary(numbers(first).shape[1:], distribute.worker_id(strategy))
         at_first = vocabulary()

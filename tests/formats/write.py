@@ -6,6 +6,7 @@ The folders beside this file stand for what users have saved, so none is ever wr
 import contextlib
 import json
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from tests.formats import own, uses
 from tests.helpers import COMBINATIONS, photographs, small_ladder, small_vae
 from tests.penalties.outside import Anchor, Head
 from tests.photos.helpers import belts, fitted_on
+from tests.pretrained import autoencoders
 
 
 def write_models(folder, only=None):
@@ -139,6 +141,19 @@ def write_penalties(folder):
     np.savez(folder / "penalties.npz", **given, **uses.of_model(model, given), penalties=weights)
 
 
+def write_grids(folder):
+    """One from nothing, and one of a published architecture."""
+    x = autoencoders.pictures(1, height=13, width=18)
+    with tempfile.TemporaryDirectory() as scratch:
+        published = kvae.from_pretrained(autoencoders.write_folder(Path(scratch), "grey"), seed=0)
+    own = kvae.VAE(latents=kvae.latents.Grid(2, 2), seed=0)
+    for name, model in ("grid", own), ("autoencoder_kl", published):
+        model.fit(x, verbose=0)
+        model.compile()
+        model.save(folder / f"{name}.keras")
+        np.savez(folder / f"{name}.npz", x=x, **uses.of_model(model, {"x": x}))
+
+
 def write_series(folder):
     model = SeriesModel(0).fit(uses.LOG, max_steps=20, verbose=False)
     model.save(folder / "series.kvae")
@@ -165,6 +180,7 @@ if __name__ == "__main__":
         write_footprint,
         write_default_bodies,
         write_penalties,
+        write_grids,
         write_series,
         write_photos,
     ):

@@ -47,15 +47,17 @@ class Grid(Latents):
         crop: `fit` cuts a larger picture to so many pixels a side, at a new spot each time.
     """
 
-    scaling_factor: float | None = 1.0
-    """What a diffusion model multiplies the latents by. `encode` and `decode` never do."""
-
     def __init__(self, channels: int = 8, patch: int = 8, crop: int = 64) -> None:
         self.channels = whole_number("channels", channels, most=1024)
         self.patch = whole_number("patch", patch, most=64)
         if self.patch.bit_count() != 1:
             raise ValueError(f"`patch` must be a power of two. Received: patch={patch}")
         self.crop: int = whole_number("crop", crop, least=self.patch)
+
+    @property
+    def scaling_factor(self) -> float | None:
+        """What a diffusion model multiplies the latents by. `encode` and `decode` never do."""
+        return 1.0
 
     def prior(self, parts: Parts) -> Prior:
         _refuse_other_parts(parts)

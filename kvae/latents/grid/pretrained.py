@@ -110,8 +110,8 @@ class FixedRange(Gaussian):
     def check(self, x: np.ndarray) -> None:
         if x.dtype == np.uint8 or not np.isfinite(x).any():
             return
-        low = np.nanmin(x)
-        high = np.nanmax(x)
+        low = float(np.nanmin(x))
+        high = float(np.nanmax(x))
         is_faint = max(high, -low) < MAX_OF_OTHER_UNITS and bool(np.nansum(x % 1) or low < 0)
         if is_faint or low < -WHITE / 2 or high > 1.5 * WHITE:  # which leaves room for noise
             raise ValueError(
@@ -136,6 +136,8 @@ class MomentsEncoder(GridEncoder):
 @register
 class PixelsDecoder(GridDecoder):
     """Its body gives the means themselves. All pixels share one scale for each colour."""
+
+    body: AutoencoderKLUp
 
     def _build_top(self) -> None:
         self.heads = []

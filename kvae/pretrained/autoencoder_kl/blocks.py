@@ -4,6 +4,8 @@ Each `apply` takes pictures in strips, and uses those up.
 """
 
 import math
+from collections.abc import Sequence
+from typing import Protocol
 
 import keras
 import tensorflow as tf
@@ -13,6 +15,16 @@ from kvae.networks.fast_conv import Affine, FastConv
 from kvae.networks.strips import Strip, Strips
 
 EPSILON = 1e-6
+
+
+class Step(Protocol):
+    def apply(self, x: Strips, /) -> Strips: ...
+
+
+def through(steps: Sequence[Step], x: Strips) -> Strips:
+    for step in steps:
+        x = step.apply(x)
+    return x
 
 
 class Block(keras.Layer):
@@ -117,9 +129,7 @@ class MidBlock(Block):
 
     def apply(self, x: Strips) -> Strips:
         first, last = self.resnets
-        for block in first, *self.attentions, last:
-            x = block.apply(x)
-        return x
+        return through([first, *self.attentions, last], x)
 
 
 class Downsample(Block):
@@ -161,6 +171,4 @@ class Level(Block):
         self.upsamplers: list[Upsample] = []
 
     def apply(self, x: Strips) -> Strips:
-        for block in *self.resnets, *self.downsamplers, *self.upsamplers:
-            x = block.apply(x)
-        return x
+        return through([*self.resnets, *self.downsamplers, *self.upsamplers], x)

@@ -16,6 +16,7 @@ from kvae.pretrained.autoencoder_kl.blocks import (
     Linear,
     MidBlock,
     Upsample,
+    through,
 )
 from kvae.pretrained.autoencoder_kl.config import Config
 
@@ -36,8 +37,7 @@ class Half(keras.Model):
     def _through(self, blocks: list[Level | MidBlock], x: tf.Tensor) -> tf.Tensor:
         strips = self.conv_in.cut(x)
         strips = strips.map(self.conv_in.ready_for(strips))
-        for block in blocks:
-            strips = block.apply(strips)
+        strips = through(blocks, strips)
         norm = self.conv_norm_out.fitted_to(strips)
         return strips.map(self.conv_out.ready_for(strips, norm)).join()
 

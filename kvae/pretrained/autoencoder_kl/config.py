@@ -14,7 +14,7 @@ class Config:
 
     Attributes:
         block_out_channels: The width at each level, from the full size down.
-        layers_per_block: The residual blocks at each of the encoder's levels. The decoder has 1 more.
+        layers_per_block: Residual blocks at each level of the encoder. The decoder has 1 more.
     """
 
     block_out_channels: Sequence[int] = (64,)
