@@ -13,7 +13,7 @@ from kvae.evaluation.evaluator import Evaluator
 from kvae.latents.base import Latents
 from kvae.latents.grid.bodies import GridDown, GridUp
 from kvae.latents.grid.networks import GridDecoder, GridEncoder
-from kvae.latents.optimizer import AveragingAdam
+from kvae.latents.optimizer import AveragingAdam, SpikeGuard
 from kvae.likelihoods import Columns
 from kvae.networks import Decoder, Encoder
 from kvae.objectives import MMD, TotalCorrelation
@@ -78,7 +78,10 @@ class Grid(Latents):
         raise ValueError("`fit_prior` has no prior for a grid. Use latents='single' or 'tokens'.")
 
     def optimizer(self) -> keras.Optimizer:
-        return AveragingAdam(2e-3)
+        return AveragingAdam(1e-3)
+
+    def gradient_filter(self, model: keras.Layer) -> SpikeGuard:
+        return SpikeGuard(model)
 
     def batch_size(self, shape: tuple[int, ...]) -> int:
         """Each patch is an example to a convolution, so a few pictures are plenty."""

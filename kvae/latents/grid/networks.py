@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
@@ -14,6 +15,7 @@ from kvae.base.shapes import Kind, looks_channels_first
 from kvae.likelihoods import Likelihood
 from kvae.likelihoods.base import Params
 from kvae.networks import Decoder, Encoder
+from kvae.networks.own_bodies import NARROW_START
 from kvae.posteriors import NormalPosterior
 
 FREE_AXES = 2
@@ -55,7 +57,9 @@ class GridEncoder(Encoder):
 
     def _build_top(self, hidden: tuple[int, ...]) -> None:
         _require_sides(self.name, self.body_shape, hidden, PROBE)
-        self._build_heads(hidden[-1], {"loc": self.latent_dim, "scale": self.latent_dim}, gain=1)
+        self._build_heads(hidden[-1], {"loc": self.latent_dim, "scale": self.latent_dim})
+        _, scale = self.heads
+        scale.bias.assign(np.full(self.latent_dim, NARROW_START))
 
     @property
     def data_kind(self) -> Kind:
@@ -111,6 +115,7 @@ class GridDecoder(Decoder):
         self._build_top()
 
     def _build_top(self) -> None:
+        self.likelihood.of_photographs = True
         self._build_heads(self.width, dict(self.head_sizes), gain=1)
 
     def check_body(self) -> None:
