@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from kvae.base import places, xla
+from kvae.base import xla
 from kvae.networks import winograd
-from kvae.networks.strips import Strip, StripFunction, Strips, traced_once
+from kvae.networks.pixels import Pixels
+from kvae.networks.strips import Strip, StripFunction, Strips
+from kvae.networks.tracing import compiled, traced_once
 
 MIN_PIXELS = 1024  # of a batch's output, which repay taking the kernel to Winograd's points
 MIN_INPUTS = 16  # channels, below which the transforms cost more than they save
@@ -55,8 +57,7 @@ class FastConv(keras.Layer):
         if is_fast:
             kernel = winograd.at_points(kernel, self.zoom)
         bias = tf.convert_to_tensor(self.bias)
-        # A graph for any size is an export, which must also run where there is no XLA.
-        constants = {"zoom": self.zoom, "use_xla": pixels is not None}
+        constants = {"zoom": self.zoom, "use_xla": x.may_compile}
 
         def convolve(strip: Strip, added: tf.Tensor | None = None) -> tf.Tensor:
             scale, shift = (None, None) if norm is None else (each[strip.pictures] for each in norm)
@@ -80,20 +81,29 @@ def _convolved(
     zoom: int,
     use_xla: bool,
 ) -> tf.Tensor:
-    x = tf.concat([above, rows, below], 1)
+    x = Pixels.of(above, rows, below)
+    is_fast = kernel.shape.rank == 3
     if scale is not None and shift is not None:
-        x = x * scale[:, None, None] + shift[:, None, None]
-        x *= tf.sigmoid(x)
-    edges = [1 - places.sides(neighbour)[1] for neighbour in (above, below)]
-    x = tf.pad(x, [[0, 0], edges, [1, 1], [0, 0]])
-    if kernel.shape.rank == 3:
+        values = _activated(x.values, x.filled, scale, shift, use_xla=use_xla and is_fast)
+        x = x._replace(values=values)
+    if is_fast:
         y = winograd.convolve(x, kernel, zoom, use_xla)
     else:
-        y = _by_conv2d(x, kernel, zoom)
+        y = _by_conv2d(x.with_border(), kernel, zoom)
     pictures, height, width, _ = rows.shape
     sides = [side and side * zoom for side in (height, width)]
     y = tf.nn.bias_add(tf.ensure_shape(y, [pictures, *sides, kernel.shape[-1]]), bias)
     return y if added is None else y + added
+
+
+@compiled
+def _activated(
+    values: tf.Tensor, filled: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor
+) -> tf.Tensor:
+    """The norm and the SiLU of the `filled` slots. The others stay zero."""
+    normed = values * scale[:, None] + shift[:, None]
+    is_filled = tf.range(tf.shape(values)[1])[:, None] < filled
+    return normed * tf.sigmoid(normed) * tf.cast(is_filled, tf.float32)
 
 
 def _by_conv2d(x: tf.Tensor, kernel: tf.Tensor, zoom: int) -> tf.Tensor:

@@ -6,17 +6,25 @@ needs the memory of its input or of its output, and not that of both.
 
 import collections
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import record
 
 from kvae.base import places, spans, xla
+from kvae.base.threads import in_threads
+from kvae.networks.tracing import traced_once
 
 STRIP_VALUES = 2**20
 GPU_STRIP_VALUES = 2**26
+WORKERS = 2  # strips at a time, so that no core waits between one operation and the next
 MAX_UNCUT_PIXELS = 256**2  # of a picture in a graph, where a loop would slow the gradient
+T = TypeVar("T")
+U = TypeVar("U")
+Moments: TypeAlias = tuple[tf.Tensor, tf.Tensor]
 
 
 class Strip(NamedTuple):
@@ -71,14 +79,25 @@ class Strips:
             return None
         return sum((pictures or 4) * rows * width for pictures, rows, width, _ in shapes)
 
+    @property
+    def may_compile(self) -> bool:
+        """A graph for any size is an export, which must also run where there is no XLA."""
+        return self.num_pixels is not None
+
     def join(self) -> tf.Tensor:
         groups = [tf.concat(group, 1) for group in _using_up(self.groups)]
         return tf.concat(groups, 0)
 
-    def moments(self) -> tuple[tf.Tensor, tf.Tensor]:
+    def moments(self) -> Moments:
         """The mean and the variance [B, C] of each channel, over the whole of each picture."""
-        means, variances = zip(*map(_moments_of_group, self.groups), strict=True)
+        strips = [strip for group in self.groups for strip in group]
+        of_strips = _grouped(_mapped(_moments, strips, len(strips)), self._counts)
+        means, variances = zip(*map(_pooled, self.groups, of_strips), strict=True)
         return tf.concat(means, 0), tf.concat(variances, 0)
+
+    @property
+    def _counts(self) -> list[int]:
+        return [len(group) for group in self.groups]
 
     def map(self, function: StripFunction, beside: "Strips | None" = None) -> "Strips":
         """`function(strip)`, or `function(strip, rows)` with the same rows of `beside`."""
@@ -93,19 +112,25 @@ class Strips:
         if self.num_rows is not None:
             wholes = [each.join() for each in (self, *others)]
             return [Strips([[self._loop(f, *wholes)]], self.num_rows) for f in functions]
-        results = [Strips([]) for _ in functions]
+        counts = self._counts
+        jobs = zip(self._in_turn(), *(each._rows_in_turn() for each in others), strict=True)
+
+        def run(given: tuple[Any, ...]) -> list[tf.Tensor]:
+            return [function(*given) for function in functions]
+
+        done = _mapped(run, jobs, sum(counts))
+        return [Strips(_grouped(rows, counts)) for rows in zip(*done, strict=True)]
+
+    def _in_turn(self) -> Iterator[Strip]:
         first = 0
-        for group, *groups in zip(*(_using_up(s.groups) for s in (self, *others)), strict=True):
+        for group in _using_up(self.groups):
             pictures = slice(first, first + places.sides(group[0])[0])
             first = pictures.stop
-            for result in results:
-                result.groups.append([])
-            for given in zip(
-                _with_neighbours(group, pictures), *map(_using_up, groups), strict=True
-            ):
-                for function, result in zip(functions, results, strict=True):
-                    result.groups[-1].append(function(*given))
-        return results
+            yield from _with_neighbours(group, pictures)
+
+    def _rows_in_turn(self) -> Iterator[tf.Tensor]:
+        for group in _using_up(self.groups):
+            yield from _using_up(group)
 
     def _loop(self, function: StripFunction, x: tf.Tensor, *beside: tf.Tensor) -> tf.Tensor:
         def rows_first(index: tf.Tensor, span: slice) -> tf.Tensor:
@@ -122,7 +147,18 @@ class Strips:
 _SWAPPED = 1, 0, 2, 3
 
 
-def _using_up(items: list[Any]) -> Iterator[Any]:
+def _mapped(function: Callable[[T], U], items: Iterable[T], count: int) -> Iterator[U]:
+    """`map`, in threads if it can be. They know nothing of this one's graph, tape or device."""
+    is_plain = tf.executing_eagerly() and not record.could_possibly_record() and not xla.has_gpu()
+    return in_threads(function, items, WORKERS) if is_plain and count > 1 else map(function, items)
+
+
+def _grouped(items: Iterable[T], counts: list[int]) -> list[list[T]]:
+    remaining = iter(items)
+    return [list(itertools.islice(remaining, count)) for count in counts]
+
+
+def _using_up(items: list[T]) -> Iterator[T]:
     queue = collections.deque(items)
     items.clear()
     while queue:
@@ -137,39 +173,21 @@ def _with_neighbours(group: list[tf.Tensor], pictures: slice) -> Iterator[Strip]
         yield Strip(rows, above, below, pictures)
 
 
-def _moments_of_group(group: list[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+def _pooled(group: list[tf.Tensor], moments: list[Moments]) -> Moments:
     """The variance is that within the strips plus that between them, so nothing cancels."""
     if len(group) == 1:
-        return _moments(group[0])
-    means, variances = (tf.stack(each) for each in zip(*map(_moments, group), strict=True))
+        return moments[0]
+    means, variances = (tf.stack(each) for each in zip(*moments, strict=True))
     rows = np.array([strip.shape[1] for strip in group], "float32")
     shares = (rows / rows.sum())[:, None, None]
     mean = tf.reduce_sum(shares * means, 0)
     return mean, tf.reduce_sum(shares * (variances + tf.square(means - mean)), 0)
 
 
-def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Runs eager calls as a graph that serves tensors of all sizes. Keywords are constants."""
-    traces: dict[Any, xla.Trace] = {}
-
-    @functools.wraps(function)
-    def run(*tensors: tf.Tensor | None, **constants: Any) -> Any:
-        if not tf.executing_eagerly():
-            return function(*tensors, **constants)
-        ranks = tuple(None if tensor is None else tensor.ndim for tensor in tensors)
-        key = ranks, *constants.items()
-        if key not in traces:
-            specs = [None if rank is None else tf.TensorSpec([None] * rank) for rank in ranks]
-            graph = tf.function(lambda *args: function(*args, **constants), autograph=False)
-            traces[key] = graph.get_concrete_function(*specs)
-        return traces[key](*tensors)
-
-    return run
-
-
 @traced_once
-def _moments(rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    return tf.nn.moments(rows, (1, 2))
+def _moments(rows: tf.Tensor) -> Moments:
+    mean = tf.reduce_mean(rows, (1, 2))
+    return mean, tf.reduce_mean(tf.math.squared_difference(rows, mean[:, None, None]), (1, 2))
 
 
 @functools.cache

@@ -5,7 +5,6 @@ are each taken to 36 *points*, where the convolution is one product for each pai
 Every step is a matrix product, over many tiles at once.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,9 +12,12 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import places
+from kvae.networks.pixels import Pixels
+from kvae.networks.tracing import compiled
 
 TILE = 4
-POINTS = 0, 1, -1, 2, -2
+POINTS = 0, 2 / 3, -2 / 3, 3 / 2, -3 / 2  # with half the rounding error of whole numbers
+POINTS_AFTER_DOUBLING = 0, 1, -1, 2, -2
 TILES_MULTIPLE = 16  # to which the tiles are padded, so that XLA compiles for few shapes
 
 
@@ -43,7 +45,7 @@ def after_doubling(plain: Transforms) -> Transforms:
     return Transforms(of_patch[is_kept], plain.of_kernel[is_kept], plain.to_tile[:, is_kept])
 
 
-TRANSFORMS = {1: toom_cook(POINTS), 2: after_doubling(toom_cook(POINTS))}  # by zoom
+TRANSFORMS = {1: toom_cook(POINTS), 2: after_doubling(toom_cook(POINTS_AFTER_DOUBLING))}  # by zoom
 
 
 def at_points(kernel: tf.Tensor, zoom: int = 1) -> tf.Tensor:
@@ -51,23 +53,23 @@ def at_points(kernel: tf.Tensor, zoom: int = 1) -> tf.Tensor:
     return _transformed(TRANSFORMS[zoom].of_kernel, tf.reshape(kernel, [9, *kernel.shape[2:]]))
 
 
-def convolve(x: tf.Tensor, kernel: tf.Tensor, zoom: int = 1, use_xla: bool = True) -> tf.Tensor:
-    """A convolution of `x` [B, H + 2, W + 2, inputs], which comes with its border of padding.
+def convolve(x: Pixels, kernel: tf.Tensor, zoom: int = 1, use_xla: bool = True) -> tf.Tensor:
+    """A convolution of the strip `x`, with zeros beyond the picture's edges.
 
     Args:
         kernel: From `at_points`.
         zoom: With 2, each pixel first stands for 2 x 2, as after nearest upsampling.
 
     Returns:
-        [B, zoom H, zoom W, outputs].
+        [B, zoom x.height, zoom x.width, outputs].
     """
-    pictures, height, width, inputs = places.sides(x)
-    output_sides = pictures, zoom * (height - 2), zoom * (width - 2)
-    pixels = tf.reshape(x, [-1, inputs])
-    patches = tf.gather(pixels, _pixels_of_patches(pictures, height, width, TILE // zoom))
-    tiles = (_COMPILED[zoom] if use_xla else _TILES[zoom])(patches, kernel)
+    pictures, _, inputs = places.sides(x.values)
+    slots = _slots_of_patches(x, TILE // zoom)
+    patches = tf.gather(tf.reshape(x.values, [-1, inputs]), slots)
+    tiles = _tiles(patches, kernel, zoom=zoom, use_xla=use_xla)
     _, count, outputs = places.sides(tiles)
-    return tf.gather(tf.reshape(tiles, [-1, outputs]), _places_in_tiles(*output_sides, count))
+    in_tiles = _places_in_tiles(pictures, zoom * x.height, zoom * x.width, count)
+    return tf.gather(tf.reshape(tiles, [-1, outputs]), in_tiles)
 
 
 def _transformed(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:
@@ -77,29 +79,24 @@ def _transformed(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:
     return tf.reshape(flat, [both.shape[0], *places.sides(values)[1:]])
 
 
-def _tiles(transforms: Transforms, patches: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+@compiled
+def _tiles(patches: tf.Tensor, kernel: tf.Tensor, *, zoom: int) -> tf.Tensor:
     """From `patches` [pixels of a patch, tiles, inputs] to [pixels of a tile, tiles, outputs]."""
+    transforms = TRANSFORMS[zoom]
     products = _transformed(transforms.of_patch, patches) @ kernel
     return _transformed(transforms.to_tile, products)
 
 
-_TILES = {zoom: functools.partial(_tiles, each) for zoom, each in TRANSFORMS.items()}
-_COMPILED = {
-    zoom: tf.function(each, [tf.TensorSpec([None] * 3)] * 2, autograph=False, jit_compile=True)
-    for zoom, each in _TILES.items()
-}
-
-
-def _pixels_of_patches(pictures: Any, height: Any, width: Any, step: int) -> tf.Tensor:
-    """[pixels of a patch, tiles]. What lies beyond an edge feeds only outputs that are dropped."""
-
-    def along(side: Any) -> tf.Tensor:
-        return tf.minimum(tf.range(step + 2)[:, None] + tf.range(0, side - 2, step), side - 1)
-
-    rows = along(height)[:, None, None, :, None] + height * tf.range(pictures)[:, None, None]
-    pixels = rows * width + along(width)[:, None, None, :]
-    pixels = tf.reshape(pixels, [(step + 2) ** 2, -1])
-    return tf.pad(pixels, [[0, 0], [0, -tf.shape(pixels)[1] % TILES_MULTIPLE]])
+def _slots_of_patches(x: Pixels, step: int) -> tf.Tensor:
+    """[pixels of a patch, tiles]: where each is among the slots of all the pictures."""
+    offsets = tf.range(-1, step + 1)[:, None]
+    rows = offsets + tf.range(0, x.height, step)
+    columns = offsets + tf.range(0, x.width, step)
+    in_picture = x.slot_at(rows[:, None, None, :, None], columns[:, None, None, :])
+    pictures, length, _ = places.sides(x.values)
+    slots = in_picture + length * tf.range(pictures)[:, None, None]
+    slots = tf.reshape(slots, [(step + 2) ** 2, -1])
+    return tf.pad(slots, [[0, 0], [0, -tf.shape(slots)[1] % TILES_MULTIPLE]])
 
 
 def _places_in_tiles(pictures: Any, height: Any, width: Any, count: Any) -> tf.Tensor:
