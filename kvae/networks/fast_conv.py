@@ -60,7 +60,7 @@ class FastConv(keras.Layer):
         constants = {"zoom": self.zoom, "use_xla": x.may_compile}
 
         def convolve(strip: Strip, added: tf.Tensor | None = None) -> tf.Tensor:
-            scale, shift = (None, None) if norm is None else (each[strip.pictures] for each in norm)
+            scale, shift = (None, None) if norm is None else map(strip.own, norm)
             rows = strip.above, strip.rows, strip.below
             return _convolved(*rows, scale, shift, kernel, bias, added, **constants)
 

@@ -24,6 +24,8 @@ class Pixels(NamedTuple):
     @classmethod
     def of(cls, above: tf.Tensor, rows: tf.Tensor, below: tf.Tensor) -> "Pixels":
         pictures, height, width, channels = places.sides(rows)
+        above = above[:, -1:]
+        below = below[:, :1]
         heights = places.sides(above)[1], height, places.sides(below)[1]
         lists = [
             tf.reshape(part, [pictures, count * width, channels])

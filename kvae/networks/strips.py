@@ -31,9 +31,13 @@ class Strip(NamedTuple):
     """Some rows of some pictures."""
 
     rows: tf.Tensor  # [pictures, rows, W, C]
-    above: tf.Tensor  # the row before them or, at the top of a picture, none: [pictures, 0, W, C]
+    above: tf.Tensor  # some rows before them or, at the top of a picture, none: [pictures, 0, W, C]
     below: tf.Tensor  # likewise
-    pictures: slice  # of the batch
+    pictures: slice | None  # of the batch, unless they are all of it
+
+    def own(self, values: tf.Tensor) -> tf.Tensor:
+        """Of the batch's `values` [B, ...], those of its pictures."""
+        return values if self.pictures is None else values[self.pictures]
 
 
 StripFunction: TypeAlias = Callable[..., tf.Tensor]  # of a strip, and any rows beside it
@@ -122,11 +126,12 @@ class Strips:
         return [Strips(_grouped(rows, counts)) for rows in zip(*done, strict=True)]
 
     def _in_turn(self) -> Iterator[Strip]:
+        is_whole_batch = len(self.groups) == 1
         first = 0
         for group in _using_up(self.groups):
             pictures = slice(first, first + places.sides(group[0])[0])
             first = pictures.stop
-            yield from _with_neighbours(group, pictures)
+            yield from _with_neighbours(group, None if is_whole_batch else pictures)
 
     def _rows_in_turn(self) -> Iterator[tf.Tensor]:
         for group in _using_up(self.groups):
@@ -136,7 +141,7 @@ class Strips:
         def rows_first(index: tf.Tensor, span: slice) -> tf.Tensor:
             above = x[:, tf.maximum(span.start - 1, 0) : span.start]
             below = x[:, span.stop : span.stop + 1]
-            strip = Strip(x[:, span], above, below, slice(None))
+            strip = Strip(x[:, span], above, below, None)
             return tf.transpose(function(strip, *(each[:, span] for each in beside)), _SWAPPED)
 
         spec = tf.TensorSpec([None] * 4)
@@ -165,12 +170,13 @@ def _using_up(items: list[T]) -> Iterator[T]:
         yield queue.popleft()
 
 
-def _with_neighbours(group: list[tf.Tensor], pictures: slice) -> Iterator[Strip]:
-    none = tf.zeros_like(group[0][:, :0])
-    firsts = [rows[:, :1] for rows in group[1:]]
-    lasts = [rows[:, -1:] for rows in group[:-1]]
-    for rows, above, below in zip(_using_up(group), [none, *lasts], [*firsts, none], strict=True):
+def _with_neighbours(group: list[tf.Tensor], pictures: slice | None) -> Iterator[Strip]:
+    count, _, width, channels = places.sides(group[0])
+    none = tf.zeros([count, 0, width, channels])
+    above = none
+    for rows, below in itertools.pairwise(itertools.chain(_using_up(group), [none])):
         yield Strip(rows, above, below, pictures)
+        above = rows
 
 
 def _pooled(group: list[tf.Tensor], moments: list[Moments]) -> Moments:
@@ -186,8 +192,13 @@ def _pooled(group: list[tf.Tensor], moments: list[Moments]) -> Moments:
 
 @traced_once
 def _moments(rows: tf.Tensor) -> Moments:
-    mean = tf.reduce_mean(rows, (1, 2))
-    return mean, tf.reduce_mean(tf.math.squared_difference(rows, mean[:, None, None]), (1, 2))
+    mean = _mean_of_pixels(rows)
+    return mean, _mean_of_pixels(tf.math.squared_difference(rows, mean[:, None, None]))
+
+
+def _mean_of_pixels(rows: tf.Tensor) -> tf.Tensor:
+    """Adding whole rows first keeps to the order of memory, which is faster."""
+    return tf.reduce_mean(tf.reduce_mean(rows, 1), 1)
 
 
 @functools.cache

@@ -18,7 +18,7 @@ from kvae.networks.tracing import compiled
 TILE = 4
 POINTS = 0, 2 / 3, -2 / 3, 3 / 2, -3 / 2  # with half the rounding error of whole numbers
 POINTS_AFTER_DOUBLING = 0, 1, -1, 2, -2
-TILES_MULTIPLE = 16  # to which the tiles are padded, so that XLA compiles for few shapes
+TILES_MULTIPLE = 6  # to which the tiles are padded: the rows that XLA multiplies at once
 
 
 class Transforms(NamedTuple):
@@ -50,7 +50,9 @@ TRANSFORMS = {1: toom_cook(POINTS), 2: after_doubling(toom_cook(POINTS_AFTER_DOU
 
 def at_points(kernel: tf.Tensor, zoom: int = 1) -> tf.Tensor:
     """Turns `kernel` [3, 3, inputs, outputs] into [points, inputs, outputs], for `convolve`."""
-    return _transformed(TRANSFORMS[zoom].of_kernel, tf.reshape(kernel, [9, *kernel.shape[2:]]))
+    matrix = TRANSFORMS[zoom].of_kernel
+    both_axes = tf.constant(np.kron(matrix, matrix), tf.float32)
+    return tf.reshape(both_axes @ tf.reshape(kernel, [9, -1]), [-1, *kernel.shape[2:]])
 
 
 def convolve(x: Pixels, kernel: tf.Tensor, zoom: int = 1, use_xla: bool = True) -> tf.Tensor:
@@ -74,9 +76,11 @@ def convolve(x: Pixels, kernel: tf.Tensor, zoom: int = 1, use_xla: bool = True) 
 
 def _transformed(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:
     """Applies `matrix` along both axes of the square that is the first axis of `values`."""
-    both = tf.constant(np.kron(matrix, matrix), tf.float32)
-    flat = both @ tf.reshape(values, [both.shape[1], -1])
-    return tf.reshape(flat, [both.shape[0], *places.sides(values)[1:]])
+    outputs, inputs = matrix.shape
+    once = tf.constant(matrix, tf.float32)
+    down = tf.reshape(once @ tf.reshape(values, [inputs, -1]), [outputs, inputs, -1])
+    across = tf.constant(np.stack([matrix] * outputs), tf.float32) @ down
+    return tf.reshape(across, [outputs**2, *places.sides(values)[1:]])
 
 
 @compiled

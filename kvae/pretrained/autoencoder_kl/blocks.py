@@ -115,8 +115,8 @@ class Attention(Block):
         def attend(strip: Strip) -> tf.Tensor:
             count, rows, _, _ = places.sides(strip.rows)
             queries = tf.reshape(self.to_q.apply(strip.rows), [count, rows * width, self.channels])
-            scores = _product(queries, keys[strip.pictures], use_xla=use_xla)
-            mixed = _product(tf.nn.softmax(scores), values[strip.pictures], use_xla=use_xla)
+            scores = _product(queries, strip.own(keys), use_xla=use_xla)
+            mixed = _product(tf.nn.softmax(scores), strip.own(values), use_xla=use_xla)
             mixed = self.to_out[0].apply(mixed)
             return tf.reshape(mixed, [count, rows, width, self.channels])
 
@@ -153,8 +153,9 @@ class Downsample(Block):
         return Strips.cut(x.map(self._halved).join(), self.next_channels)
 
     def _halved(self, strip: Strip) -> tf.Tensor:
-        rows = tf.concat([strip.rows, strip.below], 1)
-        padding = [[0, 0], [0, 1 - places.sides(strip.below)[1]], [0, 1], [0, 0]]
+        below = strip.below[:, :1]
+        rows = tf.concat([strip.rows, below], 1)
+        padding = [[0, 0], [0, 1 - places.sides(below)[1]], [0, 1], [0, 0]]
         halved = tf.nn.conv2d(tf.pad(rows, padding), self.conv.weight, 2, "VALID")
         return tf.nn.bias_add(halved, self.conv.bias)
 
