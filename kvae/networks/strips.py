@@ -20,7 +20,7 @@ from kvae.networks.tracing import traced_once
 
 STRIP_VALUES = 2**20
 GPU_STRIP_VALUES = 2**26
-WORKERS = 2  # strips at a time, so that no core waits between one operation and the next
+WORKERS = 3  # strips at a time, so that no core waits between one operation and the next
 MAX_UNCUT_PIXELS = 256**2  # of a picture in a graph, where a loop would slow the gradient
 T = TypeVar("T")
 U = TypeVar("U")

@@ -15,7 +15,10 @@ def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def run(*tensors: tf.Tensor | None, **constants: Any) -> Any:
-        return (traced if tf.executing_eagerly() else function)(*tensors, **constants)
+        if not tf.executing_eagerly():
+            return function(*tensors, **constants)
+        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+            return traced(*tensors, **constants)
 
     return run
 
