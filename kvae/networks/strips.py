@@ -5,7 +5,6 @@ needs the memory of its input or of its output, and not that of both.
 """
 
 import collections
-import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -14,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import record
 
-from kvae.base import places, spans, xla
+from kvae.base import heap, places, spans, xla
 from kvae.base.threads import in_threads
 from kvae.networks.tracing import traced_once
 
@@ -68,7 +67,7 @@ class Strips:
                 return cls([[x]])
             fitting = values // cost // tf.maximum(pictures * width * multiple, 1)
             return cls([[x]], multiple * tf.maximum(fitting, 1))
-        _keep_freed_memory()
+        heap.keep_freed_blocks()
         rows = multiple * max(round(values / cost / width / multiple), 1)
         group = max(rows // height, 1)
         groups = [x[first : first + group] for first in range(0, max(pictures, 1), group)]
@@ -199,12 +198,3 @@ def _moments(rows: tf.Tensor) -> Moments:
 def _mean_of_pixels(rows: tf.Tensor) -> tf.Tensor:
     """Adding whole rows first keeps to the order of memory, which is faster."""
     return tf.reduce_mean(tf.reduce_mean(rows, 1), 1)
-
-
-@functools.cache
-def _keep_freed_memory() -> None:
-    """Frees one large block, after which glibc keeps such blocks for reuse (`man mallopt`).
-
-    Else each strip's arrays come fresh from the system, which takes as long as their arithmetic.
-    """
-    np.empty(2**25 - 2**16, "uint8")

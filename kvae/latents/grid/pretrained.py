@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
+from kvae.base import heap
 from kvae.base.parts import register
 from kvae.base.summary import Summary
 from kvae.core.assembly import Parts
@@ -39,6 +40,7 @@ class AutoencoderKL(Grid):
     """
 
     def __init__(self, settings: str, crop: int = CROP) -> None:
+        heap.start_with_a_pool()
         self.settings = settings
         super().__init__(self.sizes.latent_channels, self.sizes.patch, crop)
 
