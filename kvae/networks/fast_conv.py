@@ -42,8 +42,15 @@ class FastConv(keras.Layer):
 
     def cut(self, x: tf.Tensor) -> Strips:
         """`x`, in strips whose results are of the right size for layers as wide as this one."""
-        cost = self.zoom**2 * max(self.weight.shape[2:])
-        return Strips.cut(x, cost, winograd.TILE // self.zoom)
+        return Strips.cut(x, *self._needs)
+
+    def recut(self, x: Strips) -> Strips:
+        return x.recut(*self._needs)
+
+    @property
+    def _needs(self) -> tuple[int, int]:
+        """The values that it makes of each pixel, and the rows of its input that make a tile."""
+        return self.zoom**2 * max(self.weight.shape[2:]), winograd.TILE // self.zoom
 
     def ready_for(self, x: Strips, norm: Affine | None = None) -> StripFunction:
         """The function for `x.map`. With a `norm`, that and a SiLU come first.

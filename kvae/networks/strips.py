@@ -61,18 +61,24 @@ class Strips:
     def cut(cls, x: tf.Tensor, cost: Any, multiple: int = 4) -> "Strips":
         """Cuts `x` for work that makes `cost` values of each pixel, at a `multiple` of rows."""
         pictures, height, width, _ = places.sides(x)
-        values = GPU_STRIP_VALUES if xla.has_gpu() else STRIP_VALUES
         if not tf.executing_eagerly():
             if None not in x.shape[1:3] and height * width <= MAX_UNCUT_PIXELS:
                 return cls([[x]])
-            fitting = values // cost // tf.maximum(pictures * width * multiple, 1)
+            fitting = _strip_values() // cost // tf.maximum(pictures * width * multiple, 1)
             return cls([[x]], multiple * tf.maximum(fitting, 1))
         heap.keep_freed_blocks()
-        rows = multiple * max(round(values / cost / width / multiple), 1)
+        rows = _rows_of_strip(cost * width, multiple)
         group = max(rows // height, 1)
         groups = [x[first : first + group] for first in range(0, max(pictures, 1), group)]
         tops = range(0, height, rows)
         return cls([[each[:, top : top + rows] for top in tops] for each in groups])
+
+    def recut(self, cost: int, multiple: int = 4) -> "Strips":
+        """As `cut` of `join`, though a large picture is never in one piece."""
+        if max(self._counts) == 1:
+            return Strips.cut(self.join(), cost, multiple)
+        rows = _rows_of_strip(cost * self.groups[0][0].shape[2], multiple)
+        return Strips([list(_with_rows(rows, group)) for group in _using_up(self.groups)])
 
     @property
     def num_pixels(self) -> int | None:
@@ -149,6 +155,25 @@ class Strips:
 
 
 _SWAPPED = 1, 0, 2, 3
+
+
+def _strip_values() -> int:
+    return GPU_STRIP_VALUES if xla.has_gpu() else STRIP_VALUES
+
+
+def _rows_of_strip(values_of_row: int, multiple: int) -> int:
+    return multiple * max(round(_strip_values() / values_of_row / multiple), 1)
+
+
+def _with_rows(rows: int, group: list[tf.Tensor]) -> Iterator[tf.Tensor]:
+    rest = group[0][:, :0]
+    for strip in _using_up(group):
+        rest = tf.concat([rest, strip], 1)
+        while rest.shape[1] >= rows:
+            yield rest[:, :rows]
+            rest = rest[:, rows:]
+    if rest.shape[1]:
+        yield rest
 
 
 def _mapped(function: Callable[[T], U], items: Iterable[T], count: int) -> Iterator[U]:

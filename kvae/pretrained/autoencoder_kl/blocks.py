@@ -150,7 +150,7 @@ class Downsample(Block):
         self.conv = FastConv(channels, channels)  # for its weights
 
     def apply(self, x: Strips) -> Strips:
-        return Strips.cut(x.map(self._halved).join(), self.next_channels)
+        return x.map(self._halved).recut(self.next_channels)
 
     def _halved(self, strip: Strip) -> tf.Tensor:
         below = strip.below[:, :1]
@@ -166,7 +166,7 @@ class Upsample(Block):
         self.conv = FastConv(channels, channels, zoom=2)
 
     def apply(self, x: Strips) -> Strips:
-        x = self.conv.cut(x.join())
+        x = self.conv.recut(x)
         return x.map(self.conv.ready_for(x))
 
 
