@@ -36,7 +36,7 @@ def shrunk(picture: np.ndarray) -> np.ndarray:
     return np.asarray(small.resize(size))
 
 
-def stop_when_due(*_: object) -> None:
+def stop_when_due(batch: int, logs: object) -> None:
     model.stop_training = time.monotonic() > end
 
 
