@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from kvae.base import files
+from kvae.base.arguments import whole_number
 from kvae.export import keras_file
 from kvae.latents.grid.pretrained import CROP, AutoencoderKL, FixedRange
 from kvae.model import VAE
@@ -78,7 +79,7 @@ def from_pretrained(
     """
     settings, file = folders.find(source, subfolder, revision)
     if norm_num_groups is not None:
-        settings["norm_num_groups"] = norm_num_groups
+        settings["norm_num_groups"] = whole_number("norm_num_groups", norm_num_groups)
     latents = AutoencoderKL(json.dumps(settings))
     model = VAE(latents=latents, likelihood=FixedRange(), penalties=penalties, seed=seed)
     model.adapt(np.zeros((1, CROP, CROP, latents.sizes.in_channels), "uint8"))

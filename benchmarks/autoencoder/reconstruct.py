@@ -64,4 +64,6 @@ for _ in range(1 + repeats):
     seconds.append(time.perf_counter() - start)
 memory = peak_megabytes() - of_imports
 np.savez(folder / f"{library}.npz", *results)
-print(json.dumps({"seconds": np.median(seconds[1:] or seconds), "first": ends[0], "memory": memory}))
+print(
+    json.dumps({"seconds": np.median(seconds[1:] or seconds), "first": ends[0], "memory": memory})
+)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import keras
 import tensorflow as tf
+from tensorflow.python.eager import record
 
 
 def is_batched(dataset: tf.data.Dataset) -> bool | None:
@@ -38,6 +39,11 @@ def is_batched(dataset: tf.data.Dataset) -> bool | None:
         dataset = inputs[0]
     slices = first(dataset).shape.rank and dataset.cardinality() != 1
     return False if slices or first(dataset).dtype == tf.string else None
+
+
+def is_recording() -> bool:
+    """Whether a gradient tape is open in this thread."""
+    return bool(record.could_possibly_record())
 
 
 def supports_jit(layer: keras.Layer) -> bool:

@@ -94,6 +94,8 @@ def encode(model: VAE, data: Data, out: Path) -> None:
         for path, pixels in zip(paths, pages.take(range(len(pages))), strict=True):
             if size:
                 pixels = np.asarray(Image.fromarray(pixels).resize(size[::-1]))
+            if model.likelihood.size == 1:
+                pixels = np.asarray(Image.fromarray(pixels).convert("L"))
             given = np.atleast_3d(pixels)
             yield Job(path, given, pixels.shape, Stamp(encoder, _checksum([pixels])))
 
@@ -126,13 +128,18 @@ def decode(model: VAE, latents: Path, out: Path) -> None:
 def _due(
     jobs: Iterable[Job], stamps: dict[Path, Stamp], total: int, pixels_each: int
 ) -> Iterator[list[Job]]:
-    """The `jobs` whose files do not have their stamps yet, in batches of one shape."""
+    """The `jobs` whose files are not there yet, in batches of one shape."""
     batch: list[Job] = []
     with tqdm(total=total, unit="pictures") as bar:
         for job in jobs:
             if stamps.get(job.path) == job.stamp:
                 bar.update()
                 continue
+            if job.path in stamps:
+                raise FileExistsError(
+                    f"{job.path} was made from something else of that name, so it was left as it "
+                    "is. Delete it, or choose another folder."
+                )
             pixels = (len(batch) + 1) * math.prod(job.given.shape[:2]) * pixels_each
             if batch and (job.given.shape != batch[0].given.shape or pixels > CHUNK_PLACES):
                 yield batch

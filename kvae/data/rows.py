@@ -130,7 +130,8 @@ def _numeric(name: str, value: Any) -> Any:
     if isinstance(value, tf.RaggedTensor) or _is_ragged(value):
         raise TypeError(
             f"The examples in `{name}` differ in length. Pad them with NaN, as with "
-            "keras.utils.pad_sequences(x, length, 'float32', 'post', value=np.nan)."
+            "keras.utils.pad_sequences(x, length, 'float32', 'post', value=np.nan). "
+            "For a grid of latents, pass pictures of one size, or a dataset of such batches."
         )
     if sparse.issparse(value) and value.ndim == 2:
         value = SparseRows(value)

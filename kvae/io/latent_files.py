@@ -104,6 +104,8 @@ def read_latents(path: Path, channels: int) -> Latents:
             f"This model takes finite latents of shape (height, width, {channels}). Received: "
             f"shape {z.shape} in {path}. Use the model that encoded it."
         )
+    if shape is not None and len(shape) not in (2, 3):
+        raise ValueError(f"{path} has the picture_shape {shape}, which is that of no picture.")
     return Latents(z, shape, _stamp_of(path))
 
 
@@ -113,7 +115,7 @@ def write_picture(
     """Writes `pixels` from 0 to 255, cut to `shape`, and in grey if that has no colours."""
     height, width, *colours = shape or pixels.shape
     pixels = np.atleast_3d(pixels)[:height, :width]
-    if colours in ([], [1]):
+    if colours in ([], [1]) or pixels.shape[-1] == 1:
         pixels = pixels.mean(-1)
     picture = Image.fromarray(pixels.round().clip(0, 255).astype("uint8"))
     texts = PngImagePlugin.PngInfo()

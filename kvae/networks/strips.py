@@ -9,13 +9,11 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import record
 
-from kvae.base import heap, places, spans, xla
+from kvae.base import heap, places, private, spans, xla
 from kvae.base.threads import in_threads
-from kvae.networks.tracing import traced_once
+from kvae.networks.moments import Moments, of_strip, pooled
 
 STRIP_VALUES = 2**20
 GPU_STRIP_VALUES = 2**26
@@ -23,7 +21,6 @@ WORKERS = 3  # strips at a time, so that no core waits between one operation and
 MAX_UNCUT_PIXELS = 256**2  # of a picture in a graph, where a loop would slow the gradient
 T = TypeVar("T")
 U = TypeVar("U")
-Moments: TypeAlias = tuple[tf.Tensor, tf.Tensor]
 
 
 class Strip(NamedTuple):
@@ -100,9 +97,10 @@ class Strips:
     def moments(self) -> Moments:
         """The mean and the variance [B, C] of each channel, over the whole of each picture."""
         strips = [strip for group in self.groups for strip in group]
-        of_strips = _grouped(_mapped(_moments, strips, len(strips)), self._counts)
-        means, variances = zip(*map(_pooled, self.groups, of_strips), strict=True)
-        return tf.concat(means, 0), tf.concat(variances, 0)
+        of_strips = _grouped(_mapped(of_strip, strips, len(strips)), self._counts)
+        heights = [[strip.shape[1] for strip in group] for group in self.groups]
+        means, variances = zip(*map(pooled, of_strips, heights), strict=True)
+        return Moments(tf.concat(means, 0), tf.concat(variances, 0))
 
     @property
     def _counts(self) -> list[int]:
@@ -178,7 +176,7 @@ def _with_rows(rows: int, group: list[tf.Tensor]) -> Iterator[tf.Tensor]:
 
 def _mapped(function: Callable[[T], U], items: Iterable[T], count: int) -> Iterator[U]:
     """`map`, in threads if it can be. They know nothing of this one's graph, tape or device."""
-    is_plain = tf.executing_eagerly() and not record.could_possibly_record() and not xla.has_gpu()
+    is_plain = tf.executing_eagerly() and not private.is_recording() and not xla.has_gpu()
     return in_threads(function, items, WORKERS) if is_plain and count > 1 else map(function, items)
 
 
@@ -201,25 +199,3 @@ def _with_neighbours(group: list[tf.Tensor], pictures: slice | None) -> Iterator
     for rows, below in itertools.pairwise(itertools.chain(_using_up(group), [none])):
         yield Strip(rows, above, below, pictures)
         above = rows
-
-
-def _pooled(group: list[tf.Tensor], moments: list[Moments]) -> Moments:
-    """The variance is that within the strips plus that between them, so nothing cancels."""
-    if len(group) == 1:
-        return moments[0]
-    means, variances = (tf.stack(each) for each in zip(*moments, strict=True))
-    rows = np.array([strip.shape[1] for strip in group], "float32")
-    shares = (rows / rows.sum())[:, None, None]
-    mean = tf.reduce_sum(shares * means, 0)
-    return mean, tf.reduce_sum(shares * (variances + tf.square(means - mean)), 0)
-
-
-@traced_once
-def _moments(rows: tf.Tensor) -> Moments:
-    mean = _mean_of_pixels(rows)
-    return mean, _mean_of_pixels(tf.math.squared_difference(rows, mean[:, None, None]))
-
-
-def _mean_of_pixels(rows: tf.Tensor) -> tf.Tensor:
-    """Adding whole rows first keeps to the order of memory, which is faster."""
-    return tf.reduce_mean(tf.reduce_mean(rows, 1), 1)

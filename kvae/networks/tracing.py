@@ -17,6 +17,7 @@ def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
     def run(*tensors: tf.Tensor | None, **constants: Any) -> Any:
         if not tf.executing_eagerly():
             return function(*tensors, **constants)
+        # In the caller's thread, since handing small operations to another takes longer.
         with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
             return traced(*tensors, **constants)
 

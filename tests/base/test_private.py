@@ -66,8 +66,8 @@ def test_no_other_file_reaches_into_keras_or_tensorflow():
     defined = {*re.findall(r"def (_\w+)", everything), *re.findall(r"\b_\w+", assigned)}
     defined |= {"_asdict", "_fields", "_replace"}  # a NamedTuple's, which are public
     for path, source in ours.items():
-        assert not re.search(r"keras\.src|tensorflow(_probability)?\.python", source), path
         if path.name != "private.py":
+            assert not re.search(r"keras\.src|tensorflow(_probability)?\.python", source), path
             assert set(re.findall(r"[\w)\]]\.(_[a-z]\w*)", source)) <= defined, path
 
 
@@ -89,3 +89,9 @@ def test_keras_own_backup_resumes_at_its_epoch(data, tmp_path):
         attempt(keras.callbacks.LambdaCallback(on_epoch_begin=lambda epoch, _: 1 / (epoch - 2)))
     assert attempt() == [2]
     assert attempt() == [0, 1, 2]
+
+
+def test_an_open_tape_is_seen():
+    assert not private.is_recording()
+    with tf.GradientTape():
+        assert private.is_recording()

@@ -44,7 +44,7 @@ def test_pictures_come_back_in_their_own_sizes_and_colours(capsys):
         assert_allclose(Image.open(f"back/{stem}.png"), expected, atol=0.51)
 
 
-def test_a_stopped_run_goes_on_and_a_changed_picture_is_encoded_anew(monkeypatch):
+def test_a_stopped_run_goes_on(monkeypatch):
     written = []
     write = latent_files.write_latents
 
@@ -56,9 +56,26 @@ def test_a_stopped_run_goes_on_and_a_changed_picture_is_encoded_anew(monkeypatch
 
     monkeypatch.setattr(latent_files, "write_latents", stopping)
     assert kvae_("encode sd photos -o latents") == 130
-    Image.fromarray(255 - PICTURES["a.png"]).save("photos/a.png")
     assert kvae_("encode sd photos -o latents") == 0
-    assert written[3:] == ["a.npz", "b.png.npz", "grey.npz"]
+    assert written[3:] == ["b.png.npz", "grey.npz"]
+
+
+def test_the_latents_of_another_picture_of_that_name_are_kept(tmp_path, capsys):
+    assert kvae_("encode sd photos -o latents") == 0
+    before = (tmp_path / "latents/a.npz").read_bytes()
+    Image.fromarray(255 - PICTURES["a.png"]).save("photos/a.png")
+    assert kvae_("encode sd photos -o latents") != 0
+    assert "a.npz was made from something else" in capsys.readouterr().err
+    assert (tmp_path / "latents/a.npz").read_bytes() == before
+
+
+@pytest.mark.filterwarnings("ignore:These latents come from another")
+@pytest.mark.parametrize("encoder", ["sd", "grey"])
+def test_a_grey_model_takes_colour_pictures_and_their_latents(tmp_path, encoder):
+    write_folder(tmp_path / "grey", "grey")
+    assert kvae_(f"encode {encoder} photos -o latents") == 0
+    assert kvae_("decode grey latents -o back") == 0
+    assert np.asarray(Image.open("back/a.png")).shape == (21, 30)
 
 
 def test_nothing_of_another_model_or_of_the_users_is_replaced(tmp_path, capsys):

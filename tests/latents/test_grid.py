@@ -25,7 +25,7 @@ def model():
 
 
 def test_it_learns_and_takes_sizes_that_it_never_saw(model):
-    other = pictures(count=2, height=45, width=27)
+    other = np.concatenate([X, X[:, ::-1]], 1)[:2, :45, 3:30]
     assert model.data_shape == (None, None, 3)
     assert model.encode(other).shape == (2, 6, 4, 8)
     assert model.decode(model.encode(other)).shape == (2, 48, 32, 3)

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from kvae.base import xla
 from kvae.networks import fast_conv, strips, winograd
 from kvae.networks.fast_conv import FastConv
+from kvae.networks.pixels import Pixels
 from kvae.networks.strips import Strips
 
 RANDOM = np.random.default_rng(0)
@@ -96,3 +97,26 @@ def test_a_map_lets_go_of_each_strip_as_it_passes():
     seen = []
     cut.map(lambda strip: seen.append(len(group) + len(cut.groups)) or strip.rows)
     assert seen == [0] * 5
+
+
+@pytest.mark.parametrize(("cost", "heights"), [(2, [16, 5]), (8, [4, 4, 4, 4, 4, 1])])
+def test_strips_are_cut_anew_without_a_join(monkeypatch, cost, heights):
+    x = normal(2, 21, 13, 3)
+    cut = Strips.cut(x, cost=4)
+    with monkeypatch.context() as patch:
+        patch.setattr(Strips, "join", None)
+        cut = cut.recut(cost)
+    assert [[strip.shape[1] for strip in group] for group in cut.groups] == [heights] * 2
+    assert np.array_equal(cut.join(), x)
+
+
+@pytest.mark.parametrize("zoom", [1, 2])
+def test_threads_give_what_one_thread_gives_under_a_tape(zoom):
+    layer, _ = layer_and_reference(zoom)
+    x = normal(3, 21, 13, 5)
+    assert_allclose(layer(x), value_and_gradients(layer, x, [])[0], atol=1e-5)
+
+
+def test_strips_of_many_widths_are_lists_of_one_length():
+    rows = [normal(1, 4, width, 64) for width in range(30, 160, 13)]
+    assert len({Pixels.of(each, each, each).values.shape[1] for each in rows}) == 1

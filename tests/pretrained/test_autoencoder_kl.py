@@ -199,6 +199,25 @@ def test_an_export_for_diffusers_has_the_names_the_weights_and_the_settings(name
     assert settings.items() >= (tiny.settings_of(name) | {"force_upcast": False}).items()
 
 
+def test_an_export_replaces_an_export_but_never_published_weights(model, tmp_path):
+    published = write_folder(tmp_path / "vae", "grey")
+    before = (published / WEIGHTS).read_bytes()
+    with pytest.raises(FileExistsError, match="left as it is"):
+        model.export(published, format="diffusers")
+    assert (published / WEIGHTS).read_bytes() == before
+    kvae.from_pretrained(published).export(tmp_path / "out", format="diffusers")
+    model.export(tmp_path / "out", format="diffusers")
+    assert kvae.from_pretrained(tmp_path / "out").data_shape == (None, None, 3)
+
+
+def test_weights_with_nan_are_refused(tmp_path):
+    folder = write_folder(tmp_path, "grey")
+    arrays = load_file(folder / WEIGHTS)
+    save_file(arrays | {"decoder.conv_out.bias": np.float32([np.nan])}, folder / WEIGHTS)
+    with pytest.raises(ValueError, match=r"NaN or infinity in decoder\.conv_out\.bias"):
+        kvae.from_pretrained(folder)
+
+
 def test_an_export_leaves_other_files_alone_and_needs_their_network(model, tmp_path):
     (tmp_path / "config.json").write_text("mine")
     with pytest.raises(FileExistsError, match="left as it is"):

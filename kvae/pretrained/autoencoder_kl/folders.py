@@ -18,6 +18,7 @@ from kvae.pretrained.autoencoder_kl.weights import WeightsFile
 CONFIG = "config.json"
 WEIGHTS = "diffusion_pytorch_model.safetensors"
 HALF_WEIGHTS = "diffusion_pytorch_model.fp16.safetensors"
+EXPORTED = "_exported_by_kvae"  # diffusers passes over a key that starts with an underscore
 FOLDERS = "", "vae/"  # of an autoencoder alone, and of a whole pipeline
 USUAL_SCALING = 0.18215  # of Stable Diffusion 1 and 2, whose configs may leave it out
 # A single file does not say how its latents are scaled. But those who tune a decoder keep the
@@ -32,6 +33,8 @@ def find(
 ) -> tuple[Settings, WeightsFile]:
     """Opens a file, a folder or, if there is none of that name, a repository on the Hub."""
     path = files.local(source)
+    if path.suffix == ".keras":
+        raise ValueError(f"{source} is a saved model. Open it with kvae.load.")
     if path.is_file():
         file = WeightsFile(path)
         return _settings_of_single(file, path.with_name(CONFIG)), file
@@ -61,12 +64,12 @@ def write(
     path = files.local(folder)
     if keep and path.exists() and not _is_replaceable(path):
         raise FileExistsError(
-            f"{path} holds something other than an autoencoder, so it was left as it is. "
+            f"{path} holds something other than an export of kvae, so it was left as it is. "
             "Export to a new or empty folder."
         )
     with files.replacing(path, keep=keep) as draft:
         draft.mkdir()
-        (draft / CONFIG).write_text(json.dumps(settings, indent=2))
+        (draft / CONFIG).write_text(json.dumps(settings | {EXPORTED: True}, indent=2))
         weights.write(variables, draft / WEIGHTS)
 
 
@@ -74,11 +77,11 @@ def _is_replaceable(path: Path) -> bool:
     if not path.is_dir():
         return False
     names = {entry.name for entry in path.iterdir()} - {".DS_Store"}
-    return not names or (names == {CONFIG, WEIGHTS} and _is_ours(path / CONFIG))
+    return not names or (names == {CONFIG, WEIGHTS} and _mentions(path / CONFIG, EXPORTED))
 
 
-def _is_ours(config: Path) -> bool:
-    return config.is_file() and f'"{CLASS_NAME}"'.encode() in config.read_bytes()
+def _mentions(config: Path, name: str) -> bool:
+    return config.is_file() and f'"{name}"'.encode() in config.read_bytes()
 
 
 def _in_folder(folder: Path, name: str) -> Path:
@@ -110,7 +113,7 @@ def _read_settings(path: Path) -> Settings:
 def _settings_of_single(file: WeightsFile, beside: Path) -> Settings:
     """A config `beside` diffusers' own file is its config. Any other may be another network's."""
     from_shapes = settings_from_shapes(file.shapes)
-    if file.path.name in (WEIGHTS, HALF_WEIGHTS) and _is_ours(beside):
+    if file.path.name in (WEIGHTS, HALF_WEIGHTS) and _mentions(beside, CLASS_NAME):
         return {"scaling_factor": USUAL_SCALING} | _read_settings(beside)
     settings = from_shapes | {"scaling_factor": None}
     if from_shapes["use_quant_conv"]:

@@ -66,6 +66,8 @@ class WeightsFile:
             value = _in_our_order(self.read(name), len(variable.shape))
             if value.shape != tuple(variable.shape):
                 raise self._misfit(f"{self._keys[name]} has the shape {self.shapes[name]}")
+            if not np.isfinite(value).all():
+                raise ValueError(f"{self.path} has NaN or infinity in {name}. Use other weights.")
             variable.assign(value)
 
     def _misfit(self, cause: str) -> ValueError:
