@@ -69,7 +69,10 @@ class FastConv(keras.Layer):
         def convolve(strip: Strip, added: tf.Tensor | None = None) -> tf.Tensor:
             scale, shift = (None, None) if norm is None else map(strip.own, norm)
             rows = strip.above, strip.rows, strip.below
-            return _convolved(*rows, scale, shift, kernel, bias, added, **constants)
+            y = _convolved(*rows, scale, shift, kernel, bias, added, **constants)
+            pictures, *sides, _ = strip.rows.shape
+            y.set_shape([pictures, *(side and side * self.zoom for side in sides), *bias.shape])
+            return y
 
         return convolve
 
@@ -97,9 +100,7 @@ def _convolved(
         y = winograd.convolve(x, kernel, zoom, use_xla)
     else:
         y = _by_conv2d(x.with_border(), kernel, zoom)
-    pictures, height, width, _ = rows.shape
-    sides = [side and side * zoom for side in (height, width)]
-    y = tf.nn.bias_add(tf.ensure_shape(y, [pictures, *sides, kernel.shape[-1]]), bias)
+    y = tf.nn.bias_add(y, bias)
     return y if added is None else y + added
 
 

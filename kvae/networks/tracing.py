@@ -10,13 +10,13 @@ from kvae.base import xla
 
 
 def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Runs eager calls as a graph. Keywords are constants."""
+    """Runs it as one graph, which all its callers share. Keywords are constants."""
     traced = _for_all_sizes(function, jit_compile=False)
 
     @functools.wraps(function)
     def run(*tensors: tf.Tensor | None, **constants: Any) -> Any:
         if not tf.executing_eagerly():
-            return function(*tensors, **constants)
+            return traced(*tensors, **constants)
         # In the caller's thread, since handing small operations to another takes longer.
         with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
             return traced(*tensors, **constants)
