@@ -27,16 +27,18 @@ def with_kvae() -> Autoencode:
     return autoencode
 
 
-def with_diffusers() -> Autoencode:
+def with_diffusers(is_channels_last: bool) -> Autoencode:
     import torch
     from diffusers import AutoencoderKL
 
-    model = AutoencoderKL.from_pretrained(NAME).to(memory_format=torch.channels_last)
+    layout = torch.channels_last if is_channels_last else torch.contiguous_format
+    model = AutoencoderKL.from_pretrained(NAME).to(memory_format=layout)
 
     @torch.inference_mode()
     def autoencode(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        z = model.encode(torch.from_numpy(x).permute(0, 3, 1, 2) / 127.5 - 1).latent_dist.mean
-        pixels = model.decode(z.contiguous(memory_format=torch.channels_last)).sample.clamp(-1, 1)
+        given = torch.from_numpy(x).permute(0, 3, 1, 2) / 127.5 - 1
+        z = model.encode(given.contiguous(memory_format=layout)).latent_dist.mean
+        pixels = model.decode(z.contiguous(memory_format=layout)).sample.clamp(-1, 1)
         return z.permute(0, 2, 3, 1).numpy(), pixels.permute(0, 2, 3, 1).numpy()
 
     return autoencode
@@ -51,7 +53,7 @@ folder = Path(sys.argv[2])
 repeats = int(sys.argv[3])
 importlib.import_module("kvae" if library == "kvae" else "diffusers.models.autoencoders")
 of_imports = peak_megabytes()
-autoencode = with_kvae() if library == "kvae" else with_diffusers()
+autoencode = with_kvae() if library == "kvae" else with_diffusers(library == "diffusers")
 batches = list(np.load(folder / "pictures.npz").values())
 seconds = []
 ends = []

@@ -16,7 +16,9 @@ parser.add_argument("photographs", type=Path, help="a folder of large ones, as K
 parser.add_argument("--peers", required=True, help="a Python that has diffusers")
 parser.add_argument("--only", default="", help="run the rows whose names hold this text")
 parser.add_argument("--repeats", type=int, default=2, help="timed, after the first call")
+parser.add_argument("--channels-first", action="store_true", help="slower, and more exact")
 args = parser.parse_args()
+peer = "diffusers, channels first" if args.channels_first else "diffusers"
 photos = [Image.open(path).convert("RGB") for path in sorted(args.photographs.glob("*.png"))]
 square = np.asarray(photos[0].resize((512, 512)))
 # Each job is a list of batches, and how often it is repeated.
@@ -44,12 +46,12 @@ for name, (batches, repeats) in JOBS.items():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         np.savez(folder / "pictures.npz", *batches)
-        theirs = measure(args.peers, "diffusers", folder, repeats)
+        theirs = measure(args.peers, peer, folder, repeats)
         ours = measure(sys.executable, "kvae", folder, repeats)
-        expected = np.load(folder / "diffusers.npz")
+        expected = np.load(folder / f"{peer}.npz")
         found = np.load(folder / "kvae.npz")
         difference = max(abs(found[key] - expected[key]).max() for key in expected)
-    for library, each, last in ("diffusers", theirs, ""), ("kvae", ours, f"{difference:.0e}"):
+    for library, each, last in (peer, theirs, ""), ("kvae", ours, f"{difference:.1e}"):
         seconds = f"{each['seconds']:.1f} ({theirs['seconds'] / each['seconds']:.2f}x)"
         cells = name, library, seconds, f"{each['first']:.1f}", f"{each['memory']:,.0f}", last
         print("|", " | ".join(cells), "|", flush=True)
