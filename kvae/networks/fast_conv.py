@@ -41,7 +41,7 @@ class FastConv(keras.Layer):
         return strips.map(self.ready_for(strips)).join()
 
     def cut(self, x: tf.Tensor) -> Strips:
-        """`x`, in strips whose results are of the right size for layers as wide as this one."""
+        """`x`, in strips whose results are of the usual size."""
         return Strips.cut(x, *self._needs)
 
     def recut(self, x: Strips) -> Strips:
@@ -49,8 +49,8 @@ class FastConv(keras.Layer):
 
     @property
     def _needs(self) -> tuple[int, int]:
-        """The values that it makes of each pixel, and the rows of its input that make a tile."""
-        return self.zoom**2 * max(self.weight.shape[2:]), winograd.TILE // self.zoom
+        """The pixels that it makes of each one, and the rows of its input that make a tile."""
+        return self.zoom**2, winograd.TILE // self.zoom
 
     def ready_for(self, x: Strips, norm: Affine | None = None) -> StripFunction:
         """The function for `x.map`. With a `norm`, that and a SiLU come first.
@@ -109,9 +109,9 @@ def _activated(
     values: tf.Tensor, filled: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor
 ) -> tf.Tensor:
     """The norm and the SiLU of the `filled` slots. The others stay zero."""
-    normed = values * scale[:, None] + shift[:, None]
+    half = values * (scale[:, None] / 2) + shift[:, None] / 2
     is_filled = tf.range(tf.shape(values)[1])[:, None] < filled
-    return normed * tf.sigmoid(normed) * tf.cast(is_filled, tf.float32)
+    return tf.where(is_filled, half + half * tf.tanh(half), 0.0)  # tanh is faster than sigmoid
 
 
 def _by_conv2d(x: tf.Tensor, kernel: tf.Tensor, zoom: int) -> tf.Tensor:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from kvae.base import places
 from kvae.networks.tracing import traced_once
 
 
@@ -32,5 +33,8 @@ def pooled(strips: Sequence[Moments], heights: Sequence[int]) -> Moments:
 
 
 def _mean_of_pixels(rows: tf.Tensor) -> tf.Tensor:
-    """Adding whole rows first keeps to the order of memory, which is faster."""
-    return tf.reduce_mean(tf.reduce_mean(rows, 1), 1)
+    """A product keeps to the order of memory, which `reduce_mean` does not."""
+    pictures, height, width, channels = places.sides(rows)
+    count = height * width
+    shares = tf.fill([pictures, 1, count], 1 / tf.cast(count, tf.float32))
+    return tf.squeeze(shares @ tf.reshape(rows, [pictures, count, channels]), 1)

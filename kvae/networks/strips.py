@@ -1,7 +1,7 @@
 """Running a layer over large pictures a strip at a time, with the result of one whole pass.
 
-A strip fits in the processor's cache. It is let go as soon as its result is there, so a layer
-needs the memory of its input or of its output, and not that of both.
+A strip is small enough to stay near the processor. It is let go as soon as its result is there, so
+a layer needs the memory of its input or of its output, and not that of both.
 """
 
 import collections
@@ -15,8 +15,8 @@ from kvae.base import heap, places, private, spans, xla
 from kvae.base.threads import in_threads
 from kvae.networks.moments import Moments, of_strip, pooled
 
-STRIP_VALUES = 2**20
-GPU_STRIP_VALUES = 2**26
+STRIP_PIXELS = 2**13
+GPU_STRIP_PIXELS = 2**18
 WORKERS = 3  # strips at a time, so that no core waits between one operation and the next
 MAX_UNCUT_PIXELS = 256**2  # of a picture in a graph, where a loop would slow the gradient
 T = TypeVar("T")
@@ -55,13 +55,13 @@ class Strips:
         self.num_rows = num_rows
 
     @classmethod
-    def cut(cls, x: tf.Tensor, cost: Any, multiple: int = 4) -> "Strips":
-        """Cuts `x` for work that makes `cost` values of each pixel, at a `multiple` of rows."""
+    def cut(cls, x: tf.Tensor, cost: Any = 1, multiple: int = 4) -> "Strips":
+        """Cuts `x` at a `multiple` of rows, for work in which each pixel counts `cost` times."""
         pictures, height, width, _ = places.sides(x)
         if not tf.executing_eagerly():
             if None not in x.shape[1:3] and height * width <= MAX_UNCUT_PIXELS:
                 return cls([[x]])
-            fitting = _strip_values() // cost // tf.maximum(pictures * width * multiple, 1)
+            fitting = _strip_pixels() // cost // tf.maximum(pictures * width * multiple, 1)
             return cls([[x]], multiple * tf.maximum(fitting, 1))
         heap.keep_freed_blocks()
         rows = _rows_of_strip(cost * width, multiple)
@@ -70,7 +70,7 @@ class Strips:
         tops = range(0, height, rows)
         return cls([[each[:, top : top + rows] for top in tops] for each in groups])
 
-    def recut(self, cost: int, multiple: int = 4) -> "Strips":
+    def recut(self, cost: int = 1, multiple: int = 4) -> "Strips":
         """As `cut` of `join`, though a large picture is never in one piece."""
         if max(self._counts) == 1:
             return Strips.cut(self.join(), cost, multiple)
@@ -155,12 +155,12 @@ class Strips:
 _SWAPPED = 1, 0, 2, 3
 
 
-def _strip_values() -> int:
-    return GPU_STRIP_VALUES if xla.has_gpu() else STRIP_VALUES
+def _strip_pixels() -> int:
+    return GPU_STRIP_PIXELS if xla.has_gpu() else STRIP_PIXELS
 
 
-def _rows_of_strip(values_of_row: int, multiple: int) -> int:
-    return multiple * max(round(_strip_values() / values_of_row / multiple), 1)
+def _rows_of_strip(pixels_of_row: int, multiple: int) -> int:
+    return multiple * max(round(_strip_pixels() / pixels_of_row / multiple), 1)
 
 
 def _with_rows(rows: int, group: list[tf.Tensor]) -> Iterator[tf.Tensor]:

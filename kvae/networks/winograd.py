@@ -19,6 +19,9 @@ TILE = 4
 POINTS = 0, 2 / 3, -2 / 3, 3 / 2, -3 / 2  # with half the rounding error of whole numbers
 POINTS_AFTER_DOUBLING = 0, 1, -1, 2, -2
 TILES_MULTIPLE = 6  # to which the tiles are padded: the rows that XLA multiplies at once
+HAS_AVX_512 = bool(
+    {"X86_V4", "AVX512F"} & {*np.show_config("dicts")["SIMD Extensions"].get("found", ())}
+)
 
 
 class Transforms(NamedTuple):
@@ -50,9 +53,8 @@ TRANSFORMS = {1: toom_cook(POINTS), 2: after_doubling(toom_cook(POINTS_AFTER_DOU
 
 def at_points(kernel: tf.Tensor, zoom: int = 1) -> tf.Tensor:
     """Turns `kernel` [3, 3, inputs, outputs] into [points, inputs, outputs], for `convolve`."""
-    matrix = TRANSFORMS[zoom].of_kernel
-    both_axes = tf.constant(np.kron(matrix, matrix), tf.float32)
-    return tf.reshape(both_axes @ tf.reshape(kernel, [9, -1]), [-1, *kernel.shape[2:]])
+    points = _both_axes_at_once(TRANSFORMS[zoom].of_kernel, kernel)
+    return tf.reshape(points, [-1, *kernel.shape[2:]])
 
 
 def convolve(x: Pixels, kernel: tf.Tensor, zoom: int = 1, use_xla: bool = True) -> tf.Tensor:
@@ -76,11 +78,21 @@ def convolve(x: Pixels, kernel: tf.Tensor, zoom: int = 1, use_xla: bool = True) 
 
 def _transformed(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:
     """Applies `matrix` along both axes of the square that is the first axis of `values`."""
+    product = _both_axes_at_once if HAS_AVX_512 else _one_axis_at_a_time
+    return tf.reshape(product(matrix, values), [len(matrix) ** 2, *places.sides(values)[1:]])
+
+
+def _both_axes_at_once(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:
+    """Three times the arithmetic, and half the passes over memory."""
+    square = tf.constant(np.kron(matrix, matrix), tf.float32)
+    return square @ tf.reshape(values, [square.shape[1], -1])
+
+
+def _one_axis_at_a_time(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:
     outputs, inputs = matrix.shape
     once = tf.constant(matrix, tf.float32)
     down = tf.reshape(once @ tf.reshape(values, [inputs, -1]), [outputs, inputs, -1])
-    across = tf.constant(np.stack([matrix] * outputs), tf.float32) @ down
-    return tf.reshape(across, [outputs**2, *places.sides(values)[1:]])
+    return tf.constant(np.stack([matrix] * outputs), tf.float32) @ down
 
 
 @compiled

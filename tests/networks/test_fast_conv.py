@@ -16,7 +16,7 @@ RANDOM = np.random.default_rng(0)
 def small_pictures_in_strips(monkeypatch):
     monkeypatch.setattr(fast_conv, "MIN_PIXELS", 0)
     monkeypatch.setattr(fast_conv, "MIN_INPUTS", 0)
-    monkeypatch.setattr(strips, "STRIP_VALUES", 400)
+    monkeypatch.setattr(strips, "STRIP_PIXELS", 50)
 
 
 def normal(*shape):
@@ -40,6 +40,14 @@ def value_and_gradients(function, x, weights):
         y = function(x)
         loss = tf.reduce_sum(y * tf.sin(tf.cumsum(tf.ones_like(y), 1) + tf.cumsum(y * 0 + 2, 2)))
     return [y, *map(tf.convert_to_tensor, tape.gradient(loss, [x, *weights]))]
+
+
+@pytest.mark.parametrize("product", [winograd._both_axes_at_once, winograd._one_axis_at_a_time])
+def test_each_kind_of_processor_gets_the_same_transform(product):
+    matrix = winograd.TRANSFORMS[1].to_tile
+    values = normal(6, 6, 5)
+    expected = np.einsum("ia,jb,abn->ijn", matrix, matrix, values)
+    assert_allclose(np.reshape(product(matrix, values), (4, 4, 5)), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("zoom", [1, 2])
@@ -74,7 +82,7 @@ def test_upsampling_needs_only_25_of_the_36_products():
 def test_a_gpu_gets_plain_conv2d(monkeypatch, zoom):
     monkeypatch.setattr(xla, "has_gpu", lambda: True)
     monkeypatch.setattr(winograd, "at_points", None)
-    monkeypatch.setattr(strips, "GPU_STRIP_VALUES", 400)
+    monkeypatch.setattr(strips, "GPU_STRIP_PIXELS", 50)
     layer, by_conv2d = layer_and_reference(zoom)
     x = normal(2, 21, 13, 5)
     assert_allclose(layer(x), by_conv2d(x), atol=1e-4)
@@ -83,7 +91,7 @@ def test_a_gpu_gets_plain_conv2d(monkeypatch, zoom):
 @pytest.mark.parametrize(("sides", "pieces"), [((2, 21, 13), 12), ((9, 2, 3), 2)])
 def test_strips_have_the_moments_of_whole_pictures_however_far_from_zero(sides, pieces):
     x = normal(*sides, 3) + 1000 + 10 * np.arange(sides[1])[:, None, None]
-    cut = Strips.cut(x, cost=8)
+    cut = Strips.cut(x)
     assert sum(map(len, cut.groups)) == pieces
     mean, variance = cut.moments()
     assert_allclose(mean, np.mean(x, (1, 2), "float64"), 1e-6)
@@ -92,7 +100,7 @@ def test_strips_have_the_moments_of_whole_pictures_however_far_from_zero(sides, 
 
 
 def test_a_map_lets_go_of_each_strip_as_it_passes():
-    cut = Strips.cut(normal(1, 20, 13, 3), cost=8)
+    cut = Strips.cut(normal(1, 20, 13, 3))
     (group,) = cut.groups
     seen = []
     cut.map(lambda strip: seen.append(len(group) + len(cut.groups)) or strip.rows)

@@ -45,7 +45,7 @@ def assert_as_diffusers(model, name, tolerance=2e-4):
 @pytest.mark.parametrize("in_strips", [False, True])
 def test_it_gives_what_diffusers_gave(name, in_strips, tmp_path, monkeypatch):
     if in_strips:
-        monkeypatch.setattr(strips, "STRIP_VALUES", 2000)
+        monkeypatch.setattr(strips, "STRIP_PIXELS", 100)
         monkeypatch.setattr(fast_conv, "MIN_PIXELS", 0)
     model = kvae.from_pretrained(write_folder(tmp_path, name))
     assert_as_diffusers(model, name)

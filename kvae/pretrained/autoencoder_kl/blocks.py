@@ -120,8 +120,8 @@ class Attention(Block):
             mixed = self.to_out[0].apply(mixed)
             return tf.reshape(mixed, [count, rows, width, self.channels])
 
-        cost = (height * width + self.channels) // 2
-        return Strips.cut(x + Strips.cut(normed, cost).map(attend).join(), self.channels)
+        cost = 1 + height * width // self.channels  # its scores, against a pixel's own values
+        return Strips.cut(x + Strips.cut(normed, cost).map(attend).join())
 
 
 @compiled
@@ -144,13 +144,12 @@ class MidBlock(Block):
 class Downsample(Block):
     """A convolution of stride 2, with a row of zeros at the bottom and a column at the right."""
 
-    def __init__(self, channels: int, next_channels: int) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
-        self.next_channels = next_channels
         self.conv = FastConv(channels, channels)  # for its weights
 
     def apply(self, x: Strips) -> Strips:
-        return x.map(self._halved).recut(self.next_channels)
+        return x.map(self._halved).recut()
 
     def _halved(self, strip: Strip) -> tf.Tensor:
         below = strip.below[:, :1]

@@ -66,8 +66,8 @@ class AutoencoderKLDown(Half):
         self.conv_in = FastConv(sizes.in_channels, widths[0])
         pairs = list(itertools.pairwise([widths[0], *widths]))
         self.down_blocks = [Level(*pair, sizes.layers_per_block, groups) for pair in pairs]
-        for level, pair in zip(self.down_blocks, pairs[1:], strict=False):
-            level.downsamplers.append(Downsample(*pair))
+        for level, width in zip(self.down_blocks[:-1], widths, strict=False):
+            level.downsamplers.append(Downsample(width))
         self.mid_block = MidBlock(widths[-1], groups, sizes.mid_block_add_attention)
         self.conv_norm_out = GroupNorm(widths[-1], groups)
         self.conv_out = FastConv(widths[-1], moments)
