@@ -85,11 +85,12 @@ class Decoder(Network):
         return self.log_prob(batch, self.params_of(batch, q, z, training), training)
 
     def log_prob(self, batch: Batch, params: Params, training: bool = False) -> tf.Tensor:
-        """log p(x|z) [K, B], from its `params`. Gaps play no part."""
+        """log p(x|z) [..., B], from its `params`. Gaps play no part."""
         target = batch.target
         if training:
             params = self.likelihood.for_training(params, target.mask)
-        return places.totals(self.likelihood.log_prob_of_seen(params, target.x, target.mask), 2)
+        each = self.likelihood.log_prob_of_seen(params, target.x, target.mask)
+        return tf.reduce_sum(each, list(range(-1 - self.likelihood.free_axes, 0)))
 
     def params_of(
         self, batch: Batch, q: tfd.Distribution, z: tf.Tensor, training: bool = False

@@ -6,6 +6,7 @@ import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
 from kvae.base.parts import Part
+from kvae.base.places import AtEachPlace
 
 
 class Posterior(Part, abc.ABC):
@@ -22,5 +23,6 @@ class Posterior(Part, abc.ABC):
     def centre(self, gaussian: tfd.MultivariateNormalDiag) -> tf.Tensor:
         """The image of the Gaussian's mean, [B, J]. A flow's own mean has no closed form."""
         q = self.distribution(gaussian)
-        is_bent = isinstance(q, tfd.TransformedDistribution) and q is not gaussian
-        return q.bijector.forward(gaussian.loc) if is_bent else gaussian.loc
+        if q is gaussian or isinstance(q, AtEachPlace):
+            return gaussian.loc
+        return q.bijector.forward(gaussian.loc)

@@ -15,6 +15,8 @@ from tensorflow_probability import distributions as tfd
 import kvae
 from kvae import likelihoods, objectives, posteriors, priors
 from kvae.base import noise
+from kvae.latents.grid.kind import PriorAtEachPlace
+from kvae.latents.grid.pretrained import FixedRange
 from kvae.networks.mlp import Dropout
 from kvae.priors.autoregressive import AutoregressivePrior
 from kvae.priors.fitted import FittedMixture
@@ -46,6 +48,7 @@ def test_no_part_is_left_out(family):
     table = TableModel.load(ROOT / "tests/formats/v1/table.kvae").vae.likelihood
     concrete -= {Row, *map(type, (table, *table.parts))}  # which `tests/tables` covers
     concrete -= {UniformTokens}  # which tokens bring with them
+    concrete -= {PriorAtEachPlace, FixedRange}  # which a grid and a pretrained one bring
     concrete -= {AutoregressivePrior, FittedMixture}  # which `fit_prior` makes
     exported = {getattr(module, name) for name in module.__all__}
     assert concrete == exported - {base} >= set(module.NAMED.values())

@@ -122,5 +122,5 @@ def test_a_missing_extra_and_an_unknown_format_are_named(fitted, tmp_path, monke
     monkeypatch.setitem(sys.modules, "ai_edge_litert.interpreter", None)
     with pytest.raises(ImportError, match=r"\.\[litert\]"):
         fitted.export(tmp_path / "m.tflite", format="litert")
-    with pytest.raises(ValueError, match="must be 'saved_model' or 'litert'"):
+    with pytest.raises(ValueError, match="must be 'saved_model', 'litert' or 'diffusers'"):
         fitted.export(tmp_path / "m", format="onnx")

@@ -19,8 +19,11 @@ X = pictures(count=8, height=24, width=32)
 
 @pytest.fixture(scope="module")
 def model():
+    large = pictures(count=8, height=48, width=56)
+    corners = np.random.default_rng(0).integers(24, size=(200, 2))
+    windows = [large[:, top : top + 24, left : left + 32] for top, left in corners]
     model = kvae.VAE(latents="grid", seed=0)
-    model.fit(X, epochs=150, verbose=0)
+    model.fit(np.concatenate(windows), batch_size=8, verbose=0)
     return model
 
 

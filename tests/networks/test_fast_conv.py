@@ -109,6 +109,7 @@ def test_a_map_lets_go_of_each_strip_as_it_passes():
 
 @pytest.mark.parametrize(("cost", "heights"), [(2, [16, 5]), (8, [4, 4, 4, 4, 4, 1])])
 def test_strips_are_cut_anew_without_a_join(monkeypatch, cost, heights):
+    monkeypatch.setattr(strips, "STRIP_PIXELS", 400)
     x = normal(2, 21, 13, 3)
     cut = Strips.cut(x, cost=4)
     with monkeypatch.context() as patch:
