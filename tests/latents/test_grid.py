@@ -19,21 +19,24 @@ X = pictures(count=8, height=24, width=32)
 
 @pytest.fixture(scope="module")
 def model():
-    large = pictures(count=8, height=48, width=56)
-    corners = np.random.default_rng(0).integers(24, size=(200, 2))
-    windows = [large[:, top : top + 24, left : left + 32] for top, left in corners]
     model = kvae.VAE(latents="grid", seed=0)
-    model.fit(np.concatenate(windows), batch_size=8, verbose=0)
+    model.fit(X, epochs=150, verbose=0)
     return model
 
 
-def test_it_learns_and_takes_sizes_that_it_never_saw(model):
-    other = np.concatenate([X, X[:, ::-1]], 1)[:2, :45, 3:30]
+def test_it_learns_and_takes_sizes_that_it_never_saw():
+    large = pictures(count=8, height=96, width=120)
+    corners = np.random.default_rng(0).integers(32, size=(100, 2))
+    windows = [large[:, top : top + 64, left : left + 64] for top, left in corners]
+    model = kvae.VAE(latents="grid", seed=0)
+    model.fit(np.concatenate(windows), verbose=0)
+    other = large[:, :93, 3:30]
     assert model.data_shape == (None, None, 3)
-    assert model.encode(other).shape == (2, 6, 4, 8)
-    assert model.decode(model.encode(other)).shape == (2, 48, 32, 3)
-    assert np.square(model.reconstruct(other) - other).mean() < 0.25 * other.var()
-    assert model.reconstruct(other[..., 0]).shape == (2, 45, 27)
+    assert model.encode(other).shape == (8, 12, 4, 8)
+    assert model.decode(model.encode(other)).shape == (8, 96, 32, 3)
+    for x in other, large:
+        assert np.square(model.reconstruct(x) - x).mean() < 0.1 * x.var()
+    assert model.reconstruct(other[..., 0]).shape == (8, 93, 27)
     assert_allclose(model.predict(other, verbose=0), model.reconstruct(other), atol=1e-2)
 
 
