@@ -57,7 +57,7 @@ def from_pretrained(
     subfolder: str | None = None,
     revision: str | None = None,
     norm_num_groups: int | None = None,
-    penalties: Sequence[Penalty] = (),
+    penalties: Sequence[Penalty | str] = (),
     seed: int | None = None,
 ) -> VAE:
     """Opens diffusers' `AutoencoderKL` as a `VAE` with a grid of latents. See docs/grid.md.

@@ -36,6 +36,7 @@ from kvae.labels.semi_supervised import with_classifier
 from kvae.labels.supervised import Supervised
 from kvae.latents import NAMED as LATENTS
 from kvae.latents import Latents
+from kvae.latents.base import PriorJob
 from kvae.latents.tokens import coding
 from kvae.objectives.base import Terms
 from kvae.penalties import Penalty
@@ -79,7 +80,7 @@ class VAE(keras.Model):
             By default "conv" for colour images and large grey ones, and otherwise "mlp".
         decoder_body: The same, from latents to a tensor. kvae adds the heads to both.
         seed: Decides the first weights, the order of the data and the noise of training.
-        penalties: More terms in the loss, as layers. See docs/make-it-your-own.md.
+        penalties: More terms in the loss: "perceptual", or layers. See docs/make-it-your-own.md.
         score: What `anomaly_score` and `explain` compute. By default the latents choose.
     """
 
@@ -96,7 +97,7 @@ class VAE(keras.Model):
         encoder_body: keras.Layer | str | None = None,
         decoder_body: keras.Layer | str | None = None,
         seed: int | None = None,
-        penalties: Sequence[Penalty] = (),
+        penalties: Sequence[Penalty | str] = (),
         score: Score | None = None,
         **kwargs: Any,
     ) -> None:
@@ -262,7 +263,7 @@ class VAE(keras.Model):
             exact: Draws z ~ p(z) and x ~ p(x|z): from the density that `log_prob` measures.
 
         Raises:
-            RuntimeError: For tokens before `fit_prior`, unless the draw is `exact`.
+            RuntimeError: For tokens or a grid before `fit_prior`, unless the draw is `exact`.
         """
         run = self._evaluator if exact else self._drawing()
         return run.sample(n, seed, condition, temperature, mean=False, exact=exact)
@@ -496,22 +497,35 @@ class VAE(keras.Model):
         self._trainer.fit(data, validation, schedule, callbacks, verbose, checkpoint)
         return self.history
 
-    def fit_prior(self, x: Any, y: Any = None, *, verbose: bool = True) -> None:
-        """Fits p(z) to the codes of the training data, which raises the likelihood.
+    def fit_prior(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        max_steps: int | None = None,
+        checkpoint: files.PathLike | None = None,
+        verbose: bool = True,
+    ) -> None:
+        """Fits p(z) to the codes of the training data. It lasts until the next `fit`.
 
-        The new prior is a mixture of Gaussians, whose size is chosen on held-out codes. For tokens
-        it is an autoregressive network, whose progress `verbose` shows, and `sample` needs it.
-        Every method and export uses it until the next `fit`, which goes back to `self.prior`. It
-        encodes a sample of at most 50,000 rows. See docs/samples.md.
+        For one vector of latents it is a mixture of Gaussians, and for tokens an autoregressive
+        network. Every method and export uses those, which raises the likelihood. For a grid it is
+        a flow, given `y` if there is one. That serves `sample` alone, and densities keep to
+        N(0, I). It encodes at most 50,000 rows. See docs/samples.md and docs/photographs.md.
+
+        Args:
+            max_steps: For a network, which stops earlier if held-out codes stop gaining.
+            checkpoint: For a grid, a folder from which a stopped run goes on. It may be that of
+                `fit`.
+            verbose: Whether a network's training shows its progress.
 
         Raises:
             ValueError: For a ladder, too few rows, or data on another scale than the model
                 learned. The model then stays as it was.
         """
-        evaluator = self._evaluator
-        source = self._adapter.wrap(x, y)
-        self._adapter.require_same_units(source)
-        self._ex_post.set_prior(self.latents.fit_prior(evaluator, source, self.seed, verbose))
+        max_steps = None if max_steps is None else whole_number("max_steps", max_steps)
+        job = PriorJob(x, y, max_steps, checkpoint, verbose, self.seed)
+        self._ex_post.set_prior(self.latents.fit_prior(self._evaluator, job))
 
     def evaluate(
         self,

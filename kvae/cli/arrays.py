@@ -20,9 +20,10 @@ from kvae.base.text import composed
 from kvae.cli import grids
 from kvae.cli.console import show
 from kvae.cli.resuming import checkpoints_beside
-from kvae.conditions import Label
+from kvae.conditions import Condition, Label
 from kvae.evaluation import sample_quality
 from kvae.evaluation.codes import NoPriorError
+from kvae.evaluation.evaluator import evaluator_of
 from kvae.evaluation.quality import NEIGHBOURS
 from kvae.io import Data, writers
 from kvae.io.arrays import CHUNK_VALUES, MAX_VALUES, Examples
@@ -37,6 +38,7 @@ from kvae.training.checkpoints import OtherRunError, input_facts_in
 EPOCHS = 20
 LADDER_STEPS = 2000
 MAX_LADDER_EPOCHS = 100
+GRID_STEPS = 5000
 TUNING_STEPS = 200
 MAX_COMPARED = 2000  # rows, for the quality of samples
 
@@ -69,13 +71,7 @@ def _fitted(data: Data, folder: Path, seed: int | None, options: dict[str, Any],
     label = options["clusters"] and Label(options["clusters"])
     target = Target(None, data.options.size, crop, MAX_VALUES)
     if options["labels"]:
-        pictures = data.pictures(target)
-        classes = sorted(filter(None, {*(y := pictures.classes())}))
-        if len(classes) < 2:
-            need = f"images in at least two subfolders of {data.path}, one for each class"
-            raise ValueError(f"--labels needs {need}. Without labels, --clusters finds classes.")
-        x = pictures.spooled(folder.parent)
-        label = Label(classes=classes, infer=True)
+        x, y, label = _labelled(data, target, folder.parent)
     else:
         x = data.array(target, folder.parent)
     if data.is_images:
@@ -100,27 +96,57 @@ def _fitted(data: Data, folder: Path, seed: int | None, options: dict[str, Any],
         epochs = min(max(LADDER_STEPS // math.ceil(len(x) / batch), EPOCHS), MAX_LADDER_EPOCHS)
     model.fit(x, y, epochs=options["epochs"] or epochs, checkpoint=folder)
     if not is_ladder:
-        try:
-            model.fit_prior(x, y)
-        except NoPriorError as error:
-            warnings.warn(f"No prior was fitted. {error}", stacklevel=1)
+        with _warning_if_no_prior():
+            model.fit_prior(x, y, max_steps=options["max_steps"])
     return model
 
 
+def _labelled(data: Data, target: Target, spool: Path) -> tuple[np.ndarray, Any, Label]:
+    """The images, the subfolder of each, and a condition with those as its classes."""
+    pictures = data.pictures(target)
+    y = pictures.classes()
+    classes = sorted(filter(None, {*y}))
+    if len(classes) < 2:
+        need = f"images in at least two subfolders of {data.path}, one for each class"
+        raise ValueError(f"--labels needs {need}. Without labels, --clusters finds classes.")
+    return pictures.spooled(spool), y, Label(classes=classes, infer=True)
+
+
 def _fitted_grid(data: Data, folder: Path, seed: int, options: dict[str, Any]) -> VAE:
-    if options["labels"] or options["clusters"] or options["size_factor"]:
-        raise ValueError("A grid takes no --labels, --clusters or --size-factor.")
+    if options["clusters"] or options["size_factor"]:
+        raise ValueError("A grid takes no --clusters or --size-factor.")
     if options["start"]:
         model = grids.load(options["start"], seed)
     else:
         parts = {
             "likelihood": options["likelihood"] or "gaussian",
             "objective": options["objective"],
+            "penalties": [] if options["no_perceptual"] else ["perceptual"],
         }
         model = VAE(latents="grid", seed=seed, **parts)
-    steps = TUNING_STEPS if options["start"] else LADDER_STEPS
-    grids.train(model, data, options["epochs"], steps, folder)
+    x: np.ndarray | grids.OneAtATime
+    if options["labels"]:
+        x, y, _ = _labelled(data, Target(None, data.options.size), folder.parent)
+    else:
+        x = grids.training_pictures(data, model.latents.crop or 0, folder.parent)
+        y = None
+    # With --size the aim is new pictures, for which published networks are good as they are.
+    if options["epochs"] or not (options["start"] and data.options.size):
+        steps = TUNING_STEPS if options["start"] else GRID_STEPS
+        grids.train(model, x, options["epochs"], steps, folder)
+    with _warning_if_no_prior():
+        if isinstance(x, grids.OneAtATime):
+            raise NoPriorError("To draw new pictures with `kvae sample`, fit with --size.")
+        model.fit_prior(x, y, max_steps=options["max_steps"], checkpoint=folder)
     return model
+
+
+@contextlib.contextmanager
+def _warning_if_no_prior() -> Iterator[None]:
+    try:
+        yield
+    except NoPriorError as error:
+        warnings.warn(f"No prior was fitted. {error}", stacklevel=1)
 
 
 def _with_channel_if_narrow(images: np.ndarray) -> np.ndarray:
@@ -169,14 +195,14 @@ def sample(
 ) -> None:
     options: dict[str, Any] = {"temperature": temperature}
     if label is not None:
-        names = _classes(model).astype(str).tolist()
+        names = _classes(evaluator_of(model).inference.condition_of_draws).astype(str).tolist()
         if composed(label) not in names:
             raise ValueError(f"The model has no class {label!r}. It has {names!r:.200}.")
         options["condition"] = names.index(composed(label))
     if out.suffix.lower() == ".png":
         with files.replacing(out) as draft:
             return plots.samples(model, n, seed, **options).savefig(draft)
-    size = max(1, CHUNK_VALUES // model.likelihood.size)
+    size = max(1, CHUNK_VALUES // evaluator_of(model).inference.num_values)
     starts = range(0, max(n, 1), size)
     drawn = (model.sample(min(size, n - i), chunk_seed(seed, i), **options) for i in starts)
     writers.write_array(drawn, out, n)
@@ -224,14 +250,14 @@ def evaluate(model: VAE, data: Data) -> None:
         show(f"Samples: {count:,} draws beside as many of these rows\n{quality}")
 
 
-def _classes(model: VAE) -> np.ndarray:
-    if not isinstance(model.condition, Label):
+def _classes(condition: Condition | None) -> np.ndarray:
+    if not isinstance(condition, Label):
         raise ValueError("This model has no classes. Fit with --labels or --clusters.")
-    return model.condition.classes
+    return condition.classes
 
 
 def classify(model: VAE, data: Data, out: Path) -> None:
-    classes = _classes(model)
+    classes = _classes(model.condition)
     count, pieces = _chunks(data, model)
 
     def classified(rows: pd.DataFrame, x: np.ndarray) -> pd.DataFrame:

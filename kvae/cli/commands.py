@@ -35,6 +35,8 @@ OBJECTIVES = ("elbo", "iwae", "tc", "mmd")
 FORMATS = ("saved_model", "litert", "diffusers")
 SHARE = FloatRange(0, MAX_CONTAMINATION)
 _PAIRS: dict[str, Any] = {"multiple": True, "callback": options.pairs, "metavar": "COLUMN=VALUE"}
+_MAX_STEPS = "Of the prior, for an array. [default: by size]"
+PICTURES = 64  # in a .png file, by default
 _OF_NEW_MODELS = (
     "latent_dim",
     "likelihood",
@@ -42,7 +44,7 @@ _OF_NEW_MODELS = (
     "objective",
     "size_factor",
     "body",
-    "labels",
+    "no_perceptual",
     "clusters",
 )
 _KINDS_BY_MARKER = {
@@ -121,7 +123,7 @@ def kvae() -> None:
 @option("tables", "--contamination", type=SHARE, help="The anomalies' share.")
 @option("series", "--time", metavar="COLUMN", help="Fit one, with its times in this column.")
 @option("series", "--group", metavar="COLUMN", help="It names each row's machine.")
-@option("tables series", "--max-steps", type=IntRange(1), help="[default: by size]")
+@option("tables series arrays", "--max-steps", type=IntRange(1), help=_MAX_STEPS)
 @option("photos", "--defects", is_flag=True, help="Learn to find them from good photographs.")
 @option(
     "photos",
@@ -129,11 +131,12 @@ def kvae() -> None:
     type=LocalPath(exists=True),
     help="DINOv2's weights. [default: download]",
 )
-@option("arrays", "--from", "start", type=ModelSource(), help="A pretrained autoencoder to tune.")
+@option("arrays", "--from", "start", type=ModelSource(), help="A pretrained autoencoder.")
 @option("arrays", "--epochs", type=IntRange(1), help="[default: by size]")
 @option("arrays", "--latent-dim", type=IntRange(1), default=16, show_default=True)
 @option("arrays", "--likelihood", type=Choice(LIKELIHOODS))
 @option("arrays", "--latents", type=Choice(LATENTS), help="A ladder with --size.")
+@option("arrays", "--no-perceptual", is_flag=True, help="Train a grid without a download.")
 @option("arrays", "--objective", type=Choice(OBJECTIVES), default="elbo", show_default=True)
 @option("arrays", "--size-factor", is_flag=True, help="Counts, with each row's sum as given.")
 @option("arrays", "--body", type=Choice(["mlp", "conv"]), help="[default: conv for photographs]")
@@ -151,6 +154,8 @@ def fit(**given: Any) -> None:
         _check_tuning(given["start"], given["out"])
     if given["latents"] in ("grid", "ladder") and given["body"]:
         raise UsageError("--body is only for --latents single.")
+    if given["no_perceptual"] and given["latents"] != "grid":
+        raise UsageError("--no-perceptual is only for --latents grid.")
     if given["size_factor"] and given["likelihood"] not in (None, "counts"):
         raise UsageError("--size-factor is only for --likelihood counts.")
     if data.is_table:
@@ -174,7 +179,7 @@ def _check_tuning(start: Path, out: Path) -> None:
 
 @kvae.command()
 @options.model
-@click.option("-n", required=True, type=IntRange(0, MAX_SAMPLES), help="How many.")
+@click.option("-n", type=IntRange(0, MAX_SAMPLES), help=f"How many. [default: {PICTURES} in a .png]")
 @options.out
 @options.seed
 @option("tables", "--given", **_PAIRS, help="A value, LOW..HIGH, A|B, or nothing for a gap.")
@@ -184,6 +189,10 @@ def _check_tuning(start: Path, out: Path) -> None:
 @option("arrays", "--temperature", type=FloatRange(0), default=1.0, show_default=True)
 def sample(**given: Any) -> None:
     """Write new rows as CSV, TSV or Parquet; or new arrays as .npy, or their means as .png."""
+    if given["n"] is None:
+        if given["out"].suffix.lower() != ".png":
+            raise UsageError("Missing option '-n'.")
+        given["n"] = PICTURES
     kind = _kind_of(given["model"], "tables series arrays")
     _run(kind, given, (".npy", ".png") if kind == "arrays" else TABLE_SUFFIXES)
 

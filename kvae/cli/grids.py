@@ -2,7 +2,6 @@
 
 import math
 import warnings
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from kvae.io.images import Pages, Target
 from kvae.io.latent_files import Latents, Stamp
 from kvae.loading import from_pretrained, load_vae
 from kvae.model import VAE
+from kvae.training import fingerprint
 
 
 def load(source: Path, seed: int = 0) -> VAE:
@@ -28,14 +28,6 @@ def load(source: Path, seed: int = 0) -> VAE:
 
 
 # Training
-
-
-def train(model: VAE, data: Data, epochs: int | None, min_steps: int, checkpoints: Path) -> None:
-    """Without `epochs`, it takes as many as make `min_steps` steps."""
-    x = _training_pictures(data, model.latents.crop or 0, checkpoints.parent)
-    batch_size = model.latents.batch_size(x.shape[1:]) if isinstance(x, np.ndarray) else None
-    steps = math.ceil(len(x) / (batch_size or 1))
-    model.fit(x, epochs=epochs or math.ceil(min_steps / steps), checkpoint=checkpoints)
 
 
 class OneAtATime(keras.utils.PyDataset):
@@ -60,7 +52,16 @@ class OneAtATime(keras.utils.PyDataset):
         return np.atleast_3d(np.asarray(picture))[None]
 
 
-def _training_pictures(data: Data, crop: int, spool: Path) -> np.ndarray | OneAtATime:
+def train(
+    model: VAE, x: np.ndarray | OneAtATime, epochs: int | None, min_steps: int, checkpoints: Path
+) -> None:
+    """Without `epochs`, it takes as many as make `min_steps` steps."""
+    batch_size = model.latents.batch_size(x.shape[1:]) if isinstance(x, np.ndarray) else None
+    steps = math.ceil(len(x) / (batch_size or 1))
+    model.fit(x, epochs=epochs or math.ceil(min_steps / steps), checkpoint=checkpoints)
+
+
+def training_pictures(data: Data, crop: int, spool: Path) -> np.ndarray | OneAtATime:
     """Small pictures of one size are worth decoding once, and share a batch."""
     if data.is_images and not data.options.size:
         pages = _pages(data)
@@ -86,7 +87,7 @@ def encode(model: VAE, data: Data, out: Path) -> None:
     pages = _pages(data)
     size = data.options.size
     model.decoder.require_memory(math.prod(size) if size else max(map(math.prod, pages.sizes)))
-    encoder = _checksum_of(model.encoder)
+    encoder = fingerprint.of_weights(model.encoder)
     paths = latent_files.paths_for(pages.files_and_numbers(), out, ".npz")
     stamps = latent_files.stamps_of(paths, encoder)
 
@@ -97,7 +98,7 @@ def encode(model: VAE, data: Data, out: Path) -> None:
             if model.likelihood.size == 1:
                 pixels = np.asarray(Image.fromarray(pixels).convert("L"))
             given = np.atleast_3d(pixels)
-            yield Job(path, given, pixels.shape, Stamp(encoder, _checksum([pixels])))
+            yield Job(path, given, pixels.shape, Stamp(encoder, fingerprint.of_arrays([pixels])))
 
     for batch in _due(jobs(), stamps, len(paths), pixels_each=1):
         codes = model.encode(np.stack([job.given for job in batch]))
@@ -107,8 +108,8 @@ def encode(model: VAE, data: Data, out: Path) -> None:
 
 def decode(model: VAE, latents: Path, out: Path) -> None:
     sources = latent_files.find(latents)
-    encoder = _checksum_of(model.encoder)
-    decoder = _checksum_of(model.decoder)
+    encoder = fingerprint.of_weights(model.encoder)
+    decoder = fingerprint.of_weights(model.decoder)
     paths = latent_files.paths_for([(name, None) for name in sources], out, ".png")
     stamps = latent_files.stamps_of(paths, decoder)
 
@@ -117,7 +118,7 @@ def decode(model: VAE, latents: Path, out: Path) -> None:
             z, picture_shape, stamp = latent_files.read_latents(source, model.latent_dim)
             if stamp is not None and stamp.network != encoder:
                 warnings.warn("These latents come from another model's encoder.", stacklevel=1)
-            yield Job(path, z, picture_shape, Stamp(decoder, _checksum([z])))
+            yield Job(path, z, picture_shape, Stamp(decoder, fingerprint.of_arrays([z])))
 
     for batch in _due(jobs(), stamps, len(paths), model.decoder.places_per_latent):
         pictures = model.decode(np.stack([job.given for job in batch]))
@@ -156,15 +157,3 @@ def _pages(data: Data) -> Pages:
     if not isinstance(pages, Pages):
         raise ValueError(f"This takes a picture or a folder of pictures. Received: {data.path}")
     return pages
-
-
-def _checksum_of(network: keras.Model) -> str:
-    return _checksum(weight.numpy() for weight in network.weights)
-
-
-def _checksum(arrays: Iterable[np.ndarray]) -> str:
-    total = 0
-    for array in arrays:
-        total = zlib.crc32(repr(array.shape).encode(), total)
-        total = zlib.crc32(array.tobytes(), total)
-    return f"{total:08x}"

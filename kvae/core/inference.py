@@ -14,6 +14,7 @@ from kvae.base import noise, places
 from kvae.base.batch import Batch, is_target
 from kvae.base.limits import MAX_SAMPLED_VALUES
 from kvae.base.replaced_prior import ReplacedPrior
+from kvae.conditions import Condition
 from kvae.core.joint import Joint
 from kvae.core.tones import ToneCurve
 from kvae.likelihoods import Likelihood
@@ -69,12 +70,24 @@ class Inference:
 
     @property
     def prior(self) -> Prior:
-        return self.fitted_prior or self.built_prior
+        """That of every density."""
+        fitted = self.fitted_prior
+        return fitted if fitted is not None and fitted.has_density else self.built_prior
 
     @property
     def prior_of_draws(self) -> Prior:
         """That of `sample`, unless it is asked for an exact draw."""
         return self.fitted_prior or self.footprint.code_prior or self.built_prior
+
+    @property
+    def condition_of_draws(self) -> Condition | None:
+        return self.prior_of_draws.condition or self.decoder.condition
+
+    @property
+    def sides_of_draws(self) -> tuple[int, ...]:
+        """The sizes of a draw along the free axes."""
+        likelihood = self.likelihood
+        return self.prior_of_draws.picture_sides or likelihood.usual_shape[: likelihood.free_axes]
 
     @property
     def closed_form_kl(self) -> bool:
@@ -102,9 +115,9 @@ class Inference:
         """The p(z) that the objective sees. Outside training, that is the fitted one if any."""
         encode = self.encoder.gaussian
         built = self._prior_of(batch, self.built_prior)
-        if training or self.fitted_prior is None:
+        if training or self.prior is self.built_prior:
             return built
-        fitted = self.fitted_prior.given(batch.condition)
+        fitted = self.prior.given(batch.condition)
         draw = functools.partial(fitted.sample, encode)
         return ReplacedPrior(built, fitted.distribution(encode), draw, seed)
 
@@ -158,9 +171,7 @@ class Inference:
     @property
     def num_values(self) -> int:
         """Of one example."""
-        likelihood = self.likelihood
-        usual_places = math.prod(likelihood.usual_shape[: likelihood.free_axes])
-        return likelihood.size * (self.given_places or usual_places)
+        return self.likelihood.size * (self.given_places or math.prod(self.sides_of_draws))
 
     @property
     def chunk_size(self) -> int:

@@ -14,27 +14,34 @@ from kvae.base.batch import Batch, map_arrays
 from kvae.core.inference import Inference
 from kvae.likelihoods.base import Likelihood, Params
 from kvae.objectives.base import Terms
-from kvae.penalties import Penalty, Step
+from kvae.penalties import NAMED, Penalty, Step
 
 BLANK_ROWS = 2  # on which penalties make their weights
 _NO_Y = "This batch has no y, or one that is not numbers. If the penalty reads it, pass (x, y)."
 
 
-def checked_penalties(given: Sequence[Penalty], logs: Container[str]) -> list[Penalty]:
+def checked_penalties(given: Sequence[Penalty | str], logs: Container[str]) -> list[Penalty]:
     """The argument `penalties` as a list. Their names must differ from the other `logs`."""
-    penalties: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
+    listed: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
+    penalties = [_resolved(penalty) for penalty in listed]
     names: list[str] = []
     for penalty in penalties:
-        if not isinstance(penalty, Penalty):
-            raise TypeError(
-                "`penalties` must list instances of subclasses of kvae.penalties.Penalty. "
-                f"Received: {penalty!r}"
-            )
         name = penalty.name
         if name in names or name in logs or name.startswith("val_"):
             raise ValueError(f"Another log is named {name!r}. Give this penalty its own `name=`.")
         names.append(name)
     return penalties
+
+
+def _resolved(penalty: object) -> Penalty:
+    if isinstance(penalty, str) and penalty in NAMED:
+        return NAMED[penalty]()
+    if not isinstance(penalty, Penalty):
+        raise TypeError(
+            "`penalties` must list instances of subclasses of kvae.penalties.Penalty, or names "
+            f"from {list(NAMED)}. Received: {penalty!r}"
+        )
+    return penalty
 
 
 class Penalising:
@@ -76,7 +83,8 @@ class Penalising:
         for penalty in self.penalties:
             if not penalty.built:
                 penalty.build(_shapes(step))
-            _value(penalty, step, training=False)
+            if penalty.has_weights:
+                _value(penalty, step, training=False)
 
     def get_config(self) -> dict[str, Any] | None:
         """What `build_from_config` needs, if there is anything to build."""
@@ -102,7 +110,12 @@ def _step(
     mean = places.to_examples(likelihood.mean(params)[0], shape)
     mask = places.to_examples(batch.mask, shape)
     x = tf.where(mask, places.to_examples(batch.x, shape), tf.stop_gradient(mean))
-    return Step(x=x, y=batch.y, q=q, z=z[0], mean=mean, mask=mask)
+    return Step(x=x, y=batch.y, q=q, z=z[0], mean=mean, mask=mask, spread=_spread(likelihood))
+
+
+def _spread(likelihood: Likelihood) -> tf.Tensor:
+    within = tf.reduce_mean(tf.square(likelihood.unit))
+    return tf.sqrt(within + tf.math.reduce_variance(likelihood.location))
 
 
 def _shapes(step: Step) -> types.SimpleNamespace:

@@ -27,11 +27,11 @@ def draw_latents(
     exact: Flag,
 ) -> tf.Tensor:
     """[n, J] or [n, *places, J], given n known conditions or none."""
-    grid = inference.encoder.places_of_latents(inference.likelihood.usual_shape)
+    grid = inference.encoder.places_of_latents(inference.sides_of_draws)
 
     def draw(prior: Prior) -> tf.Tensor:
         given = prior.given(y, inference.decoder.condition_features)
-        count = n * math.prod(grid)
+        count = n if prior.picture_sides else n * math.prod(grid)
         z = given.sample(inference.encoder.gaussian, count, noise.fold(seed, -1), temperature)
         return tf.reshape(z, [n, *grid, inference.latent_dim])
 
@@ -51,10 +51,11 @@ def generate(
 ) -> tf.Tensor:
     """An example for each of `z` [n, J], a chunk at a time."""
     likelihood = inference.likelihood
+    sides = inference.sides_of_draws
 
     def chunk(index: tf.Tensor, span: slice) -> tf.Tensor:
         params = spans.padded(inference.decoder.params_for, z[span], None if y is None else y[span])
-        params = inference.decoder.cut_to(params, likelihood.usual_shape)
+        params = inference.decoder.cut_to(params, sides)
         if mean:
             return likelihood.mean(params)
 
@@ -65,7 +66,6 @@ def generate(
             return noisy()
         return _either(exact, noisy, lambda: picture(inference, params))
 
-    sides = likelihood.usual_shape[: likelihood.free_axes]
     spec = tf.TensorSpec((None, *sides, likelihood.size), likelihood.data_dtype)
     flat = spans.in_chunks(chunk, tf.shape(z)[0], chunk_size, spec)
     return inference.decoder.shaped(flat)

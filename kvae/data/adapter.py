@@ -22,7 +22,10 @@ from kvae.data.sources import ArraySource, DatasetSource, PyDatasetSource, Sourc
 from kvae.likelihoods import Likelihood, overloads
 
 SURVEY_BATCHES = 200
-NOT_CONDITIONAL = "This model is not conditional. Make it with condition='label'."
+NOT_CONDITIONAL = (
+    "This model is not conditional. Make it with condition='label'. A grid takes a condition in "
+    "`sample` alone, after `fit_prior(x, y)`."
+)
 
 Check = Callable[[Rows], Rows]
 

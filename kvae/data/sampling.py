@@ -1,5 +1,6 @@
 """A random sample of any data's rows, in bounded time and memory."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,6 +10,7 @@ from kvae.data.rows import Rows
 from kvae.data.sources import ArraySource, DatasetSource, Source
 
 READ_AHEAD = 10  # times the sample's size, of a dataset that can only be read in its own order
+PART_ROWS, PART_VALUES = 1024, 2**20  # the most that are taken from an array at once
 
 
 class RandomRows(Source):
@@ -27,6 +29,9 @@ class RandomRows(Source):
         self._random = random
         self._priorities = [np.zeros(0)]
         self._weights = [np.zeros(0)]
+
+    def first_shape(self) -> tuple[int, ...]:
+        return self._source.first_shape()
 
     def kept(self) -> tuple[np.ndarray, np.ndarray]:
         """After the pass: the places in it of the sample's rows, and their sample weights."""
@@ -58,7 +63,8 @@ class RandomRows(Source):
         if isinstance(source, ArraySource):  # which may be a file far larger than memory
             total = len(source.rows.x)
             index = np.sort(self._random.choice(total, min(total, self._size), replace=False))
-            parts = np.split(index, range(1024, len(index), 1024))
+            size = np.clip(PART_VALUES // math.prod(source.first_shape()), 1, PART_ROWS)
+            parts = np.split(index, range(size, len(index), size))
             return (self._adapter.check(source.rows.take(part)) for part in parts)
         order = int(self._random.integers(2**31)), 0
         return source.epoch(source.checked(self._adapter.check).batches(order))

@@ -76,7 +76,7 @@ def fit_to_codes(run: Evaluator, source: Source, seed: int | None, quick: bool =
     each = 1 if quick else min(MAX_DRAWS_EACH, max(1, WANTED_DRAWS // len(kept)))
     centres = centres[kept]
     codes = draws[kept, :each].reshape(-1, latents)
-    held = _held_out(centres, random).repeat(each)
+    held = held_out(centres, random, HELD_OUT).repeat(each)
     weights = (weights / weights.mean() / each).repeat(each)
     # The principal axes of the centres put the latents that are in use first.
     axes = np.linalg.eigh(np.atleast_2d(np.cov(centres.T)))[1][:, ::-1]
@@ -117,12 +117,12 @@ def _codes(
     return centre, tf.transpose(z, [1, 0, 2]), centre[:, :0] if y is None else tf.identity(y)
 
 
-def _held_out(centres: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def held_out(centres: np.ndarray, random: np.random.Generator, one_in: int) -> np.ndarray:
     """A random share of the rows. Copies of a row stay together, unless there is little else."""
     distinct, group = np.unique(centres, axis=0, return_inverse=True)
     if len(distinct) < MIN_ROWS:
         group = np.arange(len(centres))
-    return random.permutation(group.max() + 1)[group] % HELD_OUT == 0
+    return random.permutation(group.max() + 1)[group] % one_in == 0
 
 
 def _log_prior(model: Supervised, z: tf.Tensor, y: None) -> tf.Tensor:

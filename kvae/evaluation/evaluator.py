@@ -186,14 +186,23 @@ class Evaluator:
     def sample(
         self, n: int, seed: int | None, condition: Any, temperature: float, mean: bool, exact: bool
     ) -> np.ndarray:
-        placeholder = self.inference.prior.placeholder
+        placeholder = self.inference.prior_of_draws.placeholder
         if placeholder and not exact:
             raise RuntimeError(placeholder)
         temperature = real_number("temperature", temperature, zero=True)
         n = whole_number("n", n, least=0, most=self.inference.max_samples)
-        y = self.adapter.conditions(condition, n)
+        y = self._conditions_of_draws(condition, n)
         given = n, y, noise.make_seed(seed), None if temperature == 1 else temperature
         return self.run(Supervised.sample, *given, mean=mean, exact=bool(exact)).numpy()
+
+    def _conditions_of_draws(self, condition: Any, n: int) -> np.ndarray | None:
+        """A prior that has its own condition can also do without."""
+        own = self.inference.prior_of_draws.condition
+        if own is None:
+            return self.adapter.conditions(condition, n)
+        if condition is None:
+            return None
+        return InputAdapter(self.inference.likelihood, own).conditions(condition, n)
 
     def edit(self, x: Any, condition: Any, to: Any) -> np.ndarray:
         """Encodes `x` under its `condition`, and decodes it under the one that `to` makes of it."""

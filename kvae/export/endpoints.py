@@ -55,7 +55,7 @@ def endpoints(model: Supervised, scorer: Scorer) -> dict[str, Endpoint]:
     """An unconditional model's have no `condition` parameters."""
     inference = model.inference
     likelihood = inference.likelihood
-    kind = inference.decoder.condition
+    kind = inference.condition_of_draws
     variables = model.variables
     infers = isinstance(model, SemiSupervised)
 
@@ -82,8 +82,8 @@ def endpoints(model: Supervised, scorer: Scorer) -> dict[str, Endpoint]:
         mean: bool,
     ) -> tf.Tensor:
         n = within("n", n, 0, inference.max_samples)
-        if inference.prior.placeholder:
-            n = checked(n, exact, inference.prior.placeholder)
+        if inference.prior_of_draws.placeholder:
+            n = checked(n, exact, inference.prior_of_draws.placeholder)
         key = seed_or_fresh(seed)
         temperature = within("temperature", temperature, 0, 10**6)
         y = model.drawn_labels(n, for_rows(condition, n), key)
@@ -152,11 +152,13 @@ def endpoints(model: Supervised, scorer: Scorer) -> dict[str, Endpoint]:
     if kind is not None:
         specs["condition"] = kind.input_spec()
         fixed = {}
-    usual = fixed | {"defaults": {"condition": UNKNOWN} if infers else {}}
+    usual = fixed | {"defaults": {"condition": UNKNOWN} if kind and kind.infer else {}}
     functions = {
         "sample": Endpoint(variables, sample, specs, "x", mean=False, **usual),
         "sample_mean": Endpoint(variables, sample, specs, "x", mean=True, **usual),
     }
+    if isinstance(kind, Label) and (kind.infer or len(kind.names)):
+        functions["classes"] = Endpoint(variables, classes, specs, "classes")
     if inference.has_free_size:
         return functions | any_size.endpoints(inference)
     functions |= {
@@ -172,6 +174,4 @@ def endpoints(model: Supervised, scorer: Scorer) -> dict[str, Endpoint]:
         functions["detokenize"] = Endpoint(variables, detokenize, specs, "x", **fixed)
     if infers:
         functions["predict_proba"] = Endpoint(variables, predict_proba, specs, "probabilities")
-    if isinstance(kind, Label) and (kind.infer or len(kind.names)):
-        functions["classes"] = Endpoint(variables, classes, specs, "classes")
     return functions

@@ -1,13 +1,17 @@
 """The base class of latents."""
 
 import abc
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
+from kvae.base.arguments import refuse
+from kvae.base.files import PathLike
 from kvae.base.parts import Settings
 from kvae.core.assembly import Parts
 from kvae.core.inference import Inference
+from kvae.data.adapter import InputAdapter
 from kvae.data.sources import Source
 from kvae.evaluation.codes import fit_to_codes
 from kvae.evaluation.evaluator import Evaluator
@@ -16,6 +20,24 @@ from kvae.priors import Prior
 from kvae.scores import Score
 from kvae.scores.defaults import score_for_data
 from kvae.training.step import GradientFilter
+
+
+class PriorJob(NamedTuple):
+    """The arguments of `VAE.fit_prior`, and the model's seed."""
+
+    x: Any
+    y: Any
+    max_steps: int | None
+    checkpoint: PathLike | None
+    verbose: bool
+    seed: int
+
+    def source(self, adapter: InputAdapter) -> Source:
+        """The data, for a prior that takes the model's own condition and keeps no checkpoints."""
+        refuse("checkpoint", self.checkpoint, "Only the prior of a grid takes long enough for one.")
+        source = adapter.wrap(self.x, self.y)
+        adapter.require_same_units(source)
+        return source
 
 
 class Latents(Settings, abc.ABC):
@@ -39,9 +61,9 @@ class Latents(Settings, abc.ABC):
         """p(z) in training."""
         return parts.prior
 
-    def fit_prior(self, run: Evaluator, source: Source, seed: int, verbose: bool) -> Prior:
+    def fit_prior(self, run: Evaluator, job: PriorJob) -> Prior:
         """p(z) after `VAE.fit_prior`."""
-        return fit_to_codes(run, source, seed).prior
+        return fit_to_codes(run, job.source(run.adapter), job.seed).prior
 
     def optimizer(self) -> keras.Optimizer:
         """The default, for a model that is compiled without one."""

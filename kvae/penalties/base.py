@@ -25,6 +25,7 @@ class Step:
         z: One draw from it, [B, latent_dim].
         mean: The reconstruction: the mean of p(x|z) at that draw, shaped like `x`.
         mask: Shaped like `x`, and false in its gaps.
+        spread: How widely the values of the training data vary, as one number in its units.
     """
 
     x: tf.Tensor
@@ -33,6 +34,7 @@ class Step:
     z: tf.Tensor
     mean: tf.Tensor
     mask: tf.Tensor
+    spread: tf.Tensor
 
 
 class Penalty(Part, abc.ABC):
@@ -41,6 +43,8 @@ class Penalty(Part, abc.ABC):
     It is a Keras layer, whose weights train and save with the model. By default its name is that
     of its class, in snake case.
     """
+
+    has_weights = True  # which its first call may make. Without any, loading a model skips that.
 
     def __init__(self, *, name: str | None = None, **kwargs: Any) -> None:
         # Keras's own default counts the instances so far, which a callback could not monitor.

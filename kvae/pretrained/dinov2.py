@@ -1,6 +1,5 @@
 """DINOv2-small (Oquab et al. 2023) as a Keras model, with its makers' weights."""
 
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -186,12 +185,4 @@ def _downloaded() -> Path:
         f"Try again with a network, or copy {FILE} from {_PAGE} into a folder, and pass that as "
         "`backbone=` or --backbone."
     )
-    path = hub.download(REPOSITORY, FILE, REVISION, remedy)
-    with path.open("rb") as file:
-        checksum = hashlib.file_digest(file, "sha256").hexdigest()
-    if checksum != SHA256:
-        raise OSError(
-            f"The downloaded backbone has the wrong checksum, so it was not used. Delete "
-            f"{path.resolve()}, and try again. Expected SHA-256 {SHA256}. Received: {checksum}"
-        )
-    return path
+    return hub.Pinned(REPOSITORY, FILE, REVISION, SHA256).download(remedy)

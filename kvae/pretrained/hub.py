@@ -1,8 +1,10 @@
 """The Hugging Face Hub, whose client and file format come with the extra `photos`."""
 
+import hashlib
 import importlib
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 
 class MissingFileError(OSError):
@@ -30,3 +32,24 @@ def download(repository: str, file: str, revision: str | None, remedy: str) -> P
         is_offline = isinstance(error, errors.LocalEntryNotFoundError)
         is_missing = isinstance(error, errors.EntryNotFoundError) and not is_offline
         raise (MissingFileError if is_missing else OSError)(message) from error
+
+
+class Pinned(NamedTuple):
+    """A file whose every byte is known."""
+
+    repository: str
+    file: str
+    revision: str
+    sha256: str
+
+    def download(self, remedy: str) -> Path:
+        path = download(self.repository, self.file, self.revision, remedy)
+        with path.open("rb") as file:
+            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        if checksum != self.sha256:
+            raise OSError(
+                f"The downloaded network has the wrong checksum, so it was not used. Delete "
+                f"{path.resolve()}, and try again. Expected SHA-256 {self.sha256}. Received: "
+                f"{checksum}"
+            )
+        return path

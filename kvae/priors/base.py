@@ -8,6 +8,7 @@ import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
 from kvae.base.parts import Part
+from kvae.conditions import Condition
 
 # The encoder's Gaussian, as a function of what its body sees.
 Encode = Callable[[tf.Tensor], tfd.Distribution]
@@ -22,6 +23,10 @@ class Prior(Part, abc.ABC):
     """
 
     placeholder: str | None = None  # why `sample` refuses to draw from it, if it only stands in
+    has_density = True  # without which it serves `sample` alone
+    # If it draws a grid of latents whole, and not a place at a time: the size of the pictures.
+    picture_sides: tuple[int, ...] | None = None
+    condition: Condition | None = None  # one that it reads, and the networks do not
 
     def build(self, latent_dim: int, input_shape: Any) -> None:
         """Optional: adds the weights. `input_shape` is that of the encoder's body."""
@@ -33,6 +38,12 @@ class Prior(Part, abc.ABC):
     def given(self, y: tf.Tensor | None, features: Features = tf.identity) -> Self:
         """p(z|y) for each row of `y`. By default that is p(z)."""
         return self
+
+    def _view(self, **changed: Any) -> Self:
+        """A prior with the same weights, and some other attributes."""
+        view = object.__new__(type(self))  # `copy.copy` would save and load a Keras layer
+        vars(view).update(vars(self), **changed)
+        return view
 
     @abc.abstractmethod
     def distribution(self, encode: Encode) -> tfd.Distribution:
@@ -70,9 +81,7 @@ class ConditionalPrior(Prior):
         self.condition_size = condition_size
 
     def given(self, y: tf.Tensor | None, features: Features = tf.identity) -> Self:
-        view = object.__new__(type(self))  # `copy.copy` would save and load a Keras layer
-        vars(view).update(vars(self), y=y, features=features)
-        return view
+        return self._view(y=y, features=features)
 
     def get_config(self) -> dict[str, Any]:
         sizes = {"components": self.components, "condition_size": self.condition_size}

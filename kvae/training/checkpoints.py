@@ -27,6 +27,8 @@ from kvae.training import distribute, fingerprint
 
 FORMAT_VERSION = 4  # which added the facts about the input, and a condition's strength
 KEPT = 2
+PRIOR_FOLDER = "prior"  # inside that of a run, for `fit_prior`
+CODES_FILE = "codes.npz"  # inside that
 AVERAGE_START = "average_start"  # a variable of a ladder's optimiser, from format 3 on
 _STRENGTH = f"condition/{STRENGTH_WEIGHT}#1"
 _NAMES = "epoch-" + "[0-9]" * 8 + ".npz"
@@ -49,6 +51,9 @@ class OtherRunError(ValueError):
 
 def discard(folder: Path) -> None:
     """Removes the checkpoints in `folder`, and the folder if nothing else is in it."""
+    if (folder / PRIOR_FOLDER).is_dir():
+        (folder / PRIOR_FOLDER / CODES_FILE).unlink(missing_ok=True)
+        discard(folder / PRIOR_FOLDER)
     for path in _paths(folder):
         path.unlink()
     if not any(folder.iterdir()):

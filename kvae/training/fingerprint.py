@@ -5,6 +5,7 @@ import json
 import math
 import re
 import zlib
+from collections.abc import Iterable
 from typing import Any
 
 import keras
@@ -46,6 +47,18 @@ def agrees(saved: Any, now: Any) -> bool:
     if isinstance(saved, list) and isinstance(now, list):
         return len(saved) == len(now) and all(map(agrees, saved, now))
     return bool(saved == now)
+
+
+def of_arrays(arrays: Iterable[np.ndarray]) -> str:
+    total = 0
+    for array in arrays:
+        total = zlib.crc32(repr(array.shape).encode(), total)
+        total = zlib.crc32(array.tobytes(), total)
+    return f"{total:08x}"
+
+
+def of_weights(layer: keras.Layer) -> str:
+    return of_arrays(weight.numpy() for weight in layer.weights)
 
 
 def of_data(feed: Feed, strategy: distribute.Strategy) -> tuple[str, int]:

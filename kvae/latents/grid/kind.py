@@ -1,17 +1,18 @@
 """A grid as a kind of latents."""
 
+import json
 import math
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
 import keras
 
 from kvae.base.arguments import whole_number
 from kvae.base.parts import register
 from kvae.core.assembly import Parts
-from kvae.data.sources import Source
 from kvae.evaluation.evaluator import Evaluator
-from kvae.latents.base import Latents
+from kvae.latents.base import Latents, PriorJob
 from kvae.latents.grid.bodies import GridDown, GridUp
+from kvae.latents.grid.flow import fitting
 from kvae.latents.grid.networks import GridDecoder, GridEncoder
 from kvae.latents.optimizer import AveragingAdam, SpikeGuard
 from kvae.likelihoods import Columns
@@ -29,12 +30,23 @@ Networks: TypeAlias = tuple[Encoder, Decoder]
 
 @register
 class PriorAtEachPlace(NormalPrior):
-    """N(0, I) for each place of a grid by itself."""
+    """N(0, I) for each place of a grid by itself.
+
+    Args:
+        next_condition: The config, as JSON, of the condition that `fit_prior` is to take.
+    """
 
     placeholder = (
-        "The prior of a grid draws each place by itself, which gives a patchwork and no picture. "
-        "Pass exact=True for such draws, or use latents='ladder' or 'tokens'."
+        "Call `fit_prior(photos)` first. Until then a grid draws each place by itself, which gives "
+        "a patchwork and no picture. Pass exact=True for such draws."
     )
+
+    def __init__(self, next_condition: str = "null", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.next_condition = next_condition
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"next_condition": self.next_condition}
 
 
 @register
@@ -61,7 +73,9 @@ class Grid(Latents):
 
     def prior(self, parts: Parts) -> Prior:
         _refuse_other_parts(parts)
-        return PriorAtEachPlace()
+        if isinstance(parts.prior, PriorAtEachPlace) and parts.condition is None:
+            return PriorAtEachPlace(parts.prior.next_condition)
+        return PriorAtEachPlace(json.dumps(keras.saving.serialize_keras_object(parts.condition)))
 
     def networks(self, parts: Parts) -> Networks:
         down = parts.encoder_body or GridDown(self.patch, dtype=parts.policy)
@@ -74,8 +88,9 @@ class Grid(Latents):
         encoder = GridEncoder(down, parts.likelihood, self.channels, self.patch)
         return encoder, GridDecoder(up, parts.likelihood, self.patch)
 
-    def fit_prior(self, run: Evaluator, source: Source, seed: int, verbose: bool) -> Prior:
-        raise ValueError("`fit_prior` has no prior for a grid. Use latents='single' or 'tokens'.")
+    def fit_prior(self, run: Evaluator, job: PriorJob) -> Prior:
+        config = json.loads(cast(PriorAtEachPlace, run.inference.built_prior).next_condition)
+        return fitting.fit(run, job, keras.saving.deserialize_keras_object(config))
 
     def optimizer(self) -> keras.Optimizer:
         return AveragingAdam(1e-3)
@@ -99,7 +114,6 @@ def _refuse_other_parts(parts: Parts) -> None:
         "posterior": type(parts.posterior) is NormalPosterior,
         "objective": not isinstance(parts.objective, MMD | TotalCorrelation),
         "likelihood": not (isinstance(parts.likelihood, Columns) or parts.likelihood.size_factor),
-        "condition": parts.condition is None,
     }
     unusual = [name for name, is_fine in is_usual.items() if not is_fine]
     if unusual:

@@ -9,9 +9,8 @@ import numpy as np
 from kvae.base.arguments import whole_number
 from kvae.base.parts import register
 from kvae.core.assembly import Parts
-from kvae.data.sources import Source
 from kvae.evaluation.evaluator import Evaluator
-from kvae.latents.base import Latents
+from kvae.latents.base import Latents, PriorJob
 from kvae.latents.optimizer import AveragingAdam
 from kvae.latents.single import resolve_bodies
 from kvae.latents.tokens import prior
@@ -87,5 +86,5 @@ class Tokens(Latents):
         """The posterior is a point, so one draw says all."""
         return score_for_data(encoder, draws=1)
 
-    def fit_prior(self, run: Evaluator, source: Source, seed: int, verbose: bool) -> Prior:
-        return prior.fit(run, source, seed, verbose)
+    def fit_prior(self, run: Evaluator, job: PriorJob) -> Prior:
+        return prior.fit(run, job)

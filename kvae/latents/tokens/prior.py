@@ -9,10 +9,10 @@ from sklearn.cluster import MiniBatchKMeans
 
 from kvae.base.codebook import Codebook
 from kvae.data.sampling import RandomRows
-from kvae.data.sources import Source
 from kvae.evaluation import codes
 from kvae.evaluation.evaluator import Evaluator
 from kvae.labels.supervised import Supervised
+from kvae.latents.base import PriorJob
 from kvae.latents.tokens.coding import codebook_of
 from kvae.priors.autoregressive import AutoregressivePrior
 from kvae.training.rounds import Rounds
@@ -40,12 +40,12 @@ class _Trainee(keras.Model):
         return -self.prior.joint_log_prob(*inputs)[:, None]
 
 
-def fit(run: Evaluator, source: Source, seed: int, verbose: bool) -> AutoregressivePrior:
+def fit(run: Evaluator, job: PriorJob) -> AutoregressivePrior:
     """Gives each row a component, and raises their likelihood until held-out rows stop gaining."""
     codebook = codebook_of(run.inference.encoder)
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(job.seed)
     most = min(codes.MAX_ROWS, codes.MAX_CODE_VALUES // codebook.count)
-    sample = RandomRows(source, run.adapter, most, random)
+    sample = RandomRows(job.source(run.adapter), run.adapter, most, random)
     tokens, features = run.over_rows(_tokens, sample)
     kept, weights = sample.kept()
     if len(kept) < codes.MIN_ROWS:
@@ -54,11 +54,11 @@ def fit(run: Evaluator, source: Source, seed: int, verbose: bool) -> Autoregress
         )
     size = int(np.clip(BATCH_TOKENS // codebook.count, 1, MAX_BATCH))
     cut = min(len(kept) // codes.HELD_OUT, HELD_OUT_BATCHES * size)
-    steps = min(MAX_STEPS, MAX_EPOCHS * math.ceil(len(kept) / size))
+    steps = job.max_steps or min(MAX_STEPS, MAX_EPOCHS * math.ceil(len(kept) / size))
     tokens = tokens[kept]
     features = features[kept]
     weights = weights / weights.mean()
-    components = _clusters(codebook, tokens, features, cut, seed)
+    components = _clusters(codebook, tokens, features, cut, job.seed)
     features = np.pad(features, [(0, 0), (0, 1)], constant_values=1)
 
     def batches(rows: np.ndarray, hidden: float) -> tf.data.Dataset:
@@ -80,7 +80,7 @@ def fit(run: Evaluator, source: Source, seed: int, verbose: bool) -> Autoregress
     )
     optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(RATE, steps))
     trainee.compile(optimizer, lambda _, cost: cost[:, 0], jit_compile=run.mode.compiles(steps))
-    rounds = Rounds(steps, math.ceil(steps / ROUNDS), PATIENCE, verbose)
+    rounds = Rounds(steps, math.ceil(steps / ROUNDS), PATIENCE, job.verbose)
     rounds.train(trainee, None, x=train, validation_data=held, shuffle=False)
     return trainee.prior
 
