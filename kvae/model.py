@@ -111,7 +111,7 @@ class VAE(keras.Model):
             likelihood,
             prior,
             posterior,
-            objective,
+            self.latents.elbo() if objective == "elbo" else objective,
             condition,
             encoder_body,
             decoder_body,

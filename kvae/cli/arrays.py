@@ -38,7 +38,7 @@ from kvae.training.checkpoints import OtherRunError, input_facts_in
 EPOCHS = 20
 LADDER_STEPS = 2000
 MAX_LADDER_EPOCHS = 100
-GRID_STEPS = 5000
+GRID_STEPS = 6000
 TUNING_STEPS = 200
 MAX_COMPARED = 2000  # rows, for the quality of samples
 

@@ -179,7 +179,9 @@ def _check_tuning(start: Path, out: Path) -> None:
 
 @kvae.command()
 @options.model
-@click.option("-n", type=IntRange(0, MAX_SAMPLES), help=f"How many. [default: {PICTURES} in a .png]")
+@click.option(
+    "-n", type=IntRange(0, MAX_SAMPLES), help=f"How many. [default: {PICTURES} in a .png]"
+)
 @options.out
 @options.seed
 @option("tables", "--given", **_PAIRS, help="A value, LOW..HIGH, A|B, or nothing for a gap.")

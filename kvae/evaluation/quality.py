@@ -97,7 +97,11 @@ def sample_quality(
     real = _points("real", real, extract)
     drawn = _points("drawn", drawn, extract)
     quality = _compare(real, drawn)
-    return PictureQuality(*quality, _kid(real, drawn)) if isinstance(features, str) else quality
+    return (
+        PictureQuality(*quality, kernel_distance(real, drawn))
+        if isinstance(features, str)
+        else quality
+    )
 
 
 def _compare(real: np.ndarray, drawn: np.ndarray) -> SampleQuality:
@@ -145,7 +149,7 @@ def _frechet(first: np.ndarray, second: np.ndarray) -> float:
     return max(float(np.square(first.mean(0) - second.mean(0)).sum() + spread - 2 * overlap), 0.0)
 
 
-def _kid(first: np.ndarray, second: np.ndarray) -> float:
+def kernel_distance(first: np.ndarray, second: np.ndarray) -> float:
     """The unbiased squared maximum mean discrepancy, under the kernel (u.v / F + 1)^3."""
     size = first.shape[1]
 

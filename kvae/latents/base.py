@@ -16,6 +16,7 @@ from kvae.data.sources import Source
 from kvae.evaluation.codes import fit_to_codes
 from kvae.evaluation.evaluator import Evaluator
 from kvae.networks import Decoder, Encoder
+from kvae.objectives import ELBO
 from kvae.priors import Prior
 from kvae.scores import Score
 from kvae.scores.defaults import score_for_data
@@ -64,6 +65,10 @@ class Latents(Settings, abc.ABC):
     def fit_prior(self, run: Evaluator, job: PriorJob) -> Prior:
         """p(z) after `VAE.fit_prior`."""
         return fit_to_codes(run, job.source(run.adapter), job.seed).prior
+
+    def elbo(self) -> ELBO:
+        """What `objective="elbo"` stands for."""
+        return ELBO()
 
     def optimizer(self) -> keras.Optimizer:
         """The default, for a model that is compiled without one."""

@@ -1,5 +1,7 @@
 """`encode`, `decode` and `fit --from`, between folders of pictures and latents."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -98,6 +100,7 @@ def test_nothing_of_another_model_or_of_the_users_is_replaced(tmp_path, capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:No prior was fitted")
 def test_fit_tunes_a_published_model_on_pictures_of_several_sizes(tmp_path):
     (tmp_path / "photos/trip/grey.png").unlink()
     assert kvae_("fit photos --from sd --epochs 4 -o tuned.keras") == 0
@@ -109,8 +112,27 @@ def test_fit_tunes_a_published_model_on_pictures_of_several_sizes(tmp_path):
     assert kvae_("encode tuned.keras photos -o latents") == 0
 
 
+@pytest.mark.filterwarnings("ignore:No prior was fitted")
 def test_fit_makes_a_grid_from_nothing():
     assert kvae_("fit photos --latents grid --size 16 --epochs 1 -o own.keras") == 0
     assert kvae_("encode own.keras photos -o latents") == 0
-    assert np.load("latents/a.npz")["z"].shape == (3, 4, 8)
+    assert np.load("latents/a.npz")["z"].shape == (3, 4, 16)
     assert kvae_("score own.keras photos --size 24 -o scores.csv") == 0
+
+
+@pytest.mark.parametrize("start", ["--latents grid --epochs 2", "--from sd"])
+def test_from_a_folder_to_pictures_though_the_fit_was_stopped(start, tmp_path, monkeypatch):
+    for number, pixels in enumerate(pictures(count=24, height=20, width=20)):
+        (tmp_path / f"kinds/{number % 2}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(f"kinds/{number % 2}/{number}.png")
+    fit = f"fit kinds --size 16 {start} --labels --max-steps 2 -o m.keras"
+    with monkeypatch.context() as patch:
+        patch.setattr(kvae.VAE, "save", mock.Mock(side_effect=KeyboardInterrupt))
+        assert kvae_(fit) == 130
+    assert kvae_(fit) == 0
+    assert not (tmp_path / "m.keras.checkpoints").exists()
+    assert kvae_("sample m.keras -o grid.png") == 0
+    assert np.ptp(Image.open("grid.png")) > 0
+    assert kvae_("sample m.keras -n 2 --label 1 --seed 0 -o drawn.npy") == 0
+    assert_array_equal(np.load("drawn.npy"), kvae.load("m.keras").sample(2, 0, condition="1"))
+    assert kvae_("sample m.keras -o drawn.npy") == 2

@@ -15,6 +15,7 @@ from tensorflow_probability import distributions as tfd
 import kvae
 from kvae import likelihoods, objectives, posteriors, priors
 from kvae.base import noise
+from kvae.latents.grid.flow.prior import FlowMatching
 from kvae.latents.grid.kind import PriorAtEachPlace
 from kvae.latents.grid.pretrained import FixedRange
 from kvae.networks.mlp import Dropout
@@ -49,7 +50,7 @@ def test_no_part_is_left_out(family):
     concrete -= {Row, *map(type, (table, *table.parts))}  # which `tests/tables` covers
     concrete -= {UniformTokens}  # which tokens bring with them
     concrete -= {PriorAtEachPlace, FixedRange}  # which a grid and a pretrained one bring
-    concrete -= {AutoregressivePrior, FittedMixture}  # which `fit_prior` makes
+    concrete -= {AutoregressivePrior, FittedMixture, FlowMatching}  # which `fit_prior` makes
     exported = {getattr(module, name) for name in module.__all__}
     assert concrete == exported - {base} >= set(module.NAMED.values())
     chosen = [make()[0].get(family) for make in COMBINATIONS.values()]

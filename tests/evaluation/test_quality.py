@@ -84,7 +84,9 @@ def test_the_kernel_distance_is_the_formulas():
         return (a @ b.T / 4 + 1) ** 3
 
     among = [kernel(x, x)[~np.eye(len(x), dtype=bool)].mean() for x in (first, second)]
-    assert_allclose(quality._kid(first, second), sum(among) - 2 * kernel(first, second).mean())
+    assert_allclose(
+        quality.kernel_distance(first, second), sum(among) - 2 * kernel(first, second).mean()
+    )
 
 
 @pytest.mark.slow

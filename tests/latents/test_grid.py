@@ -32,7 +32,7 @@ def test_it_learns_and_takes_sizes_that_it_never_saw():
     model.fit(np.concatenate(windows), verbose=0)
     other = large[:, :93, 3:30]
     assert model.data_shape == (None, None, 3)
-    assert model.encode(other).shape == (8, 12, 4, 8)
+    assert model.encode(other).shape == (8, 12, 4, 16)
     assert model.decode(model.encode(other)).shape == (8, 96, 32, 3)
     for x in other, large:
         assert np.square(model.reconstruct(x) - x).mean() < 0.1 * x.var()
@@ -44,7 +44,7 @@ def test_each_place_has_a_gaussian_and_the_kl_is_their_sum(model):
     x = X[:3, :20]
     q = model.encoder(x)
     assert isinstance(q, tfd.MultivariateNormalDiag)
-    assert (q.batch_shape, q.event_shape) == ((3, 3, 4), (8,))
+    assert (q.batch_shape, q.event_shape) == ((3, 3, 4), (16,))
     assert isinstance(model.decoder(q.mean()), tfd.MultivariateNormalDiag)
     mean = q.mean().numpy().astype("float64")
     scale = q.stddev().numpy().astype("float64")
@@ -134,7 +134,6 @@ def test_crops_cut_a_picture_and_its_clean_version_alike_and_repeat():
         {"prior": "mixture"},
         {"posterior": "flow"},
         {"objective": "tc"},
-        {"condition": "label"},
         {"encoder_body": "mlp"},
     ],
 )
@@ -147,11 +146,11 @@ def test_what_a_grid_cannot_do_is_refused(model, tmp_path):
     for call in model.impute, model.diagnose, lambda _: model.export(tmp_path / "m", "litert"):
         with pytest.raises(ValueError, match="one size"):
             call(X)
-    with pytest.raises(RuntimeError, match="exact=True"):
+    with pytest.raises(RuntimeError, match="fit_prior"):
         model.sample(1)
     with pytest.raises(ValueError, match="pictures of shape"):
         kvae.VAE(latents="grid").fit(np.ones((9, 5)))
     with pytest.raises(ValueError, match=r"Grid\(patch="):
         kvae.VAE(latents="grid", encoder_body=keras.layers.AveragePooling2D(2)).fit(X)
-    with pytest.raises(ValueError, match="height, width, 8"):
+    with pytest.raises(ValueError, match="height, width, 16"):
         model.decode(np.zeros((2, 8)))

@@ -15,7 +15,7 @@ FEATURES = 8  # of each pixel, for the decoder's heads
 class GridBody(ConvBody):
     """It has a level for each stride from the pixels to the `patch`, each twice as wide."""
 
-    def __init__(self, patch: int, filters: int = 64, **kwargs: Any) -> None:
+    def __init__(self, patch: int, filters: int = 32, **kwargs: Any) -> None:
         super().__init__(filters, **kwargs)
         self.patch = patch
 

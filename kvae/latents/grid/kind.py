@@ -17,7 +17,7 @@ from kvae.latents.grid.networks import GridDecoder, GridEncoder
 from kvae.latents.optimizer import AveragingAdam, SpikeGuard
 from kvae.likelihoods import Columns
 from kvae.networks import Decoder, Encoder
-from kvae.objectives import MMD, TotalCorrelation
+from kvae.objectives import ELBO, MMD, TotalCorrelation
 from kvae.posteriors import NormalPosterior
 from kvae.priors import NormalPrior, Prior
 from kvae.scores import Score
@@ -25,6 +25,7 @@ from kvae.scores.surprisal import Surprisal
 
 BATCH_PIXELS = 2**14
 MAX_BATCH = 32
+KL_WARMUP_STEPS = 2000
 Networks: TypeAlias = tuple[Encoder, Decoder]
 
 
@@ -59,7 +60,7 @@ class Grid(Latents):
         crop: `fit` cuts a larger picture to so many pixels a side, at a new spot each time.
     """
 
-    def __init__(self, channels: int = 8, patch: int = 8, crop: int = 64) -> None:
+    def __init__(self, channels: int = 16, patch: int = 8, crop: int = 64) -> None:
         self.channels = whole_number("channels", channels, most=1024)
         self.patch = whole_number("patch", patch, most=64)
         if self.patch.bit_count() != 1:
@@ -92,8 +93,12 @@ class Grid(Latents):
         config = json.loads(cast(PriorAtEachPlace, run.inference.built_prior).next_condition)
         return fitting.fit(run, job, keras.saving.deserialize_keras_object(config))
 
+    def elbo(self) -> ELBO:
+        """The KL comes in slowly. At once, it would shut channels before they are of any use."""
+        return ELBO(warmup_steps=KL_WARMUP_STEPS)
+
     def optimizer(self) -> keras.Optimizer:
-        return AveragingAdam(1e-3)
+        return AveragingAdam(2e-3)
 
     def gradient_filter(self, model: keras.Layer) -> SpikeGuard:
         return SpikeGuard(model)

@@ -19,6 +19,7 @@ from kvae.latents.optimizer import AveragingAdam
 from kvae.likelihoods import Gaussian
 from kvae.likelihoods.base import Params
 from kvae.networks import Decoder, Encoder
+from kvae.objectives import ELBO
 from kvae.pretrained.autoencoder_kl.bodies import AutoencoderKLDown, AutoencoderKLUp
 from kvae.pretrained.autoencoder_kl.config import Config
 
@@ -79,6 +80,9 @@ class AutoencoderKL(Grid):
 
     def bodies(self, encoder: Encoder, decoder: Decoder) -> dict[str, keras.Layer]:
         return {}
+
+    def elbo(self) -> ELBO:
+        return ELBO()
 
     def optimizer(self) -> keras.Optimizer:
         return AveragingAdam(LEARNING_RATE)

@@ -16,6 +16,7 @@ from kvae.data.sources import Source
 from kvae.evaluation.codes import MAX_ROWS, MIN_ROWS, NoPriorError
 from kvae.evaluation.evaluator import Evaluator
 from kvae.labels.supervised import Supervised
+from kvae.latents.grid.flow.states import PLACES
 from kvae.training import fingerprint
 from kvae.training.checkpoints import CODES_FILE, FORMAT_VERSION, OtherRunError
 
@@ -26,6 +27,7 @@ class Codes(NamedTuple):
     """A row for each picture, in a random order."""
 
     z: np.ndarray  # the means of q(z|x)
+    noise: np.ndarray  # the mean of its standard deviations, in each channel
     y: np.ndarray  # the conditions, in numbers
     weights: np.ndarray
 
@@ -41,7 +43,7 @@ class Pictures(NamedTuple):
         most = min(MAX_ROWS, MAX_VALUES // (math.prod(sides) * inference.latent_dim))
         adapter = InputAdapter(inference.likelihood, self.condition)
         sample = RandomRows(self.source, adapter, most, np.random.default_rng(seed))
-        z, y = run.over_rows(_codes, sample, progress="encode" if verbose else None)
+        z, noise, y = run.over_rows(_codes, sample, progress="encode" if verbose else None)
         kept, weights = sample.kept()
         if len(kept) < MIN_ROWS:
             raise NoPriorError(
@@ -49,7 +51,7 @@ class Pictures(NamedTuple):
             )
         if not np.isfinite(z).all():
             raise NoPriorError("Some pictures' codes are not finite. Look for extreme values.")
-        return Codes(z[kept], y[kept], weights.astype("float32"))
+        return Codes(z[kept], noise[kept], y[kept], weights.astype("float32"))
 
     def encoded_once(self, folder: Path, run: Evaluator, seed: int, verbose: bool) -> Codes:
         """Those that are kept in `folder`, if they are there."""
@@ -74,5 +76,7 @@ class Pictures(NamedTuple):
             return Codes(*(saved[field] for field in Codes._fields))
 
 
-def _codes(model: Supervised, x: tf.Tensor, y: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
-    return model.encode(x, None), tf.zeros(len(x)) if y is None else y
+def _codes(model: Supervised, x: tf.Tensor, y: tf.Tensor | None) -> tuple[tf.Tensor, ...]:
+    encoder = model.inference.encoder
+    q = encoder.gaussian_for(encoder.batch(x))
+    return q.mean(), tf.reduce_mean(q.stddev(), PLACES), tf.zeros(len(x)) if y is None else y

@@ -14,7 +14,9 @@ from kvae.data.rows import Rows
 from kvae.data.sources import ArraySource, Source
 
 
-def source_and_condition(x: Any, y: Any, named: Condition | None) -> tuple[Source, Condition | None]:
+def source_and_condition(
+    x: Any, y: Any, named: Condition | None
+) -> tuple[Source, Condition | None]:
     """The data, and a condition for its y: the one that the user `named`, or else one that suits.
 
     The condition has met no data yet.

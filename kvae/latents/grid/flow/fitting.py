@@ -28,7 +28,7 @@ def fit(run: Evaluator, job: PriorJob, named: Condition | None) -> FlowMatching:
             codes = pictures.encoded(run, job.seed, job.verbose)
         else:
             codes = pictures.encoded_once(folder, run, job.seed, job.verbose)
-    prior.states.adapt(codes.z)
+    prior.states.adapt(codes.z, codes.noise.mean(0))
     with assembly.seeded(job.seed):
         trainee = Trainee(prior, codes, job.max_steps, job.seed)
     trainee.train(run.mode, folder, job.verbose)

@@ -13,7 +13,7 @@ CONTEXT_WIDTH = 64
 FREQUENCIES = np.geomspace(1, 100, 16, dtype="float32")  # at which it sees the time
 USUAL_TOKENS = 100
 MAX_TOKENS = 1024
-MAX_TOKEN_SIZE = 95
+MAX_TOKEN_SIZE = 64
 BORDER_LAYERS = "stem|context|modulation|head"  # the names of those that join it to the outside
 
 
@@ -43,8 +43,8 @@ class Layout(NamedTuple):
 
     @property
     def width(self) -> int:
-        """A token's noise must pass through the network whole."""
-        return max(WIDTH, HEAD_WIDTH * (self.token_size // HEAD_WIDTH + 1))
+        """A token's noise must pass through the network whole, with room to spare."""
+        return max(WIDTH, HEAD_WIDTH * math.ceil(1.5 * self.token_size / HEAD_WIDTH))
 
     def tokens(self, states: tf.Tensor) -> tf.Tensor:
         if self.patch == 1:

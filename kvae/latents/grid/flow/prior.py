@@ -17,6 +17,7 @@ from kvae.priors.base import Encode, Features, Prior, tempered
 
 STEPS = 8  # of the midpoint rule
 GUIDANCE = 1.0  # docs/photographs.md has the ablations
+GUIDED_FROM = 0.2  # the time by which a draw has chosen what to show
 CHUNK_TOKENS = 2**12
 NUM_TURNS = 3  # the ways in which training turns a grid over. The network is told of each.
 
@@ -66,7 +67,7 @@ class FlowMatching(Prior):
     @property
     def layout(self) -> Layout:
         height, width = self.sides
-        return Layout((height, width), self.latent_dim + 1)
+        return Layout((height, width), self.latent_dim)
 
     @property
     def state_shape(self) -> tuple[int, ...]:
@@ -105,9 +106,13 @@ class FlowMatching(Prior):
         def guided(states: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
             times = tf.fill(tf.shape(states)[:1], time)
             velocity = self.velocity(states, times, unturned)
-            gain = velocity - self.guide(states, times, unturned)
-            # A push that all places share would only make the colours garish.
-            return velocity + GUIDANCE * (gain - tf.reduce_mean(gain, PLACES, keepdims=True))
+
+            def push() -> tf.Tensor:
+                gain = velocity - self.guide(states, times, unturned)
+                # What all places share would only make the colours garish.
+                return GUIDANCE * (gain - tf.reduce_mean(gain, PLACES, keepdims=True))
+
+            return tf.cond(time < GUIDED_FROM, lambda: velocity, lambda: velocity + push())
 
         return midpoint_rule(guided, start, STEPS)
 

@@ -21,7 +21,7 @@ from kvae.latents.grid.flow.prior import NUM_TURNS, FlowMatching
 from kvae.training import fingerprint
 from kvae.training.checkpoints import Checkpoints
 
-MAX_STEPS = 12_000
+MAX_STEPS = 14_000
 MAX_EPOCHS = 200
 BATCH_TOKENS = 2048
 MIN_BATCH, MAX_BATCH = 4, 32
@@ -30,6 +30,7 @@ PATIENCE = 4  # in rounds
 HELD_OUT = 20  # one picture in so many
 HELD_OUT_BATCHES = 24
 LEARNING_RATE = 4e-3
+TURNED = 0.25  # the share of rows that may be turned over
 UNCONDITIONAL = 0.2  # the share of rows that hide their condition, and so teach p(z)
 
 
@@ -43,7 +44,9 @@ class Trainee(keras.Model):
         self.built = True
         self.history = keras.callbacks.History()
         self.history.on_train_begin()
-        self.batch_size = int(np.clip(BATCH_TOKENS // prior.layout.num_tokens, MIN_BATCH, MAX_BATCH))
+        self.batch_size = int(
+            np.clip(BATCH_TOKENS // prior.layout.num_tokens, MIN_BATCH, MAX_BATCH)
+        )
         epochs_steps = MAX_EPOCHS * math.ceil(len(codes.z) / self.batch_size)
         self.steps = max_steps or min(MAX_STEPS, epochs_steps)
         self.optimizer = _optimizer(self.steps)
@@ -106,7 +109,9 @@ class Trainee(keras.Model):
         told = self.prior.told(tf.gather(codes.y, rows), size)
         turns = tf.zeros((size, NUM_TURNS))
         if training:
-            told *= tf.cast(noise.uniform([size, 1], noise.fold(seed, 1)) > UNCONDITIONAL, "float32")
+            told *= tf.cast(
+                noise.uniform([size, 1], noise.fold(seed, 1)) > UNCONDITIONAL, "float32"
+            )
             ends, turns = turned(ends, noise.fold(seed, 2))
         starts = noise.normal(ends.shape, noise.fold(seed, 3))
         times = tf.sigmoid(noise.normal([size], noise.fold(seed, 4)))  # as in Esser et al. (2024)
@@ -116,7 +121,7 @@ class Trainee(keras.Model):
 
     def _restored(self, folder: Path, codes: Codes) -> Checkpoints:
         variables = {str(n): v for n, v in enumerate(self.weights + self.optimizer.variables)}
-        feed = Feed(ArraySource(Rows(*codes), None))
+        feed = Feed(ArraySource(Rows(codes.z, codes.y, codes.weights), None))
         settings = {"prior": fingerprint.described(self.prior), "max_steps": self.steps}
         callbacks = keras.callbacks.CallbackList()
         checkpoints = Checkpoints(folder, self, variables, callbacks, [feed], settings, NO_FACTS)
@@ -125,13 +130,14 @@ class Trainee(keras.Model):
 
 
 def turned(grids: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Turns each of `grids` over at random, and says how, [B, NUM_TURNS].
+    """Turns some of `grids` over at random, and says how, [B, NUM_TURNS].
 
     That makes a few pictures go further. The network is told, so a draw is never mirrored.
     """
     count, height, width, _ = grids.shape
     chances = 0.5, 0.5, 0.5 * (height == width)
-    turns = noise.uniform([count, NUM_TURNS], seed) < chances
+    may_turn = noise.uniform([count, 1], noise.fold(seed, 0)) < TURNED
+    turns = may_turn & (noise.uniform([count, NUM_TURNS], seed) < chances)
     across, down, diagonal = tf.unstack(turns[:, :, None, None, None], axis=1)
     grids = tf.where(across, grids[:, :, ::-1], grids)
     grids = tf.where(down, grids[:, ::-1], grids)
