@@ -40,11 +40,13 @@ nav:
   - Manual:
       - docs/mathematics.md
       - docs/samples.md
+      - docs/latents.md
       - docs/parts.md
       - docs/make-it-your-own.md
       - docs/gaps-and-conditions.md
       - docs/few-labels.md
       - docs/photos.md
+      - docs/drawing.md
       - docs/grid.md
       - docs/images.md
       - docs/tables.md

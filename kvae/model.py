@@ -511,7 +511,7 @@ class VAE(keras.Model):
         For one vector of latents it is a mixture of Gaussians, and for tokens an autoregressive
         network. Every method and export uses those, which raises the likelihood. For a grid it is
         a flow, given `y` if there is one. That serves `sample` alone, and densities keep to
-        N(0, I). It encodes at most 50,000 rows. See docs/samples.md and docs/photographs.md.
+        N(0, I). It encodes at most 50,000 rows. See docs/samples.md and docs/drawing.md.
 
         Args:
             max_steps: For a network, which stops earlier if held-out codes stop gaining.

@@ -35,7 +35,7 @@ OBJECTIVES = ("elbo", "iwae", "tc", "mmd")
 FORMATS = ("saved_model", "litert", "diffusers")
 SHARE = FloatRange(0, MAX_CONTAMINATION)
 _PAIRS: dict[str, Any] = {"multiple": True, "callback": options.pairs, "metavar": "COLUMN=VALUE"}
-_MAX_STEPS = "Of the prior, for an array. [default: by size]"
+_MAX_STEPS = "With a grid or tokens, those of the prior. [default: by size]"
 PICTURES = 64  # in a .png file, by default
 _OF_NEW_MODELS = (
     "latent_dim",
@@ -154,6 +154,11 @@ def fit(**given: Any) -> None:
         _check_tuning(given["start"], given["out"])
     if given["latents"] in ("grid", "ladder") and given["body"]:
         raise UsageError("--body is only for --latents single.")
+    has_slow_prior = given["start"] or given["latents"] in ("grid", "tokens")
+    if given["max_steps"] and not (data.is_table or has_slow_prior):
+        raise UsageError(
+            "--max-steps is only for tables, series, and the prior of a grid or tokens."
+        )
     if given["no_perceptual"] and given["latents"] != "grid":
         raise UsageError("--no-perceptual is only for --latents grid.")
     if given["size_factor"] and given["likelihood"] not in (None, "counts"):

@@ -12,7 +12,7 @@ from kvae.base.shapes import kind_of
 from kvae.penalties.base import Penalty, Step
 from kvae.pretrained import resnet
 
-NATS_A_VALUE = 0.75  # docs/photographs.md has the ablation
+NATS_A_VALUE = 0.75  # docs/drawing.md has the ablation
 MIN_CONTRAST = 0.1  # of the data's spread. What is fainter than that is not made louder.
 CLOSE = 0.02  # a distance below which there is little left to gain
 

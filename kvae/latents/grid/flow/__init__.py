@@ -1,1 +1,1 @@
-"""The prior of a grid, which is learned by flow matching. docs/photographs.md has the guide."""
+"""The prior of a grid, which is learned by flow matching. docs/drawing.md has the guide."""

@@ -22,16 +22,15 @@ def fit(run: Evaluator, job: PriorJob, named: Condition | None) -> FlowMatching:
         files.require_writable(folder / "epoch")
     pictures = Pictures(*source_and_condition(job.x, job.y, named))
     InputAdapter(run.inference.likelihood, None).require_same_units(pictures.source)
-    with assembly.seeded(job.seed):
-        prior = _untrained(run, pictures)
-        if folder is None:
-            codes = pictures.encoded(run, job.seed, job.verbose)
-        else:
-            codes = pictures.encoded_once(folder, run, job.seed, job.verbose)
+    prior = _untrained(run, pictures)
+    if folder is None:
+        codes = pictures.encoded(run, job.seed, job.verbose)
+    else:
+        codes = pictures.encoded_once(folder, run, job.seed, job.verbose)
     prior.states.adapt(codes.z, codes.noise.mean(0))
     with assembly.seeded(job.seed):
-        trainee = Trainee(prior, codes, job.max_steps, job.seed)
-    trainee.train(run.mode, folder, job.verbose)
+        trainee = Trainee(prior, len(codes.z), job.max_steps, job.seed)
+    trainee.train(codes, run.mode, folder, job.verbose)
     return prior
 
 

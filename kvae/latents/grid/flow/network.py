@@ -1,7 +1,7 @@
 """The network of a flow: gated convolutions, and two layers of attention."""
 
+import dataclasses
 import math
-from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -17,7 +17,8 @@ MAX_TOKEN_SIZE = 64
 BORDER_LAYERS = "stem|context|modulation|head"  # the names of those that join it to the outside
 
 
-class Layout(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Layout:
     """How a grid of states is cut into tokens, of `patch` x `patch` places each."""
 
     sides: tuple[int, int]
@@ -67,7 +68,7 @@ class Velocity(keras.Layer):
 
     def __init__(self, layout: Layout, given_size: int) -> None:
         super().__init__(dtype="float32")
-        self._layout = layout._asdict()
+        self.layout = layout
         width = layout.width
         self.read_context = Linear(2 * len(FREQUENCIES) + given_size, CONTEXT_WIDTH, "context")
         self.mix_context = Linear(CONTEXT_WIDTH, CONTEXT_WIDTH, "context_mix")
@@ -81,7 +82,7 @@ class Velocity(keras.Layer):
         self.built = True
 
     def call(self, states: tf.Tensor, times: tf.Tensor, given: tf.Tensor) -> tf.Tensor:
-        layout = Layout(**self._layout)
+        layout = self.layout
         context = self._context(times, given)
         hidden = self.stem(_neighbourhoods(layout.tokens(states))) + self.positions
         for block in self.blocks:

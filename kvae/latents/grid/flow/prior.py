@@ -16,7 +16,7 @@ from kvae.latents.grid.flow.states import PLACES, States
 from kvae.priors.base import Encode, Features, Prior, tempered
 
 STEPS = 8  # of the midpoint rule
-GUIDANCE = 1.0  # docs/photographs.md has the ablations
+GUIDANCE = 1.0  # docs/drawing.md has the ablations
 GUIDED_FROM = 0.2  # the time by which a draw has chosen what to show
 CHUNK_TOKENS = 2**12
 NUM_TURNS = 3  # the ways in which training turns a grid over. The network is told of each.

@@ -22,9 +22,9 @@ from kvae.training import fingerprint
 from kvae.training.checkpoints import Checkpoints
 
 MAX_STEPS = 14_000
-MAX_EPOCHS = 200
+MAX_EPOCHS = 150
 BATCH_TOKENS = 2048
-MIN_BATCH, MAX_BATCH = 4, 32
+MIN_BATCH, MAX_BATCH = 4, 64
 ROUNDS = 16  # the network after the first is the guide
 PATIENCE = 4  # in rounds
 HELD_OUT = 20  # one picture in so many
@@ -35,9 +35,13 @@ UNCONDITIONAL = 0.2  # the share of rows that hide their condition, and so teach
 
 
 class Trainee(keras.Model):
-    """A network in training, and the `prior`, which holds its best weights so far."""
+    """A network in training, and the `prior`, which holds its best weights so far.
 
-    def __init__(self, prior: FlowMatching, codes: Codes, max_steps: int | None, seed: int) -> None:
+    Args:
+        count: The number of codes, on which the default number of steps depends.
+    """
+
+    def __init__(self, prior: FlowMatching, count: int, max_steps: int | None, seed: int) -> None:
         super().__init__(name="trainee", dtype="float32")
         self.prior = prior
         self.network = prior.new_network()
@@ -47,16 +51,14 @@ class Trainee(keras.Model):
         self.batch_size = int(
             np.clip(BATCH_TOKENS // prior.layout.num_tokens, MIN_BATCH, MAX_BATCH)
         )
-        epochs_steps = MAX_EPOCHS * math.ceil(len(codes.z) / self.batch_size)
+        epochs_steps = MAX_EPOCHS * math.ceil(count / self.batch_size)
         self.steps = max_steps or min(MAX_STEPS, epochs_steps)
         self.optimizer = _optimizer(self.steps)
         self.optimizer.build(self.network.trainable_weights)
-        self._codes = codes._asdict
         self._seed = seed
 
-    def train(self, mode: Mode, folder: Path | None, verbose: bool) -> None:
+    def train(self, codes: Codes, mode: Mode, folder: Path | None, verbose: bool) -> None:
         """With a `folder`, it saves its state there after each round, and goes on from that."""
-        codes = Codes(**self._codes())
         is_held = held_out(codes.z.reshape(len(codes.z), -1), np.random.default_rng(0), HELD_OUT)
         training = Codes(*(tf.constant(part[~is_held]) for part in codes))
         held = Codes(*(tf.constant(part[is_held]) for part in codes))
