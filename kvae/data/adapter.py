@@ -273,13 +273,17 @@ def _also_once(check: Check, look: Callable[[Rows], None]) -> Check:
 
 
 def _first_examples(source: Source) -> Iterator[np.ndarray]:
-    """The first batches of `source`, until they hold enough rows to show its scale."""
+    """The first batches of `source` that have one size, until they show its scale."""
     count = 0
+    shape = None
     with contextlib.closing(source.batches()) as batches:  # type: ignore[type-var]
         for rows in source.epoch(batches, units.MAX_ROWS):
+            shape = shape or rows.x.shape[1:]
+            if rows.x.shape[1:] != shape:
+                return
             yield rows.x
             count += len(rows.x)
-            if count >= units.MAX_ROWS:
+            if count >= units.enough_rows(shape):
                 return
 
 

@@ -17,9 +17,14 @@ MIN_FAR_SHARE = 0.05  # of the values of fewer rows: a stroke covers more of a d
 MIN_SPECK_VALUES = 16  # which are not all that near to zero by chance
 
 
+def enough_rows(shape: tuple[int, ...]) -> int:
+    """The examples of that `shape` which show the scale of some data."""
+    return min(MAX_ROWS, max(MIN_ROWS, MAX_VALUES // max(math.prod(shape), 1)))
+
+
 def spread_rows(x: np.ndarray) -> np.ndarray:
     """A few rows from all over `x`."""
-    count = min(len(x), MAX_ROWS, max(MIN_ROWS, MAX_VALUES // max(math.prod(x.shape[1:]), 1)))
+    count = min(len(x), enough_rows(x.shape[1:]))
     return x[np.linspace(0, len(x) - 1, count).astype(int)]
 
 

@@ -100,7 +100,7 @@ def _rebatch(batches: Iterable[Rows], size: int) -> Iterator[Rows]:
         if rows.x.shape[1:] != shape:
             raise ValueError(
                 f"One call gives one array, so its examples must have one size. Received: shapes "
-                f"{shape} and {rows.x.shape[1:]}. Call it once for each size."
+                f"{shape} and {rows.x.shape[1:]}. Resize them, or call it once for each size."
             )
         while len(rows.x):
             held.append(rows.take(slice(size - count)))
