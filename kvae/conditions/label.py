@@ -105,7 +105,7 @@ class Label(Amplified):
     def _from_one_hot(self, y: np.ndarray, count: int) -> np.ndarray:
         """A row of NaN is an unknown label."""
         is_known = ~np.isnan(y).all(1)
-        if not _is_one_hot(y[is_known]):
+        if not are_one_hot(y[is_known]):
             raise ValueError(
                 f"Expected one label for each of the {count} rows, or rows that hold one 1 among "
                 f"zeros. Received: shape {y.shape}. For several labels, use "
@@ -128,7 +128,7 @@ class Label(Amplified):
     def as_given(self, y: Any, count: int) -> Any:
         """A lone one-hot row looks like labels that are 0 or 1, which only a user's word may be."""
         row = np.asarray(y) if self.one_hot and np.ndim(y) == 1 else np.zeros(0)
-        if len(row) != self.size or row.dtype.kind not in "biuf" or not _is_one_hot(row[None]):
+        if len(row) != self.size or row.dtype.kind not in "biuf" or not are_one_hot(row[None]):
             return y
         if self.size == count == 2:
             raise ValueError(
@@ -248,7 +248,7 @@ def _text(value: object) -> str:
     return "" if str(value) in ("None", "<NA>", "-1.0") else str(value)
 
 
-def _is_one_hot(rows: np.ndarray) -> bool:
+def are_one_hot(rows: np.ndarray) -> bool:
     return bool(((rows == 0) | (rows == 1)).all() and (rows.sum(1) == 1).all())
 
 

@@ -255,7 +255,7 @@ class Shifted(Prior):
 
 @keras.saving.register_keras_serializable("tests")
 class WithShiftedPrior(kvae.latents.Single):
-    def fit_prior(self, run, source, seed, verbose):
+    def fit_prior(self, run, job):
         prior = Shifted()
         prior.build(2, None)
         prior.shift.assign([3.0, -1.0])

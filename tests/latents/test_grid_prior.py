@@ -130,6 +130,7 @@ def test_files_and_exports_draw_alike_and_a_fit_drops_the_prior(model, tmp_path)
         (SIDES == "left", None, Label),
         (np.eye(4)[np.arange(200) % 4], None, Label),
         (pd.Series(SIDES, name="side"), None, Label),
+        (np.where(SIDES == "left", 1, np.nan), None, Label),
         (lean(X), None, Vector),
         (np.arange(200), Vector(), Vector),
         ({"side": SIDES}, None, Attributes),
@@ -151,6 +152,8 @@ def test_a_pretrained_grid_takes_attributes_from_a_dataset(tmp_path):
     assert drawn.shape == model.sample(2).shape == (2, 16, 21, 3)
     assert_array_equal(drawn, model.sample(2, 0, condition=wanted))
     assert (drawn != model.sample(2, 0, condition=wanted | {"side": "left"})).any()
+    model.export(tmp_path / "served")
+    assert_allclose(tf.saved_model.load(tmp_path / "served").sample(2, wanted, 0), drawn, atol=0.1)
 
 
 def test_a_named_condition_waits_for_the_prior(tmp_path):
@@ -160,6 +163,13 @@ def test_a_named_condition_waits_for_the_prior(tmp_path):
     model = kvae.load(tmp_path / "m.keras")
     model.fit_prior(X, SIDES == "left", max_steps=1, verbose=False)
     assert model.sample(1, condition=2).shape == model.reconstruct(X[:1]).shape
+
+
+def test_kept_codes_are_not_used_for_other_labels(saved, tmp_path):
+    model = kvae.load(saved)
+    model.fit_prior(X, SIDES, max_steps=1, checkpoint=tmp_path, verbose=False)
+    with pytest.raises(ValueError, match="other data"):
+        model.fit_prior(X, SIDES[::-1], max_steps=1, checkpoint=tmp_path)
 
 
 def test_a_stopped_run_goes_on_without_encoding_again(saved, tmp_path, monkeypatch, capsys):

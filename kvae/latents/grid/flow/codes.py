@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from kvae.base import files
 from kvae.conditions import Condition
-from kvae.data.adapter import Feed, InputAdapter
+from kvae.data.adapter import InputAdapter
 from kvae.data.sampling import RandomRows
 from kvae.data.sources import Source
 from kvae.evaluation.codes import MAX_ROWS, MIN_ROWS, NoPriorError
@@ -56,8 +56,7 @@ class Pictures(NamedTuple):
     def encoded_once(self, folder: Path, run: Evaluator, seed: int, verbose: bool) -> Codes:
         """Those that are kept in `folder`, if they are there."""
         path = folder / CODES_FILE
-        adapter = InputAdapter(run.inference.likelihood, self.condition)
-        feed = Feed(Source.checked(self.source, adapter.check))
+        feed = InputAdapter(run.inference.likelihood, self.condition).feed(self.source)
         strategy = tf.distribute.get_strategy()
         data = fingerprint.of_data(feed, strategy)
         encoder = fingerprint.of_weights(run.inference.encoder)

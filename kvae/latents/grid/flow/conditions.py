@@ -9,6 +9,7 @@ from kvae.base.batch import is_target
 from kvae.base.input_facts import InputFacts
 from kvae.base.summary import Summary
 from kvae.conditions import Attributes, Condition, Label, Vector
+from kvae.conditions.label import are_one_hot
 from kvae.data.adapter import Feed, as_source
 from kvae.data.rows import Rows
 from kvae.data.sources import ArraySource, Source
@@ -50,13 +51,14 @@ def _suited_to(rows: Rows) -> Condition | None:
     if frames.is_dict(rows.y):
         return Attributes()
     y = np.asarray(rows.y)
-    is_column = y.shape[1:] in ((), (1,))
-    is_label = y.dtype.kind != "f" if is_column else _is_one_hot(y)
-    return Label() if is_label else Vector()
+    return Label() if _are_labels(y) else Vector()
 
 
-def _is_one_hot(y: np.ndarray) -> bool:
-    return bool(np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all())
+def _are_labels(y: np.ndarray) -> bool:
+    """Floats are labels only where NaN, which stands for an unknown one, has made them floats."""
+    if y.shape[1:] not in ((), (1,)):
+        return are_one_hot(y)
+    return y.dtype.kind != "f" or bool(np.isnan(y).any() and not np.nansum(y % 1))
 
 
 def _first_rows(source: Source) -> Rows:

@@ -48,9 +48,7 @@ class Trainee(keras.Model):
         self.built = True
         self.history = keras.callbacks.History()
         self.history.on_train_begin()
-        self.batch_size = int(
-            np.clip(BATCH_TOKENS // prior.layout.num_tokens, MIN_BATCH, MAX_BATCH)
-        )
+        self.batch_size = min(max(BATCH_TOKENS // prior.layout.num_tokens, MIN_BATCH), MAX_BATCH)
         epochs_steps = MAX_EPOCHS * math.ceil(count / self.batch_size)
         self.steps = max_steps or min(MAX_STEPS, epochs_steps)
         self.optimizer = _optimizer(self.steps)
