@@ -35,8 +35,8 @@ for count in COUNTS:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "photos")
         folder.mkdir()
-        for index, corner in enumerate(corners[:count]):
-            photo.crop((*corner, *(corner + SIDE))).save(folder / f"{index}.png")
+        for index, (left, top) in enumerate(corners[:count].tolist()):
+            photo.crop((left, top, left + SIDE, top + SIDE)).save(folder / f"{index}.png")
         used = peak("fit", folder, *OPTIONS, "-o", Path(scratch, "model.keras"))
         codes = count * SIDE**2 / 2**20  # 16 latents of 4 bytes for each 64 pixels
         print(f"{count} pictures: {used:.0f} MB, and their codes have {codes:.0f} MB", flush=True)
