@@ -1,9 +1,8 @@
 """Habits from Keras that a VAE would otherwise pass over in silence."""
 
-import numpy as np
-
 from kvae.base.batch import is_target
 from kvae.base.shapes import kind_of
+from kvae.conditions.label import are_one_hot
 from kvae.data.rows import Rows
 
 _PENALTY = "For another term in the loss, pass VAE(penalties=[...]). See docs/make-it-your-own.md."
@@ -40,7 +39,7 @@ def refuse_unclear_y(rows: Rows, is_read: bool) -> None:
     """
     x, y, _ = rows
     if is_target(x, y):
-        if y.ndim == 2 and _is_one_hot(y) and not _is_one_hot(x.reshape(y.shape)):
+        if y.ndim == 2 and are_one_hot(y) and not are_one_hot(x.reshape(y.shape)):
             raise ValueError(
                 "y has the size of x, so it would be taken for the clean version of x, but it "
                 "looks like one-hot labels. Leave it out, or pass y.argmax(1). To denoise one-hot "
@@ -52,7 +51,3 @@ def refuse_unclear_y(rows: Rows, is_read: bool) -> None:
             f"of shape {x.shape[1:]} in x, and {y.shape[1:]} in y. Resize one of them, or leave y "
             "out."
         )
-
-
-def _is_one_hot(rows: np.ndarray) -> bool:
-    return bool(np.isin(rows, (0, 1)).all() and (rows.sum(1) == 1).all())
