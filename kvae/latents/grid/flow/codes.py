@@ -62,9 +62,10 @@ class Pictures(NamedTuple):
         encoder = fingerprint.of_weights(run.inference.encoder)
         if not path.exists():
             header = {"format_version": FORMAT_VERSION, "data": data, "encoder": encoder}
-            arrays = self.encoded(run, seed, verbose)._asdict()
+            codes = self.encoded(run, seed, verbose)
             with files.replacing(path) as draft:
-                np.savez(draft, allow_pickle=False, header=json.dumps(header), **arrays)
+                np.savez(draft, allow_pickle=False, header=json.dumps(header), **codes._asdict())
+            return codes
         with files.reading_archive(path, "header.npy"), np.load(path) as saved:
             header = json.loads(saved["header"].item())
             files.check_version(header["format_version"], FORMAT_VERSION)
