@@ -1,8 +1,10 @@
 """The variational autoencoder. docs/mathematics.md has the formulas."""
 
+import contextlib
+import dataclasses
 import functools
 import math
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from typing import Any, Self
 
 import keras
@@ -11,15 +13,16 @@ import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
 from kvae import conditions, likelihoods, objectives, posteriors, priors
-from kvae.base import files, noise
+from kvae.base import files, noise, private
 from kvae.base.arguments import refuse, seed_or_random, whole_number
 from kvae.base.batch import Batch
 from kvae.base.limits import MAX_INT32
 from kvae.base.parts import register, resolve
+from kvae.conditions.base import NewClassError, Widening
 from kvae.core import assembly
 from kvae.core.inference import Footprint, Inference
 from kvae.core.penalising import Penalising, checked_penalties
-from kvae.data.adapter import InputAdapter
+from kvae.data.adapter import Feed, InputAdapter
 from kvae.data.rows import NOT_IN_GRAPH
 from kvae.evaluation import mapping
 from kvae.evaluation.classes import class_probabilities
@@ -28,7 +31,7 @@ from kvae.evaluation.evaluator import ChunkFunction, Evaluator
 from kvae.evaluation.ex_post import ExPost
 from kvae.evaluation.report import Report
 from kvae.export import ex_post, formats, keras_file
-from kvae.fitting import habits
+from kvae.fitting import habits, new_classes
 from kvae.fitting.preparing import Preparer
 from kvae.fitting.trainer import Data, Schedule, Trainer, Validation
 from kvae.labels.classifier import Classifier
@@ -476,6 +479,7 @@ class VAE(keras.Model):
         `x` is an array, a batched `tf.data.Dataset` or a `PyDataset`. The first call builds the
         model and learns the data's location and scale, which takes one more pass over the data.
         Without a condition, a `y` of the shape of `x` is its clean version, and trains a denoiser.
+        A trained model takes on any new class in `y`. See docs/gaps-and-conditions.md.
 
         Args:
             checkpoint: A folder for a checkpoint after each epoch. If it holds one, training goes
@@ -494,7 +498,13 @@ class VAE(keras.Model):
             validation_freq,
         )
         schedule = Schedule(initial_epoch, epochs, steps_per_epoch, shuffle)
-        self._trainer.fit(data, validation, schedule, callbacks, verbose, checkpoint)
+        job = data, validation, schedule, callbacks, verbose, checkpoint
+        try:
+            self._trainer.fit(*job)
+        except NewClassError as error:
+            feed = self._trainer.unchecked(data, steps_per_epoch)
+            with self._new_classes(feed, error) as trainer:
+                trainer.fit(*job)
         return self.history
 
     def fit_prior(
@@ -666,6 +676,42 @@ class VAE(keras.Model):
         sizes = {"seed": self._given_seed, "latent_dim": self.latent_dim}
         roles = {"encoder": self.encoder, "decoder": self.decoder, "classifier": self._classifier}
         return self._parts() | sizes | {"dtype": self.dtype_policy.name} | roles
+
+    # New classes
+
+    @contextlib.contextmanager
+    def _new_classes(self, feed: Feed, error: NewClassError) -> Iterator[Trainer]:
+        """Takes on those of `feed`, or else raises `error`. Yields a trainer for them."""
+        can_grow = self._has_seen_data and distribute.num_workers(self.distribute_strategy) == 1
+        batches = ((rows.y, len(rows.x)) for rows in feed.survey())
+        wider = self.condition.widened(batches) if self.condition and can_grow else None
+        if wider is None:
+            raise error
+        twin, grown = self._twin(wider)
+        counts = new_classes.rows_with_features(wider.condition, feed)
+        new_classes.count_rows(wider, counts)
+        keeps_old = new_classes.must_keep_old(wider, counts)
+        drawing = self._drawing().inference
+        code_prior = new_classes.widened_prior(
+            self._ex_post.prior or drawing.footprint.code_prior, wider
+        )
+        for name in "prior", "encoder", "decoder", "_classifier":
+            if getattr(twin, name) is not None:
+                private.replace_layer(self, name, getattr(twin, name))
+        self._ex_post.reset()
+        self._ex_post.restore(None, Footprint(code_prior, drawing.footprint.tones))
+        self._engine.renew_optimizer()
+        self._engine.get_ready(self.likelihood.usual_shape)
+        with new_classes.learning_only_new(grown if keeps_old else []):
+            yield dataclasses.replace(self._trainer, keeps_old=keeps_old)
+
+    def _twin(self, wider: Widening) -> tuple["VAE", list[new_classes.Grown]]:
+        """A model with the `wider` condition, and this one's weights."""
+        with new_classes.explaining_failure(), distribute.scope(self.distribute_strategy):
+            parts = new_classes.unbuilt(self._parts(), wider)
+            twin = VAE(self._given_latent_dim, **parts, seed=self.seed, dtype=self.dtype_policy)
+            twin.build_from_config(keras_file.state_of(self._inference))
+            return twin, new_classes.take_weights(twin._supervised, self._supervised, wider)
 
     # Building and saving
 

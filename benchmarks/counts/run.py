@@ -27,12 +27,13 @@ import kvae
 from kvae.likelihoods import NegativeBinomial
 
 HERE = Path(__file__).parent
-LATENTS, EPOCHS = 10, 60
+LATENTS, EPOCHS, LATE_EPOCHS = 10, 60, 20
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("file", type=Path, help="such as examples/data/blood_cells.npz")
 parser.add_argument("--seeds", type=int, default=3)
 parser.add_argument("--peers", type=Path, help="a Python that has scvi-tools")
+parser.add_argument("--late", action="store_true", help="in place of all that, add each batch late")
 args = parser.parse_args()
 cells = np.load(args.file)
 counts = cells["counts"]
@@ -74,6 +75,22 @@ def vae(seed: int, size_factor: bool = True, **bodies: keras.Layer | str) -> Emb
     return model.encode(counts, condition=batch), time.perf_counter() - start
 
 
+def typed(z: np.ndarray, is_new: np.ndarray) -> float:
+    """The share of the new cells whose type their nearest old ones give."""
+    return KNeighborsClassifier(15).fit(z[~is_new], kind[~is_new]).score(z[is_new], kind[is_new])
+
+
+def late_batch(number: int) -> dict[str, float]:
+    """One batch comes after training, and gets a short fit by itself."""
+    is_new, names = batch == number, batch.astype(str)
+    model = kvae.VAE(LATENTS, likelihood=NegativeBinomial(True), condition="label", seed=0)
+    model.fit(counts[~is_new], names[~is_new], epochs=EPOCHS, verbose=0)
+    borrowed = np.where(is_new, names[~is_new][0], names)
+    found = {"under an old batch's name": typed(model.encode(counts, condition=borrowed), is_new)}
+    model.fit(counts[is_new], names[is_new], epochs=LATE_EPOCHS, verbose=0)
+    return found | {"after a short fit": typed(model.encode(counts, condition=names), is_new)}
+
+
 def scvi(seed: int) -> Embedding:
     with tempfile.TemporaryDirectory() as folder:
         command = [args.peers.absolute(), HERE.absolute() / "with_scvi.py", args.file.absolute()]
@@ -92,6 +109,12 @@ methods: dict[str, Callable[[int], Embedding]] = {
     "the same, batch means removed": lambda seed: pca(seed, centred=True),
     **({"scvi-tools": scvi} if args.peers else {}),
 }
+if args.late:
+    table = pd.DataFrame(map(late_batch, range(batch.max() + 1)))
+    for name, (z, _) in {"seen from the start": vae(0), "PCA": pca(0, centred=True)}.items():
+        table[name] = [typed(z, batch == number) for number in table.index]
+    print(pd.concat([table, table.mean().to_frame("mean").T]).round(3).to_string())
+    methods = {}
 for name, method in methods.items():
     means = pd.DataFrame(judged(*method(seed)) for seed in range(args.seeds)).mean()
     print(

@@ -1,6 +1,6 @@
 """`PhotoModel`'s defaults, beside the nearest patch and one Gaussian on the same features.
 
-Each file is a .npz with `x_train` (good photographs), `x_test`, `y_test` (1 is faulty) and `masks`.
+Each file is a .npz with `x_train` (good ones), `x_test`, `y_test` (1 is faulty) and any `masks`.
 """
 
 import argparse
@@ -48,10 +48,15 @@ def one_gaussian(features: np.ndarray) -> Distance:
 
 
 def aurocs(scores: Iterable[float], maps: Iterable[Any], data: dict[str, Any]) -> dict[str, float]:
-    return {
-        "image AUROC": roc_auc_score(data["y_test"], list(scores)),
-        "pixel AUROC": roc_auc_score(data["masks"].ravel() > 0, np.ravel(list(maps))),
+    """The settings were chosen on every second test photograph, from the first."""
+    y, scores = data["y_test"], np.array(list(scores))
+    found = {
+        "image AUROC": roc_auc_score(y, scores),
+        "other half": roc_auc_score(y[1::2], scores[1::2]),
     }
+    if "masks" in data:
+        found["pixel AUROC"] = roc_auc_score(data["masks"].ravel() > 0, np.ravel(list(maps)))
+    return found
 
 
 def with_faults_in_training(data: dict[str, Any], scores: np.ndarray, seed: int) -> float:
@@ -88,6 +93,10 @@ def measure(data: dict[str, Any], seed: int, faults: bool) -> dict[str, dict[str
     }
     if faults:
         rows["PhotoModel"]["with 5% faulty"] = with_faults_in_training(data, scores, seed)
+    patches_alone = model._state.scorer._replace(layout=None).traced()
+    costs = list(map(patches_alone, x_test, test))
+    maps = (patches.heat(cost, x_test.shape[1:3]) for cost in costs)
+    rows["without the layout"] = aurocs(map(patches.score, costs), maps, data)
     random = np.random.default_rng(seed)
     samples = [patches.Sample.draw(grid, len(train), random) for grid in train]
     features = patches.Sample.join(samples).features

@@ -61,7 +61,7 @@ def measure(series: pd.Series, protocol: Protocol) -> dict[str, float]:
     naive = [abs(np.resize(y[end - season : end], horizon) - y[end:][:horizon]) for end in ends]
     model = SeriesModel(seed=0).fit(series[: ends.min()].to_frame(), verbose=False)
     found = [np.nanmean(naive), *errors(model, series, ends, horizon)]
-    model._advance = None  # so that it is traced again
+    model._steppers = None  # so that it is traced again
     with mock.patch.object(Innovations, "draw", gaussian):
         found += errors(model, series, ends, horizon)
     names = "seasonal-naive", "kvae", "cover", "no network", "its cover"

@@ -97,6 +97,7 @@ def _run(kind: str, given: dict[str, Any], suffixes: tuple[str, ...] = TABLE_SUF
     out = given.get("out") or given.get("plot")
     if out:
         check_output(out, suffixes, given.get("model"), given.get("data"))
+        check_output(out, suffixes, given.get("history"))
     command = str(context.command.name)
     with reserved(given["out"]) if command == "fit" else contextlib.nullcontext():
         adapter = _adapter(kind)
@@ -208,6 +209,7 @@ def sample(**given: Any) -> None:
 @options.model_data_out
 @option("tables series photos", "--false-alarm-rate", "rate", type=float, help="Add is_anomaly.")
 @option("tables series", "--explain", is_flag=True, help="Name the strangest cells.")
+@options.history
 @option("tables", "--ignore", multiple=True, metavar="COLUMN", help="Leave it out.")
 @option(
     "arrays photos", "--maps", type=LocalPath(), help="A new folder, to show where each is odd."
@@ -284,6 +286,7 @@ def evaluate(**given: Any) -> None:
 @kvae.command()
 @options.model_data_out
 @click.option("--false-alarm-rate", "rate", default=0.01, show_default=True, help="Of normal rows.")
+@options.history
 def alarms(**given: Any) -> None:
     """Write the events in a series: each one's start, end, score and column."""
     _run(_kind_of(given["model"], "series"), given)
@@ -298,6 +301,17 @@ def alarms(**given: Any) -> None:
 @click.option("--draws", is_flag=True, help="Write the draws, and not their quantiles.")
 def forecast(**given: Any) -> None:
     """Write what may follow the last row of a series."""
+    _run(_kind_of(given["model"], "series"), given)
+
+
+@kvae.command(context_settings={"show_default": True})
+@options.model
+@options.data
+@click.option("-o", "--out", type=LocalPath(dir_okay=False), help="Also write the figures.")
+@click.option("--steps", required=True, type=IntRange(1), help="How far ahead.")
+@click.option("--origins", default=10, type=IntRange(1), help="How many forecasts.")
+def backtest(**given: Any) -> None:
+    """Show the error of forecasts beside seasonal-naive's, and the cover of their 90% band."""
     _run(_kind_of(given["model"], "series"), given)
 
 

@@ -59,6 +59,12 @@ def _size(given: str) -> tuple[int, int]:
 model = click.argument("model", type=LocalPath(exists=True, dir_okay=False))
 out = click.option("-o", "--out", required=True, type=LocalPath(dir_okay=False))
 seed = click.option("--seed", type=click.IntRange(0, MAX_INT32), help="Makes the run repeat.")
+history = option(
+    "series",
+    "--history",
+    type=LocalPath(exists=True),
+    help="A file of the rows before DATA, which is read as DATA is.",
+)
 
 
 def data(command: Callable[..., None]) -> Callable[..., None]:

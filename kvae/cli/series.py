@@ -22,6 +22,10 @@ def _read(model: SeriesModel, data: Data) -> tuple[Chunk, pd.DataFrame]:
     return file, file.with_offsets(file.values, layout.clock.name)
 
 
+def _history(model: SeriesModel, path: Path | None, like: Data) -> pd.DataFrame | None:
+    return None if path is None else _read(model, Data(path, like.options))[1]
+
+
 def fit(data: Data, out: Path, seed: int | None, types: dict[str, str], **options: Any) -> None:
     file = data.whole(types)
     log = file.with_offsets(file.named, options["time"])
@@ -30,13 +34,21 @@ def fit(data: Data, out: Path, seed: int | None, types: dict[str, str], **option
     model.save(out)
 
 
-def score(model: SeriesModel, data: Data, out: Path, rate: float | None, explain: bool) -> None:
+def score(
+    model: SeriesModel,
+    data: Data,
+    out: Path,
+    rate: float | None,
+    explain: bool,
+    history: Path | None,
+) -> None:
     file, log = _read(model, data)
-    added = {"anomaly_score": model.anomaly_score(log)}
+    before = _history(model, history, data)
+    added = {"anomaly_score": model.anomaly_score(log, before)}
     if rate is not None:
         added["is_anomaly"] = added["anomaly_score"] > model.threshold(rate)
     if explain:
-        added["strangest_column"] = model.explain(log).idxmax(axis=1).astype("string")
+        added["strangest_column"] = model.explain(log, before).idxmax(axis=1).astype("string")
     writers.write_rows([(file, file.beside(added))], out)
 
 
@@ -48,8 +60,17 @@ def impute(model: SeriesModel, data: Data, out: Path) -> None:
     writers.write_rows([(file, filled)], out)
 
 
-def alarms(model: SeriesModel, data: Data, out: Path, rate: float) -> None:
-    writers.write_table([model.alarms(_read(model, data)[1], rate)], out)
+def alarms(model: SeriesModel, data: Data, out: Path, rate: float, history: Path | None) -> None:
+    _, log = _read(model, data)
+    writers.write_table([model.alarms(log, rate, _history(model, history, data))], out)
+
+
+def backtest(model: SeriesModel, data: Data, out: Path | None, steps: int, origins: int) -> None:
+    _, log = _read(model, data)
+    figures = model.backtest(log, steps, origins)
+    show(figures.to_string(float_format="{:.4g}".format))
+    if out:
+        writers.write_table([figures.reset_index()], out)
 
 
 def forecast(model: SeriesModel, data: Data, out: Path, draws: bool, **asked: Any) -> None:

@@ -10,7 +10,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import special
+from scipy import ndimage, special
 
 MAX_LEVELS = 512
 MAX_DECIMALS = 9
@@ -34,6 +34,7 @@ class Levels:
         decimals: Of the training values, or None if they are not rounded.
         step: The spacing of the grid that they lie on, in units of the last decimal.
         origin: A point of that grid, in the same units. By default the first value.
+        piled: [L], the share of a level's rows that have its very value, if they are many.
     """
 
     dtype: ClassVar[str] = "float64"
@@ -44,21 +45,21 @@ class Levels:
     decimals: int | None
     step: int
     origin: int | None = None
+    piled: list[float] | None = None
 
     @classmethod
     def fit(cls, x: np.ndarray) -> Self:
         """Learns the levels of the finite numbers `x`, which are of the class's `dtype`."""
         values, counts = np.unique(x, return_counts=True)
         grid = cls._grid(values)
-        ties = counts  # the rows with exactly each level's value
-        if len(values) > MAX_LEVELS:  # evenly by rank, and more finely in the tails
-            tails = special.ndtr(np.linspace(-1, 1, MAX_LEVELS // 4) * special.ndtri(1 / len(x)))
-            ranks = np.concatenate([np.linspace(0, 1, MAX_LEVELS - len(tails)), tails])
-            chosen = np.unique(np.quantile(x, ranks, method="nearest"))
-            ties = counts[np.searchsorted(values, chosen)]
+        exact = (counts >= PILE) | (len(values) <= 2)
+        if len(values) > MAX_LEVELS:
+            piles = _piles(values, counts)
+            chosen = np.union1d(_by_rank(x, MAX_LEVELS - len(piles)), piles)
+            ties = counts[np.searchsorted(values, chosen)]  # the rows with exactly each value
             values = chosen
             counts = np.bincount(np.searchsorted(between(values), x), minlength=len(values))
-        exact = (ties >= PILE) & (ties >= 0.9 * counts) | (len(values) <= 2)
+            exact = (ties >= PILE) & (ties >= 0.9 * counts)
         spread = cls._spread(x) if len(values) > 1 else (abs(values[0]) or 1.0) / 100
         return cls(values.tolist(), counts.tolist(), exact.tolist(), spread, *grid)
 
@@ -206,7 +207,7 @@ class Levels:
         steps = _half_difference(values[1:], values[:-1])
         room = np.append(steps[0], steps) + np.append(steps, steps[-1])
         width = 2.7 / counts.sum() ** (1 / 3)  # Freedman and Diaconis's, for a normal histogram
-        stretch = np.unique(np.floor(edges[:-1] / width), return_inverse=True)[1]
+        stretch = np.unique(np.floor(between(edges) / width), return_inverse=True)[1]
 
         def summed(each: np.ndarray) -> np.ndarray:
             return np.bincount(stretch, each)[stretch]
@@ -265,6 +266,21 @@ class IntegerLevels(Levels):
         last = np.where(self.exact, units, np.concatenate([ends, units[-1:]]))
         sizes = ops.take((last - first + 1).astype("float64"), index)
         return values[:1] + self.step * first, index, ops.floor(ops.clip(place, 0, 0.9999) * sizes)
+
+
+def _by_rank(x: np.ndarray, count: int) -> np.ndarray:
+    """So many of the numbers `x`: evenly by rank, and more finely in the tails."""
+    tails = special.ndtr(np.linspace(-1, 1, MAX_LEVELS // 4) * special.ndtri(1 / len(x)))
+    ranks = np.concatenate([np.linspace(0, 1, count - len(tails)), tails])
+    return np.quantile(x, ranks, method="nearest")
+
+
+def _piles(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The commonest of the `values` that are far commoner than their neighbours, as 1/3 may be."""
+    usual = ndimage.median_filter(counts, 2 * PILE + 1, mode="mirror")
+    heights = np.where(counts > PILE * usual, counts, 0)
+    highest = np.argsort(-heights, kind="stable")[: MAX_LEVELS // 4]
+    return values[highest[heights[highest] > 0]]
 
 
 def between(values: np.ndarray) -> np.ndarray:

@@ -168,7 +168,10 @@ def shared_levels(kind: type[Levels], x: np.ndarray, subjects: np.ndarray) -> Le
         None if grid.decimals is None else round(grid.values[0] * 10**grid.decimals) % grid.step
     )
     lists = values.tolist(), counts.tolist(), exact.tolist()
-    return kind(*lists, coarse.spread, grid.decimals, grid.step, origin)
+    ordered = np.sort(x)
+    ties = np.searchsorted(ordered, values, "right") - np.searchsorted(ordered, values)
+    piled = (ties / counts * ~exact).round(2).tolist() if ties[~exact].any() else None
+    return kind(*lists, coarse.spread, grid.decimals, grid.step, origin, piled)
 
 
 def _groups(starts: np.ndarray, is_shared: np.ndarray, subjects: np.ndarray) -> list[list[int]]:

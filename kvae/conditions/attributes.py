@@ -1,6 +1,6 @@
 """Classes and numbers, by name, as the condition."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from kvae.base.parts import register
 from kvae.base.summary import Summary
 from kvae.conditions import fields
 from kvae.conditions.amplified import Amplified
+from kvae.conditions.base import Widening
 from kvae.conditions.fields import Class
 
 MAX_WHOLE_CLASSES = 32  # integers with more different values are taken for a number
@@ -86,6 +87,20 @@ class Attributes(Amplified):
         columns = _columns(to, len(y))
         _require_names(columns, self.fields, partial=True)
         return self._written(y.copy(), columns)
+
+    def widened(self, batches: Iterable[tuple[Any, int]]) -> Widening | None:
+        known = {name: classes for name, classes in self.fields.items() if classes is not None}
+        new: dict[str, set[Class]] = {name: set() for name in self.fields}
+        for y, count in batches:
+            columns = _columns(y, count)
+            for name, classes in known.items():
+                new[name] |= fields.new_among(name, columns[name], classes)
+                fields.in_order(name, new[name] | set(classes))  # which refuses a mixture of types
+        added = [sorted(classes) for classes in new.values()]
+        wider = zip(self.fields.items(), added, strict=True)
+        found = [[name, classes and classes + more] for (name, classes), more in wider]
+        condition = type(self).from_config(self.get_config() | {"fields": found})
+        return Widening.of_fields(condition, self._widths(), added)
 
     def _note(self, columns: Mapping[str, np.ndarray]) -> None:
         """Learns the names and the classes from some more of the first data."""

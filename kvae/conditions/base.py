@@ -1,14 +1,49 @@
 """The base class of conditions."""
 
 import abc
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
+from scipy import linalg
 
 from kvae.base.parts import Part
 from kvae.base.summary import Summary
+
+
+class NewClassError(ValueError):
+    """A class that the model does not have. A trained model's `fit` catches it, and takes it on."""
+
+
+class Widening(NamedTuple):
+    """A condition with more classes.
+
+    Attributes:
+        mixing: [its features, the old ones]. An old class is itself, and a new one their mean.
+        is_new: [its features].
+        classes: The new ones, for a message.
+    """
+
+    condition: "Condition"
+    mixing: np.ndarray
+    is_new: np.ndarray
+    classes: list[object]
+
+    @classmethod
+    def of_fields(
+        cls, condition: "Condition", widths: Sequence[int], added: Sequence[list[Any]]
+    ) -> Self | None:
+        """For fields of so many old features, each with its `added` classes after those."""
+        if not any(added):
+            return None
+        blocks = []
+        is_new = []
+        for width, classes in zip(widths, added, strict=True):
+            blocks.append(np.vstack([np.eye(width), np.full((len(classes), width), 1 / width)]))
+            is_new += [False] * width + [True] * len(classes)
+        classes = [each for classes in added for each in classes]
+        return cls(condition, linalg.block_diag(*blocks), np.array(is_new), classes)
 
 
 class Condition(Part, abc.ABC):
@@ -47,6 +82,10 @@ class Condition(Part, abc.ABC):
 
     def forget(self) -> None:
         """Drops what `coded` noted of data to which the model was not fitted after all."""
+
+    def widened(self, batches: Iterable[tuple[Any, int]]) -> Widening | None:
+        """An unbuilt copy with the new classes, if any, of some batches' y and their row counts."""
+        return None
 
     def rows(self, y: Any, count: int) -> np.ndarray:
         """Checks `y`, one value or one for each of `count` rows, and returns the latter."""

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base.text import composed
+from kvae.conditions.base import NewClassError
 
 Class = str | int | float | bool
 
@@ -53,12 +54,23 @@ def places(name: str, values: np.ndarray, classes: Sequence[Class]) -> np.ndarra
             found = str(found) if str(found) in place_of else str(float(found))
         if found not in place_of:
             remedy = f" If it is a number, fit it as floats, or use Attributes(numbers=[{name!r}])."
-            raise ValueError(
+            raise NewClassError(
                 f"The attribute {name!r} has no class {found!r:.80}. It has {list(classes)!r:.400}."
                 + (remedy if type(classes[0]) is int else "")
             )
         place_of[value] = place_of[found]
     return np.array([place_of[value] for value in listed])
+
+
+def new_among(name: str, values: np.ndarray, classes: Sequence[Class]) -> set[Class]:
+    """The classes of `values` that `places` would refuse."""
+    new = set()
+    for value in distinct(name, values):
+        try:
+            places(name, np.array([value], object), classes)
+        except NewClassError:
+            new.add(value)
+    return new
 
 
 def places_in_graph(values: tf.Tensor, classes: Sequence[Class]) -> tf.Tensor:

@@ -1,7 +1,7 @@
 """A class as the condition."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from kvae.base.parts import register
 from kvae.base.summary import Summary
 from kvae.base.text import composed
 from kvae.conditions.amplified import Amplified
+from kvae.conditions.base import NewClassError, Widening
 
 UNKNOWN = -1
 INFERRED_STRENGTH = 10.0  # with which the figures of docs/few-labels.md were found
@@ -102,6 +103,20 @@ class Label(Amplified):
         is_one_hot = y.shape.rank == 2 and y.shape[1] == self.size > 1
         return tf.argmax(tf.cast(y, tf.float32), 1, tf.int32) if is_one_hot else y
 
+    def widened(self, batches: Iterable[tuple[Any, int]]) -> Widening | None:
+        reader = Label(infer=True)  # which takes any class
+        size = self.size
+        for y, count in batches:
+            size = max(size, reader.rows(y, count).max(initial=0) + 1, reader._one_hot_width)
+        config = self.get_config()
+        if len(self.names):
+            added = np.setdiff1d(reader.names, self.names).tolist()
+            config["classes"] = [*self.names.tolist(), *added]
+        else:
+            added = [] if len(reader.names) else list(range(self.size, size))
+        config["num_classes"] = self.size + len(added)
+        return Widening.of_fields(type(self).from_config(config), [self.size], [added])
+
     def _from_one_hot(self, y: np.ndarray, count: int) -> np.ndarray:
         """A row of NaN is an unknown label."""
         is_known = ~np.isnan(y).all(1)
@@ -112,7 +127,7 @@ class Label(Amplified):
                 "condition='attributes', and for numbers condition='vector'."
             )
         if self.size not in (0, y.shape[1]):
-            raise ValueError(
+            raise NewClassError(
                 f"The model has {self.size} classes, so a one-hot label has that many values. "
                 f"Received: shape {y.shape}"
             )
@@ -153,9 +168,9 @@ class Label(Amplified):
             whole_number("the number of classes", len(self.names), most=MAX_CLASSES)
         new = np.setdiff1d(texts[known], self.names)
         if len(new):
-            raise ValueError(
+            raise NewClassError(
                 f"The model has no class {str(new[0])!r:.80}. It has {self.classes.tolist()!r:.200}"
-                ". Name them all when you make it, with Label(classes=[...])."
+                ". Train it on that class, or name them all with Label(classes=[...])."
             )
         order = np.argsort(self.names)
         codes = order[np.searchsorted(self.names[order], texts) % len(order)]
@@ -177,7 +192,8 @@ class Label(Amplified):
             )
         bad = (y < UNKNOWN) | (y > top) | (y % 1 != 0)
         if bad.any():
-            raise ValueError(
+            is_new = (y[bad] > top).all() and (y % 1 == 0).all() and not _wrapped(y)
+            raise (NewClassError if is_new else ValueError)(
                 f"Labels are whole numbers from 0 to {top}. Received: {y[bad][0]}. If the training "
                 "rows lack the last class, make the model with Label(num_classes=...)."
                 + " An unsigned array cannot hold -1: use .astype(int) first."

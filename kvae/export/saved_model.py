@@ -64,7 +64,8 @@ class Endpoint(tf.Module):
         A signature cannot have optional inputs. So `name` takes the required ones alone,
         `name_seeded` all but a temperature, and `name_tempered` that too. `name_exact` is
         `name_seeded` with exact=True. A label that may be left out is in none of those, and each
-        has a twin that ends in `_labelled`. Each entry of a dict is an input of its own.
+        has a twin that ends in `_labelled`. `name_at_rate` takes a false alarm rate. Each entry of
+        a dict is an input of its own.
         """
         parameters, specs, output = self._layout()
         inputs = {p.name: _named(p.name, spec) for p, spec in zip(parameters, specs, strict=True)}
@@ -86,7 +87,7 @@ class Endpoint(tf.Module):
         seeded = [key for key in usual if key != "temperature"]
         variants: dict[str, tuple[list[str], dict[str, object]]] = {name: (required, {})}
         if len(required) < len(usual):
-            variants[f"{name}_seeded"] = seeded, {}
+            variants[f"{name}_seeded" if "seed" in inputs else f"{name}_at_rate"] = seeded, {}
         if "temperature" in inputs:
             variants[f"{name}_tempered"] = usual, {}
         if "exact" in inputs:
@@ -180,6 +181,15 @@ def write(
             tf.saved_model.save(root, str(draft), signatures)
         except tf.errors.OpError as error:
             raise OSError(f"Cannot write {path}: {error.message.split('; ')[-1]}") from error
+
+
+def require_format(format: str) -> None:
+    """For a model that has no other."""
+    if format != "saved_model":
+        raise ValueError(
+            "A table, series or photo model is exported as a 'saved_model' alone. Only a `VAE` "
+            f"runs in LiteRT. Received: format={format!r}"
+        )
 
 
 def _replaceable(path: Path) -> bool:

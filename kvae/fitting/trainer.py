@@ -63,6 +63,7 @@ class Trainer:
     Attributes:
         run_parts: What a checkpoint must share with the model, once that is built.
         reads_y: Whether a penalty or a step of the user's may read y.
+        keeps_old: Whether only new classes learn. The heads and the footprint then stay.
     """
 
     preparer: Preparer
@@ -70,6 +71,7 @@ class Trainer:
     batching: Batching
     run_parts: Callable[[], dict[str, object]]
     reads_y: bool
+    keeps_old: bool = False
 
     @property
     def _engine(self) -> Engine:
@@ -116,7 +118,9 @@ class Trainer:
             facts = self._adapter.facts
             checkpoints = engine.checkpoints(folder, plan, callbacks, self.run_parts(), facts)
         is_resumed = checkpoints is not None and checkpoints.epoch > 0
-        if plan.epochs and not is_resumed:  # only now can nothing more be refused
+        if plan.epochs and not (
+            is_resumed or self.keeps_old
+        ):  # only now can nothing more be refused
             self.preparer.retune_if_misled(plan.train)
         with self.ex_post.training(plan.reservoir, lambda: engine.steps_taken):
             engine.fit(plan, callbacks, checkpoints)
@@ -161,6 +165,10 @@ class Trainer:
         callbacks = listed(self._engine.model, callbacks, verbose, steps=feed.length)
         return self._engine.evaluate(feed, callbacks)
 
+    def unchecked(self, data: Data, steps: int | None) -> Feed:
+        """The training data as it came, with any class in it."""
+        return Feed(Source.checked(self._adapter.wrap(*data), lambda rows: rows), steps)
+
     def batched(self, data: Data) -> Source:
         """By default, examples of free size come one at a time, since each may fill the memory."""
         if data.batch_size is None and self._adapter.likelihood.free_axes:
@@ -188,4 +196,8 @@ class Trainer:
 
     def _new_reservoir(self) -> Reservoir | None:
         needs_rows = self.ex_post.needs_rows(self.preparer.model().inference)
-        return Reservoir(self._adapter, self.preparer.seed) if needs_rows else None
+        return (
+            Reservoir(self._adapter, self.preparer.seed)
+            if needs_rows and not self.keeps_old
+            else None
+        )

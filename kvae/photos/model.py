@@ -11,10 +11,9 @@ import tensorflow as tf
 from kvae.base.arguments import seed_or_random, whole_number
 from kvae.base.files import PathLike
 from kvae.evaluation.chunks import PROGRESS_AFTER
-from kvae.evaluation.evaluator import evaluator_of
-from kvae.export import saved_model
+from kvae.export import alarms, saved_model
 from kvae.model import VAE
-from kvae.photos import patches, scoring, serving, split, storage, training
+from kvae.photos import patches, serving, split, storage, training
 from kvae.photos.features import Extractor, each, progress
 from kvae.photos.sources import Photographs, as_photographs, names
 from kvae.photos.storage import FittedPhotos
@@ -23,7 +22,7 @@ from kvae.pretrained import dinov2
 SIZE = 336
 MAX_SIZE = 1024
 
-Costs = Callable[[np.ndarray], tf.Tensor]  # from a photograph to minus its patches' ELBOs
+Costs = Callable[[np.ndarray], tf.Tensor]  # from a photograph to its patches' costs
 
 
 class Finding(NamedTuple):
@@ -37,6 +36,8 @@ class Finding(NamedTuple):
 
 class PhotoModel:
     """Finds defects: a VAE learns a pretrained network's features of good photographs' patches.
+
+    A second VAE learns their layout, as far as they have one.
 
     `photos` are a folder, a uint8 array [N, H, W] or [N, H, W, 3], or a list of arrays of any
     sizes. A folder's results come in the order of its files' names.
@@ -97,7 +98,7 @@ class PhotoModel:
         return self._state.vae
 
     def anomaly_score(self, photos: Any, *, verbose: bool = True) -> np.ndarray:
-        """How strange each photograph is, [N]: minus the mean ELBO of its worst 1% of patches."""
+        """How strange each photograph is, [N]: the mean cost of its worst 1% of patches."""
         scored = self._scored(as_photographs(photos, self.background), verbose)
         return np.fromiter((patches.score(costs) for _, costs in scored), "float32")
 
@@ -146,11 +147,11 @@ class PhotoModel:
         model._fitted = fitted
         return model
 
-    def export(self, folder: PathLike) -> None:
-        """Writes a SavedModel from photographs to scores and maps. See docs/export.md."""
-        extractor, vae, _, scales = self._state
-        inference = evaluator_of(vae).inference
-        saved_model.write(serving.endpoints(extractor, inference, scales), folder)
+    def export(self, folder: PathLike, format: str = "saved_model") -> None:
+        """Writes a SavedModel that gives scores, maps and thresholds. See docs/export.md."""
+        saved_model.require_format(format)
+        endpoints = serving.endpoints(self._state.extractor, self._state.scorer)
+        saved_model.write(endpoints | {"threshold": alarms.threshold(self.threshold, 0.05)}, folder)
 
     def _scored(self, photos: Photographs, verbose: bool) -> Iterator[tuple[np.ndarray, tf.Tensor]]:
         costs = self._costs = self._costs or _traced_costs(self._state)
@@ -160,5 +161,5 @@ class PhotoModel:
 
 def _traced_costs(fitted: FittedPhotos) -> Costs:
     grid = fitted.extractor.traced()
-    costs = scoring.traced(fitted.vae, fitted.scales)
-    return lambda photo: costs(grid(photo))
+    costs = fitted.scorer.traced()
+    return lambda photo: costs(photo, grid(photo))

@@ -2,19 +2,16 @@
 
 import tensorflow as tf
 
-from kvae.core.inference import Inference
 from kvae.export.saved_model import Endpoint, checked
-from kvae.photos import patches, scoring
+from kvae.photos import patches
 from kvae.photos.features import Extractor
-from kvae.photos.products import Scales
+from kvae.photos.scoring import Scorer
 from kvae.photos.sources import MIN_SIDE
 
 
-def endpoints(
-    extractor: Extractor, inference: Inference, scales: Scales | None
-) -> dict[str, Endpoint]:
+def endpoints(extractor: Extractor, scorer: Scorer) -> dict[str, Endpoint]:
     def one(photo: tf.Tensor) -> dict[str, tf.Tensor]:
-        costs = scoring.costs(inference, scales, extractor.grid(photo))
+        costs = scorer.costs(photo, extractor.grid(photo))
         heat = patches.heat(costs, tf.shape(photo)[:2])
         return {"anomaly_score": patches.score(costs), "map": heat}
 
@@ -29,6 +26,6 @@ def endpoints(
         found = tf.map_fn(one, some, fn_output_signature=specs, parallel_iterations=2)
         return {name: values[: shape[0]] for name, values in found.items()}
 
-    variables = [*extractor.backbone.variables, *inference.variables]
+    variables = [*extractor.backbone.variables, *scorer.inference.variables]
     specs = {"photos": tf.TensorSpec(None, tf.uint8)}
     return {"anomaly_score": Endpoint(variables, anomaly_score, specs, None)}

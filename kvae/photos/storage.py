@@ -5,13 +5,16 @@ from typing import NamedTuple
 import keras
 
 from kvae.base import files
+from kvae.evaluation.evaluator import evaluator_of
 from kvae.export import archive
 from kvae.model import VAE
 from kvae.photos.calibration import Calibration
 from kvae.photos.features import Extractor
+from kvae.photos.layouts import Layout
 from kvae.photos.products import Scales
+from kvae.photos.scoring import Scorer
 
-FORMAT_VERSION = 2  # which added the scales of several products
+FORMAT_VERSION = 2  # which added the layout, and the scales of several products
 
 
 class FittedPhotos(NamedTuple):
@@ -19,13 +22,18 @@ class FittedPhotos(NamedTuple):
     vae: VAE
     calibration: Calibration
     scales: Scales | None  # if there are several products
+    layout: Layout | None  # unless it is from a file of format 1
+
+    @property
+    def scorer(self) -> Scorer:
+        return Scorer(evaluator_of(self.vae).inference, self.layout, self.scales)
 
 
 def save(fitted: FittedPhotos, background: str | None, path: files.PathLike) -> None:
-    (backbone, size), vae, calibration, scales = fitted
+    (backbone, size), vae, calibration, scales, layout = fitted
     _require_loadable(backbone)
     header = {"format_version": FORMAT_VERSION, "size": size, "background": background}
-    arrays = archive.flattened({"held_out": calibration, "products": scales})
+    arrays = archive.flattened({"held_out": calibration, "products": scales, "layout": layout})
     archive.write(path, files.PHOTOS_HEADER, header, {"vae": vae, "backbone": backbone}, arrays)
 
 
@@ -47,4 +55,5 @@ def load(path: files.PathLike) -> tuple[FittedPhotos, str | None]:
     calibration = archive.group(arrays, "held_out", Calibration)
     scales = archive.group(arrays, "products", Scales)
     extractor = Extractor(models["backbone"], header["size"])
-    return FittedPhotos(extractor, models["vae"], calibration, scales), header["background"]
+    layout = archive.group(arrays, "layout", Layout)
+    return FittedPhotos(extractor, models["vae"], calibration, scales, layout), header["background"]

@@ -8,11 +8,14 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base.text import printable
-from kvae.photos import patches, products, scoring, split
+from kvae.evaluation.evaluator import evaluator_of
+from kvae.photos import layouts, patches, products, split
 from kvae.photos.calibration import Calibration
 from kvae.photos.features import Extractor, each, progress
+from kvae.photos.layouts import Cells, Layout, Misfit
 from kvae.photos.patches import Sample
 from kvae.photos.products import Scales
+from kvae.photos.scoring import Costs, Scorer
 from kvae.photos.sources import Photographs, names
 from kvae.photos.storage import FittedPhotos
 
@@ -26,16 +29,24 @@ class _Survey(NamedTuple):
 
     embeddings: np.ndarray
     samples: list[Sample]
+    cells: list[Cells | None]  # of the first, as far as memory allows
 
     def sample(self, rows: np.ndarray) -> Sample:
         return Sample.join([self.samples[row] for row in rows])
 
+    def cells_of(self, rows: np.ndarray) -> list[Cells]:
+        return [cells for row in rows if (cells := self.cells[row]) is not None]
+
 
 class _HeldOut(NamedTuple):
-    """A held-out photograph, with what `Calibration` keeps of it."""
+    """A held-out photograph, with the costs of its patches and the fit of its layout."""
 
     embedding: np.ndarray
-    statistics: tuple[float, float, float]
+    costs: tf.Tensor
+    misfit: Misfit
+
+    def statistics(self, layout: Layout) -> tuple[float, float, float]:
+        return Calibration.statistics(self.costs + layout.weight * self.misfit.costs)
 
 
 def fit(photos: Photographs, extractor: Extractor, seed: int, verbose: bool) -> FittedPhotos:
@@ -47,15 +58,18 @@ def fit(photos: Photographs, extractor: Extractor, seed: int, verbose: bool) -> 
 
     learned = Sample.join([survey.sample(rows).trimmed() for rows in plan.learned])
     validation = survey.sample(np.concatenate(plan.held_out))
+    cells = survey.cells_of(np.concatenate(plan.learned))
     del survey
     vae = patches.fit(learned, validation, seed, verbose)
+    layout = Layout.fit(cells, learned.features)
+    del cells
 
     # In a large folder, a fifth are more photographs than were surveyed.
     further_count = split.held_out_count(len(photos)) - split.held_out_count(len(surveyed))
     further = order[len(surveyed) :][:further_count]
     chosen = [surveyed[rows].tolist() for rows in plan.held_out]
-    costs = scoring.traced(vae, None)
-    held = _held_out(photos, np.concatenate([*chosen, further]), grid, costs, verbose)
+    costs = Scorer(evaluator_of(vae).inference, None, None).traced()
+    held = _held_out(photos, np.concatenate([*chosen, further]), grid, costs, layout, verbose)
     strays = surveyed[plan.strays].tolist()
     for number in further:
         place = products.place_of(held[number].embedding, plan.products)
@@ -63,11 +77,14 @@ def fit(photos: Photographs, extractor: Extractor, seed: int, verbose: bool) -> 
         group.append(number)
     _warn_of_strays(strays, names(photos))
 
-    parts = [Calibration.from_rows([held[n].statistics for n in group]) for group in chosen]
+    # Between products, scores differ for other reasons than faults.
+    largest = [held[number] for number in chosen[0]]
+    layout = layout.weighted([each.misfit for each in largest], [each.costs for each in largest])
+    parts = [Calibration.from_rows([held[n].statistics(layout) for n in group]) for group in chosen]
     if len(parts) == 1:
-        return FittedPhotos(extractor, vae, parts[0], None)
+        return FittedPhotos(extractor, vae, parts[0], None, layout)
     scales = Scales.fit(plan.products, [part.scores for part in parts])
-    return FittedPhotos(extractor, vae, Calibration.join(parts, scales), scales)
+    return FittedPhotos(extractor, vae, Calibration.join(parts, scales), scales, layout)
 
 
 def _shuffled(photos: Photographs, verbose: bool) -> np.ndarray:
@@ -82,28 +99,38 @@ def _survey(
 ) -> _Survey:
     learned_count = len(numbers) - split.held_out_count(len(numbers))
 
-    def look_at(photo: np.ndarray) -> tuple[np.ndarray, Sample]:
+    def look_at(photo: np.ndarray) -> tuple[np.ndarray, Sample, Cells]:
         features = grid(photo)
         embedding = products.embedding(features).numpy()
         if not np.isfinite(embedding).all():
             raise ValueError("The backbone must give features, and they must be finite.")
         random = np.random.default_rng([seed, split.fingerprint(photo)])
-        return embedding, Sample.draw(features, learned_count, random)
+        cells = Cells.from_photo(np.atleast_3d(photo), features)
+        return embedding, Sample.draw(features, learned_count, random), cells
 
-    in_order = sorted(numbers)
+    ranks = np.argsort(numbers)  # the files are read in their own order
+    seen = {}
     with progress("features", len(numbers), verbose) as bar:
-        seen = dict(zip(in_order, each(look_at, photos, in_order, bar), strict=True))
-    embeddings, samples = zip(*(seen[number] for number in numbers), strict=True)
-    return _Survey(np.array(embeddings, "float64"), list(samples))
+        found = each(look_at, photos, numbers[ranks].tolist(), bar)
+        for rank, (embedding, sample, cells) in zip(ranks, found, strict=True):
+            has_room = rank * np.prod(cells.features.shape) < layouts.MAX_VALUES
+            seen[rank] = embedding, sample, cells if has_room else None
+    embeddings, samples, kept = zip(*(seen[rank] for rank in sorted(seen)), strict=True)
+    return _Survey(np.array(embeddings, "float64"), list(samples), list(kept))
 
 
 def _held_out(
-    photos: Photographs, numbers: np.ndarray, grid: Grid, costs: scoring.Costs, verbose: bool
+    photos: Photographs,
+    numbers: np.ndarray,
+    grid: Grid,
+    costs: Costs,
+    layout: Layout,
+    verbose: bool,
 ) -> dict[int, _HeldOut]:
     def judge(photo: np.ndarray) -> _HeldOut:
         features = grid(photo)
-        statistics = Calibration.statistics(costs(features))
-        return _HeldOut(products.embedding(features).numpy(), statistics)
+        misfit = layout.misfit(np.atleast_3d(photo), features)
+        return _HeldOut(products.embedding(features).numpy(), costs(photo, features), misfit)
 
     in_order = sorted(numbers)
     with progress("held out", len(numbers), verbose) as bar:

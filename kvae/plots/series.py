@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 from kvae.base.text import printable
 from kvae.columns import Category, Column
 from kvae.series import SeriesModel
-from kvae.series.alarms.events import find_events
 from kvae.series.log import clock
 
 MAX_PANELS = 8
@@ -56,15 +55,22 @@ def timeline(
     last.axhline(threshold, color="C3", linestyle="--", linewidth=0.8, label="threshold")
     last.set(ylabel="score", yscale="log", ylim=(threshold / 20, None))
     last.legend(loc="upper left")
-    ends = find_events(log.ticks, scores.to_numpy(), threshold)
-    for event, (first, end, _) in zip(events.column, ends, strict=True):
-        blamed = [axes for axes, c in zip(panels, shown, strict=True) if c.name == event]
+    for event in events.itertuples():
+        span = _on_axis([event.start, event.end], table, layout.clock.column is None)
+        blamed = [axes for axes, c in zip(panels, shown, strict=True) if c.name == event.column]
         for axes in (*blamed, last):
-            axes.axvspan(times[first], times[end], color="C3", alpha=0.2)
+            axes.axvspan(*span, color="C3", alpha=0.2)
     if isinstance(times, pd.DatetimeIndex):
         formatter = dates.ConciseDateFormatter(last.xaxis.get_major_locator(), times.tz)
         last.xaxis.set_major_formatter(formatter)
     return figure
+
+
+def _on_axis(times: list[Any], table: pd.DataFrame, by_row: bool) -> list[Any]:
+    """An event's ends as the axis has them. Without times, they are labels of the `table`."""
+    if by_row:
+        return [np.flatnonzero(table.index == label)[0] for label in times]
+    return [time.total_seconds() if isinstance(time, pd.Timedelta) else time for time in times]
 
 
 def _sensor(

@@ -1,12 +1,33 @@
 """What a file of format 1 or 2 lacks, as far as its numbers tell."""
 
+from typing import Any
+
 import numpy as np
 
 from kvae.base.limits import MIN_SUBJECTS
+from kvae.export.archive import Arrays
+from kvae.series.alarms.calibration import RECENT_STEPS
+from kvae.series.alarms.ranges import Ranges
 from kvae.series.forecasts import groups
 from kvae.series.forecasts.autoregression import FROM_PAST
 from kvae.series.forecasts.dynamics import Dynamics
 from kvae.series.log.layout import Layout
+
+
+def migrated(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    """The header and the arrays with the settings under which they score as they did."""
+    columns = len(arrays["norms.runs"])
+    norms = {
+        "weights": np.ones(columns),
+        "span": RECENT_STEPS,
+        "echo": 0.0,
+        "quiet": 0.0,
+        "remote": 0.0,
+        **Ranges.unbounded(columns)._asdict(),
+    }
+    added = {f"norms.{name}": np.array(value) for name, value in norms.items()}
+    added["shares"] = np.array([0.5, 0.5])
+    return header | {"breaks": [], "end": None}, {**arrays, **added}
 
 
 def private_labels(layout: Layout, dynamics: Dynamics) -> np.ndarray:

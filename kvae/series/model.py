@@ -1,5 +1,6 @@
 """`SeriesModel`. docs/series.md explains the method."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -8,18 +9,18 @@ import pandas as pd
 
 from kvae.base.arguments import seed_or_random, whole_number
 from kvae.base.files import PathLike
-from kvae.evaluation.chunks import Compiled
-from kvae.export import saved_model
+from kvae.base.text import matches
+from kvae.export import alarms, saved_model
 from kvae.model import VAE
 from kvae.series import serving, storage
 from kvae.series.alarms.events import find_events
 from kvae.series.alarms.monitor import Monitor
 from kvae.series.alarms.scorer import Scorer
-from kvae.series.forecasts import filling, forecasting, groups, levels
+from kvae.series.forecasts import backtests, filling, forecasting, groups, levels
 from kvae.series.forecasts.dynamics import Dynamics, TrainingRows
-from kvae.series.forecasts.forecasting import Forecast
+from kvae.series.forecasts.forecasting import Forecast, Steppers
 from kvae.series.forecasts.training import Trainer
-from kvae.series.log import frames, outliers
+from kvae.series.log import breaks, frames, outliers
 from kvae.series.log.layout import OVERLOAD, Layout, Log
 from kvae.series.log.seasonal import SeasonalProfile
 from kvae.series.storage import FittedSeries
@@ -37,7 +38,7 @@ class SeriesModel:
         self.seed = seed_or_random(seed)
         self._types = dict(types or {})
         self._fitted: FittedSeries | None = None
-        self._advance: Compiled | None = None
+        self._steppers: Steppers | None = None
 
     def fit(
         self,
@@ -51,6 +52,8 @@ class SeriesModel:
     ) -> Self:
         """Learns from `table`, which should show normal running for the most part.
 
+        If a level in it has stepped for good, the last level is the normal one.
+
         Args:
             time: The column of times. By default a `DatetimeIndex`, the only column of dates, or
                 else the order of the rows.
@@ -63,12 +66,19 @@ class SeriesModel:
         log = outliers.without_outliers(layout, layout.read(table))
         trainer = Trainer(self.seed, steps, verbose)
         profile = SeasonalProfile.fit(layout, log)
+        log, level_steps = breaks.at_present_level(profile, log)
+        if level_steps:
+            log = outliers.without_outliers(layout, log)
+            profile = SeasonalProfile.fit(layout, log)
+        for step in level_steps if verbose else ():
+            print(f"{frames.in_words(layout, step)}.", file=sys.stderr)
         training_rows = TrainingRows.choose(profile.deviations(log), self.seed)
         dynamics = Dynamics.fit(layout, profile, training_rows, trainer)
         scorer = Scorer.fit(dynamics, log, training_rows, trainer)
         private = groups.private_labels(layout, log)
-        self._fitted = FittedSeries(layout, dynamics, scorer, private)
-        self._advance = None
+        end = None if layout.clock.column is None else float(log.instants.max())
+        self._fitted = FittedSeries(layout, dynamics, scorer, private, level_steps, end)
+        self._steppers = None
         return self
 
     @property
@@ -93,8 +103,9 @@ class SeriesModel:
         return self._state.scorer.context
 
     def summary(self) -> pd.DataFrame:
-        """The step, the context and the cycles, and then each column's type and values."""
-        return frames.summary(self.layout, self._state.dynamics.profile, self.context)
+        """The step, the context, the cycles and any lasting steps of level, then each column."""
+        state = self._state
+        return frames.summary(self.layout, state.dynamics.profile, self.context, state.breaks)
 
     # Alarms
 
@@ -131,19 +142,16 @@ class SeriesModel:
         false_alarm_rate: float = 0.01,
         history: pd.DataFrame | None = None,
     ) -> pd.DataFrame:
-        """The events in which the score is over the threshold: start, end, score and column."""
+        """The events in which the score is over the threshold: start, end, score and column.
+
+        Each column's fault is an event of its own, so events may overlap.
+        """
         threshold = self.threshold(false_alarm_rate)
         log = self.layout.read(table, history)
-        scorer = self._state.scorer
-        places = log.latest(len(table))
-        rows = log.rows - len(log.rows) + len(table)
-        scores = np.full(len(log.rows), -np.inf)
-        scores[places] = scorer.scores(log, places)
-        first, last, peak = find_events(log.ticks, scores, threshold).T
-        blamed = scorer.blame(log, peak).argmax(1)
-        log = log._replace(rows=rows)
-        ends = [log.take(first), log.take(last)]
-        return frames.events(self.layout, table, ends, scores[peak], blamed)
+        events = find_events(self._state.scorer, log, log.latest(len(table)), threshold)
+        log = log._replace(rows=log.rows - len(log.rows) + len(table))
+        ends = [log.take(events.first), log.take(events.last)]
+        return frames.events(self.layout, table, ends, events.scores, events.columns)
 
     def expected(self, table: pd.DataFrame, history: pd.DataFrame | None = None) -> pd.DataFrame:
         """Each number's mean and deviation given the rows before, in columns ("flow", "mean")."""
@@ -192,6 +200,44 @@ class SeriesModel:
         draws = frames.futures(self.layout, cells, log.instants[future.T.ravel()], names)
         return Forecast(draws, [column.name for column in self.layout.schema.numbers])
 
+    def backtest(self, table: pd.DataFrame, steps: int, origins: int = 10) -> pd.DataFrame:
+        """Forecasts `steps` ahead from some `origins` near the end of `table`, and judges that.
+
+        For each number it gives the mean absolute error of `kvae` and of `seasonal_naive`, their
+        `ratio`, and the share of readings that the 90% band does `cover`. If the model may have
+        seen those rows, a copy is fitted to the rows before the first origin.
+        """
+        steps = whole_number("steps", steps)
+        table = table.iloc[self.layout.read(table).rows]
+        log = self.layout.read(table).without_overloads()
+        splits = backtests.known_rows(log, steps, whole_number("origins", origins))
+        model = self
+        end = self._state.end
+        if end is None or log.instants[~splits[0]].min() <= end:
+            model = self._refitted(table[splits[0]])
+        profile = self._state.dynamics.profile
+        season = int(max(profile.turns, default=1))
+        names = [column.name for column in self.layout.schema.numbers]
+        found = []
+        for is_known in splits:
+            bands = model.forecast(table[is_known], steps).quantiles()[names].to_numpy()
+            bands = bands.reshape(-1, steps, len(names), 3)
+            found.append(backtests.errors(log, is_known, bands, season, profile.scaling.is_total))
+        return backtests.report(np.concatenate(found), names)
+
+    def _refitted(self, table: pd.DataFrame) -> "SeriesModel":
+        """A model like this one, of `table`."""
+        layout = self.layout
+        time = None if layout.clock.indexed else layout.clock.name
+        group = layout.group and layout.group.name
+        taken = matches([time, group], table.columns).values()
+        types = {name: "ignore" for name in table if name not in taken}
+        types |= {
+            name: layout.schema.column(own).kind
+            for own, name in layout.schema.names_in(table).items()
+        }
+        return SeriesModel(self.seed, types).fit(table, time, group=group, verbose=False)
+
     def sample(self, n: int, seed: int | None = None, *, group: Any = None) -> pd.DataFrame:
         """A synthetic log of `n` steps, from the first training time on.
 
@@ -201,7 +247,7 @@ class SeriesModel:
         Args:
             group: The name of a real group, to draw its log alone, at its own levels.
         """
-        layout, dynamics, _, private = self._state
+        layout, dynamics, _, private, *_ = self._state
         n = whole_number("n", n, least=0)
         machines = np.arange(layout.machine_count)
         names = None
@@ -234,17 +280,19 @@ class SeriesModel:
         model._fitted = fitted
         return model
 
-    def export(self, folder: PathLike) -> None:
-        """Writes a SavedModel that scores columns by name. See docs/export.md."""
-        saved_model.write(serving.endpoints(self._state), folder)
+    def export(self, folder: PathLike, format: str = "saved_model") -> None:
+        """Writes a SavedModel with the score, the threshold and the context. See docs/export.md."""
+        saved_model.require_format(format)
+        threshold = alarms.threshold(self.threshold, 0.01)
+        added = {"threshold": threshold, "context": alarms.context(self.context)}
+        saved_model.write({**serving.endpoints(self._state), **added}, folder)
 
     def _unroll(
         self, dynamics: Dynamics, log: Log, future: np.ndarray, draws: int, seed: int | None
     ) -> np.ndarray:
         """Draws the cells of the rows `future`."""
-        # `advance` works in standard units, so one trace serves real and made-up levels.
-        self._advance = self._advance or Compiled(self._state.dynamics.advance, False)
+        self._steppers = self._steppers or Steppers.trace(self._state.dynamics)
         starts = np.array([c.levels.values[0] for c in self.layout.schema.numbers], "float64")
         if self.layout.group is not None:
             starts[:] = 0  # the least reading of a total is one group's own
-        return forecasting.unroll(self._advance, dynamics, log, future, draws, seed, starts)
+        return forecasting.unroll(self._steppers, dynamics, log, future, draws, seed, starts)

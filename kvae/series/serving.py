@@ -16,7 +16,7 @@ OFFSET = "utc_offset"
 
 def endpoints(fitted: FittedSeries) -> dict[str, export.Scoring]:
     """The one function of the SavedModel, which reads named columns as `Layout.read` does."""
-    layout, dynamics, scorer, _ = fitted
+    layout, dynamics, scorer, *_ = fitted
     clock = layout.clock
     group = layout.group
     named = [column for column in (clock.column, group, *layout.schema.columns) if column]

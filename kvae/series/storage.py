@@ -17,6 +17,8 @@ from kvae.series.forecasts.autoregression import Autoregression
 from kvae.series.forecasts.dynamics import Dynamics
 from kvae.series.forecasts.errors import ErrorStatistics
 from kvae.series.forecasts.innovations import Innovations
+from kvae.series.forecasts.rivals import Rivals
+from kvae.series.log.breaks import Break
 from kvae.series.log.layout import Layout
 from kvae.series.log.scaling import Scaling
 from kvae.series.log.seasonal import Cycle, SeasonalProfile
@@ -29,22 +31,27 @@ class FittedSeries(NamedTuple):
 
     Attributes:
         private: [C], whether a channel is a label that would tell of particular groups.
+        breaks: The lasting steps in the training log.
+        end: The instant of its last row. It is None without times, and in a file of format 1 or 2.
     """
 
     layout: Layout
     dynamics: Dynamics
     scorer: Scorer
     private: np.ndarray
+    breaks: list[Break]
+    end: float | None
 
 
 def save(fitted: FittedSeries, types: Mapping[Any, str], path: files.PathLike) -> None:
     """Writes the fitted model, and the `types` that it was made with."""
-    layout, dynamics, scorer, private = fitted
+    layout, dynamics, scorer, private, breaks, end = fitted
     profile = dynamics.profile
     regressions = dynamics.regressions
     detector = scorer.detector
     header = {"format_version": FORMAT_VERSION, "paths": list(regressions), **layout.to_json()}
     header["types"] = [[plain(name), kind] for name, kind in types.items()]
+    header |= {"breaks": breaks, "end": end}
     header["cycles"] = len(profile.cycles)
     groups = {
         "scaling": profile.scaling,
@@ -54,13 +61,14 @@ def save(fitted: FittedSeries, types: Mapping[Any, str], path: files.PathLike) -
         **{f"cycle{n}": cycle for n, cycle in enumerate(profile.cycles)},
         "ahead": dynamics.ahead,
         "errors": dynamics.errors,
+        "rivals": dynamics.rivals,
         **regressions,
     }
     arrays = {"step": profile.step, "turns": profile.turns, "lags": profile.lags}
     arrays |= {"shocks": dynamics.shocks, "private": private}
     vaes = {"vae": dynamics.innovations.vae}
     if detector:
-        arrays["weight"] = detector.weight
+        arrays |= {"weight": detector.weight, "shares": detector.shares}
         vaes["detector"] = detector.vae
     archive.write(path, files.SERIES_HEADER, header, vaes, arrays | archive.flattened(groups))
 
@@ -71,6 +79,8 @@ def load(path: files.PathLike) -> tuple[FittedSeries, dict[Any, str]]:
     layout = Layout.from_json(header)
     if header["format_version"] == 1:
         header, arrays = format1.migrated(header, arrays, layout.clock)
+    if header["format_version"] < 3:
+        header, arrays = format2.migrated(header, arrays)
     scaling = archive.group(arrays, "scaling", Scaling)
     cycles = tuple(archive.group(arrays, f"cycle{n}", Cycle) for n in range(header["cycles"]))
     profile = SeasonalProfile(scaling, cycles, arrays["step"], arrays["turns"], arrays["lags"])
@@ -78,9 +88,10 @@ def load(path: files.PathLike) -> tuple[FittedSeries, dict[Any, str]]:
     innovations = Innovations(vaes["vae"])
     errors = archive.group(arrays, "errors", ErrorStatistics)
     ahead = archive.group(arrays, "ahead", Autoregression)
-    dynamics = Dynamics(profile, regressions, ahead, arrays["shocks"], innovations, errors)
+    rivals = archive.group(arrays, "rivals", Rivals)
+    dynamics = Dynamics(profile, regressions, ahead, arrays["shocks"], innovations, errors, rivals)
     screen = archive.group(arrays, "screen", Screen)
-    detector = screen and Detector(screen, vaes["detector"], arrays["weight"])
+    detector = screen and Detector(screen, vaes["detector"], arrays["weight"], arrays["shares"])
     calibration = archive.group(arrays, "norms", Calibration)
     thresholds = archive.group(arrays, "thresholds", Thresholds)
     scorer = Scorer(dynamics, detector, calibration, thresholds)
@@ -88,4 +99,6 @@ def load(path: files.PathLike) -> tuple[FittedSeries, dict[Any, str]]:
         private = format2.private_labels(layout, dynamics)
     else:
         private = arrays["private"]
-    return FittedSeries(layout, dynamics, scorer, private), dict(header["types"])
+    breaks = [Break(*fields) for fields in header["breaks"]]
+    fitted = FittedSeries(layout, dynamics, scorer, private, breaks, header["end"])
+    return fitted, dict(header["types"])

@@ -51,6 +51,10 @@ def draw(
     below, above = (np.where(levels.exact, 0, np.minimum(side, reach)) for side in (below, above))
     low = tf.gather(values - below, level)
     high = tf.gather(values + above, level)
+    if levels.piled is not None:
+        piled = tf.gather(np.array(levels.piled), level)
+        low, high = (tf.where(place < piled, tf.gather(values, level), end) for end in (low, high))
+        place = tf.math.divide_no_nan(tf.nn.relu(place - piled), 1 - piled)
     if bounds is not None:
         low, high = (tf.minimum(tf.maximum(end, bounds[0]), bounds[1]) for end in (low, high))
     return levels.on_grid(low * (1 - place) + high * place, OPS)

@@ -15,7 +15,7 @@ from kvae.base.files import PathLike
 from kvae.base.limits import MAX_CONTAMINATION, MAX_SAMPLES
 from kvae.base.text import plain
 from kvae.columns import Category, Schema
-from kvae.export import saved_model
+from kvae.export import alarms, saved_model
 from kvae.model import VAE
 from kvae.scores import thresholds
 from kvae.tables import storage
@@ -320,9 +320,11 @@ class TableModel:
         model._figures = Evaluation(*notes["figures"]) if notes.get("figures") else None
         return model
 
-    def export(self, folder: PathLike) -> None:
-        """Writes a SavedModel that samples and scores columns by name. See docs/export.md."""
-        saved_model.write(self._state.endpoints(), folder)
+    def export(self, folder: PathLike, format: str = "saved_model") -> None:
+        """Writes a SavedModel that samples, scores and gives thresholds. See docs/export.md."""
+        saved_model.require_format(format)
+        threshold = alarms.threshold(self.threshold, 0.05)
+        saved_model.write({**self._state.endpoints(), "threshold": threshold}, folder)
 
 
 def _listed(given: Iterable[Any] | None) -> list[Any]:

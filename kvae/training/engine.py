@@ -101,6 +101,14 @@ class Engine:
         # Described now, because training may change the optimiser's own learning rate.
         self._optimizer_config = fingerprint.described(self.model.optimizer)
 
+    def renew_optimizer(self) -> None:
+        """Starts it afresh, for weights that have been replaced."""
+        model = self.model
+        if model.compiled:
+            with distribute.scope(self.strategy):
+                model.optimizer = type(model.optimizer).from_config(model.optimizer.get_config())
+            self.configure(self.block_steps or "auto", self.jit_choice, self.stepper.compares)
+
     @property
     def mode(self) -> xla.Mode:
         model = self.model

@@ -38,7 +38,8 @@ def test_new_good_photographs_are_alarms_at_about_the_rate_asked_for(model):
 def test_a_patchs_cost_is_minus_the_elbo_of_the_vae(model):
     grid = Extractor(tiny_backbone(), 56).traced()(holed(NEW[0], 9))
     elbos = model.vae.elbo(np.reshape(grid, (-1, 6)), 500, condition=patches.places(grid).numpy())
-    assert model.anomaly_score([holed(NEW[0], 9)]) == pytest.approx(-elbos.min(), rel=0.05)
+    costs = model._state.scorer._replace(layout=None).costs(holed(NEW[0], 9), grid)
+    assert patches.score(costs) == pytest.approx(-elbos.min(), rel=0.05)
 
 
 def test_a_part_that_is_usual_elsewhere_is_a_fault_in_the_wrong_place():
@@ -186,7 +187,9 @@ def test_the_file_holds_all_that_is_needed_and_no_photograph(model, tmp_path):
     assert (again.threshold(), again.map_range) == (model.threshold(), model.map_range)
     with zipfile.ZipFile(tmp_path / "m.kvae") as file:
         assert {*file.namelist()} == {"photos.json", "vae.keras", "backbone.keras", "arrays.npz"}
-        assert {array.shape for array in np.load(file.open("arrays.npz")).values()} == {(40,)}
+        shapes = {name: array.shape for name, array in np.load(file.open("arrays.npz")).items()}
+    assert {shapes[name] for name in shapes if not name.startswith("layout")} == {(40,)}
+    assert shapes["layout.decoder"][0] == 10  # too few to span the 40 that it learned
     assert kvae.load(tmp_path / "m.kvae").threshold() == model.threshold()
 
 

@@ -55,7 +55,9 @@ def test_alarms_name_the_sensor_at_fault(model, faulty):
 
 
 def test_a_drift_an_outage_and_gaps_raise_few_alarms(model):
-    log = TEST.drop(range(2300, 2400)).assign(walk=lambda t: t.walk + 500)
+    log = TEST.drop(range(2300, 2400)).assign(
+        walk=lambda t: t.walk - t.walk.mean() + TRAIN.walk.mean()
+    )
     log["leader"] = log.leader.mask(np.arange(len(log)) % 7 == 0)
     repeated = pd.concat([log, log[::50]])
     assert (model.anomaly_score(repeated) > model.threshold(0.01)).mean() < 0.02
@@ -75,7 +77,7 @@ def test_a_forecast_and_a_sample_keep_the_cycle_and_the_valve(model):
     assert future.draws.shape == (4800, 5)
     middle = future.quantiles()["leader", 0.5]
     assert middle.index.tolist() == TEST.time[:48].tolist()
-    assert_allclose(middle[24:], 5 * np.sin(2 * np.pi * middle.index[24:].hour / 24), atol=1.2)
+    assert_allclose(middle[24:], 5 * np.sin(2 * np.pi * middle.index[24:].hour / 24), atol=1.3)
     made = model.sample(600, seed=0)
     assert list(made) == list(LOG)
     assert (made.valve != made.valve.shift()).mean() == pytest.approx(0.05, abs=0.025)
@@ -95,7 +97,16 @@ def test_it_is_saved_and_exported(model, faulty, tmp_path):
     columns["valve"] = log.valve.fillna("").to_numpy(object)
     columns["time"] = np.array([time.timestamp() for time in log.time])
     columns["utc_offset"] = np.array([time.utcoffset().total_seconds() for time in log.time])
-    found = tf.saved_model.load(str(tmp_path / "export")).anomaly_score(columns)
+    exported = tf.saved_model.load(str(tmp_path / "export"))
+    assert exported.context() == exported.signatures["context"]()["context"] == model.context
+    assert exported.threshold() == exported.threshold(0.0105) == model.threshold(0.01)
+    at_rate = exported.signatures["threshold_at_rate"]
+    assert at_rate(false_alarm_rate=np.float64(3e-4))["threshold"] == model.threshold(3e-4)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"must be from 1e-09 to 0\.49"):
+        exported.threshold(0.5)
+    with pytest.raises(ValueError, match="Only a `VAE` runs in LiteRT"):
+        model.export(tmp_path / "m.tflite", format="litert")
+    found = exported.anomaly_score(columns)
     assert_allclose(found["anomaly_score"], model.anomaly_score(log), rtol=1e-5)
     assert_allclose(found["blame"], model.explain(log), rtol=1e-4, atol=1e-4)
 

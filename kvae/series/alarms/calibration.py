@@ -1,19 +1,27 @@
-"""From the evidence of a row and those before it to its score. docs/series.md has the formula."""
+"""From the evidence of a row and those before it to its score.
+
+    score = sqrt(sudden^2 + remote^2 + sum over the columns of (lasting + stuck)^2)
+
+sudden: the costs of the last few rows, above the usual. lasting: the largest z-score among a
+column's slow means of errors and squares. stuck: for repeats beyond any in training. remote: for
+a reading far outside all of training.
+"""
 
 import math
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 
 from kvae.base import spans
 from kvae.series.alarms.evidence import Evidence
+from kvae.series.alarms.ranges import Ranges
 from kvae.series.log.clock import TICKS
 from kvae.series.log.layout import OVERLOAD
 from kvae.series.log.scaling import fill_gaps
 
-RECENT_STEPS = 4  # over which costs are averaged
-CONFIRMING_STEPS = 8  # over which a lasting error is confirmed
+RECENT_STEPS = 4  # after which a cost ceases to raise an alarm
 MEMORY = 24
 LIMIT = 1.5
 SLACK = 0.5
@@ -35,6 +43,12 @@ class Calibration(NamedTuple):
         costs: [columns], the mean cost.
         means, medians, spreads: [2 x regressions, columns], of the errors and their lasting mean.
         runs: [columns], the most equal readings in a row, or infinity where any number is fine.
+        weights: [columns], of the costs. Columns that move together share theirs.
+        span: The steps over which costs are averaged.
+        echo: The score that costs may keep once the recent steps are normal: a usual one.
+        quiet: The z-score that some column reaches by chance. Below it, an error hardly counts.
+        ends, margins: The columns' `Ranges`.
+        remote: The score of a reading far outside them.
     """
 
     memory: np.ndarray
@@ -46,13 +60,21 @@ class Calibration(NamedTuple):
     medians: np.ndarray
     spreads: np.ndarray
     runs: np.ndarray
+    weights: np.ndarray
+    span: np.ndarray
+    echo: np.ndarray
+    quiet: np.ndarray
+    ends: np.ndarray
+    margins: np.ndarray
+    remote: np.ndarray
 
     @classmethod
-    def fit(cls, evidence: Evidence, number_count: int, weight: float) -> Self:
+    def fit(cls, evidence: Evidence, values: np.ndarray, weight: float) -> Self:
         """Measures the `evidence` of the training rows.
 
         Args:
-            weight: That of the VAE. With it, costs count for more beside lasting errors.
+            values: [rows, numbers], without their seasons.
+            weight: That of the VAE. With it, costs count for more, and for longer.
         """
         errors = _clipped(evidence.errors, LIMIT)
         runs = np.max(evidence.runs, 0)
@@ -65,10 +87,11 @@ class Calibration(NamedTuple):
         high = np.quantile(centred * _signs(centred), 0.9, 0)
         # A square has the longer tail, so it counts half.
         spreads = np.maximum(high / 1.5, MEMORY**-0.5) * _powers(errors)
-        can_stick = np.arange(len(runs)) < number_count
+        can_stick = np.arange(len(runs)) < values.shape[1]
         can_stick &= runs < min(LONGEST_RUN, len(lasting) / 4)
         gain = (1 + weight) / (COST_UNIT * math.sqrt(len(runs)))
-        return cls(
+        ranges = Ranges.fit(np.asarray(evidence.readings))
+        calibration = cls(
             memory=np.array(MEMORY),
             limit=np.array(LIMIT),
             slack=np.array(SLACK),
@@ -78,24 +101,49 @@ class Calibration(NamedTuple):
             medians=medians,
             spreads=spreads,
             runs=np.where(can_stick, 1.5 * runs + 3, np.inf),
+            weights=_weights(values, len(runs)),
+            span=np.array(min(round(RECENT_STEPS / (1 - weight)), MEMORY // 2)),
+            echo=np.array(np.inf),
+            quiet=np.sqrt(2 * np.log(len(runs))),
+            ends=ranges.ends,
+            margins=ranges.margins,
+            remote=np.array(0.0),
         )
+        calibration = calibration._replace(echo=np.quantile(calibration._sudden(evidence), 0.97))
+        return calibration._replace(remote=2 * np.quantile(calibration.score(evidence), 0.995))
 
     def score(self, evidence: Evidence) -> tf.Tensor:
-        """[rows]: sudden costs, lasting errors and stuck sensors, joined in one score."""
+        """[rows]."""
+        stuck = STUCK * tf.clip_by_value(evidence.runs / self.runs - 1, 0, MAX_STUCK)
+        of_rows = tf.stack([self._sudden(evidence), self._remote(evidence)], 1)
+        terms = tf.concat([of_rows, self._lasting(evidence) + stuck], 1)
+        return tf.norm(terms, axis=1) + OVERLOAD * evidence.overloads
+
+    def _sudden(self, evidence: Evidence) -> tf.Tensor:
+        costs = tf.reduce_sum(self.weights * fill_gaps(evidence.costs - self.costs), 1)
+
+        span = int(self.span)
+        slow = self.gain * _mean(evidence.ticks, costs, span, span / 2)
+        recent = self.gain * _mean(evidence.ticks, costs, RECENT_STEPS, RECENT_STEPS / 2)
+        recent *= math.sqrt(RECENT_STEPS / span)  # so that it is no noisier
+        most = tf.sqrt(_positive(recent) ** 2 + self.echo**2)
+        return tf.minimum(_positive(slow), most) * np.sign(self.gain)
+
+    def _remote(self, evidence: Evidence) -> tf.Tensor:
+        """A lone reading is left to its cost."""
+        remoteness = Ranges(self.ends, self.margins).remoteness(evidence.readings)
+        return self.remote * remoteness * _mean(evidence.ticks, remoteness, int(self.span))
+
+    def _lasting(self, evidence: Evidence) -> tf.Tensor:
+        """[rows, columns]. An error is discounted if the latest ones do not bear it out."""
         ticks = evidence.ticks
         errors = _clipped(evidence.errors, float(self.limit)) - self.means
         lasting = _mean(ticks, errors, self.window, float(self.memory)) - self.medians
-        latest = _mean(ticks, errors, CONFIRMING_STEPS) - self.medians
+        latest = _mean(ticks, errors, 2 * RECENT_STEPS) - self.medians
         signs = _signs(lasting)
         shortfall = tf.nn.relu(signs * (lasting - latest) - self.slack * _powers(errors))
         excess = tf.reduce_max((signs * lasting - 2 * shortfall) / self.spreads, 1)
-        stuck = STUCK * tf.clip_by_value(evidence.runs / self.runs - 1, 0, MAX_STUCK)
-        row_costs = tf.reduce_sum(fill_gaps(evidence.costs - self.costs), 1)
-        recent_cost = _mean(ticks, row_costs, RECENT_STEPS, RECENT_STEPS / 2)
-        sudden = _positive(self.gain * recent_cost) * np.sign(self.gain)
-        terms = tf.concat([sudden[:, None], _positive(excess) + stuck], 1)
-        score = tf.norm(terms, axis=1)
-        return score + OVERLOAD * evidence.overloads
+        return _positive(excess - self.quiet)
 
     @property
     def window(self) -> int:
@@ -111,6 +159,14 @@ class Calibration(NamedTuple):
 
 def _window(memory: int) -> int:
     return memory * 10 // 3
+
+
+def _weights(values: np.ndarray, columns: int) -> np.ndarray:
+    """[columns], with a mean of one: 1 / sqrt(k) for each of k numbers that move as one."""
+    correlations = pd.DataFrame(np.arcsinh(values)).corr().fillna(0).to_numpy()
+    weights = np.ones(columns)
+    weights[: values.shape[1]] = np.maximum((correlations**2).sum(1), 1) ** -0.5
+    return weights / weights.mean()
 
 
 def _positive(values: tf.Tensor) -> tf.Tensor:

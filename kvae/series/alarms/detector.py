@@ -69,11 +69,13 @@ class Detector(NamedTuple):
 
     Attributes:
         weight: Of its costs. It grows with the log, as a short one teaches little that lasts.
+        shares: [regressions], the weights of the costs of their errors, beside it.
     """
 
     screen: Screen
     vae: VAE
     weight: np.ndarray
+    shares: np.ndarray
 
     @classmethod
     def fit(
@@ -96,7 +98,9 @@ class Detector(NamedTuple):
         vae = trainer.fit(data, training_rows.held, parts)
         row_count = len(training_rows.deviations.ticks)
         weight = row_count / (row_count + HALF_TRUST)
-        return cls(screen, vae, np.array(weight))
+        # The VAE takes over from the regression on the rest of the row, as it is trusted more.
+        shares = np.array([1 + weight, 1 - weight]) / 2
+        return cls(screen, vae, np.array(weight), shares)
 
     def costs(
         self, profile: SeasonalProfile, deviations: Deviations, rows: tf.Tensor, window: tf.Tensor

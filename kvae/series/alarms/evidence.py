@@ -1,4 +1,4 @@
-"""What each row of a log shows by itself: its costs, its errors and its repeats."""
+"""What each row of a log shows by itself: its costs, errors, readings and repeats."""
 
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ class Evidence(NamedTuple):
     ticks: tf.Tensor  # [rows]
     costs: tf.Tensor  # [rows, columns], in nats
     errors: tf.Tensor  # [rows, 2 x regressions, columns]: each one's error, and then its square
+    readings: tf.Tensor  # [rows, columns], in standard units. A category has none
     runs: tf.Tensor  # [rows, columns], the equal readings before each
     overloads: tf.Tensor  # [rows], how many of its readings are overloads
 
@@ -48,9 +49,7 @@ def gather_evidence(
         costs = tf.zeros_like(errors[:, 0])
         nats = errors[:, 0, :0]
         if detector:
-            squares = scaling.fill_gaps(errors**2, 1.0)
-            t_costs = (DEGREES_OF_FREEDOM + 1) / 2 * tf.math.log1p(squares / DEGREES_OF_FREEDOM)
-            costs = tf.reduce_mean(t_costs, 1)
+            costs = tf.reduce_sum(detector.shares[:, None] * error_costs(errors), 1)
             costs += detector.weight * detector.costs(profile, deviations, rows, window)
         if count < columns:
             data = innovations.examples(profile, deviations, rows, window, dynamics.ahead(window))
@@ -65,7 +64,16 @@ def gather_evidence(
     chunk_size = chunk_rows(len(profile.scaling.owners))
     found = spans.over_rows(chunk, chunk_size, spec, rows)
     runs = tf.gather(_runs(log.ticks, log.cells), rows)
-    return Evidence(tf.gather(log.ticks, rows), found[:, 0], found[:, 1:], runs, overloads)
+    numbers = tf.gather(deviations.values + deviations.seasonal, rows)[:, :count]
+    readings = tf.pad(numbers, [[0, 0], [0, columns - count]], constant_values=np.nan)
+    ticks = tf.gather(log.ticks, rows)
+    return Evidence(ticks, found[:, 0], found[:, 1:], readings, runs, overloads)
+
+
+def error_costs(errors: tf.Tensor) -> tf.Tensor:
+    """In nats under Student's t, but for a constant. A gap costs what a usual error does."""
+    squares = scaling.fill_gaps(errors**2, 1.0)
+    return (DEGREES_OF_FREEDOM + 1) / 2 * tf.math.log1p(squares / DEGREES_OF_FREEDOM)
 
 
 def lookback(dynamics: Dynamics, detector: Detector | None) -> int:

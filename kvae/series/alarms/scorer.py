@@ -52,8 +52,9 @@ class Scorer:
         held = training.held_out(len(rows))[-MAX_ROWS:]
         rows = rows[-MAX_ROWS:]
         evidence = traced_evidence(log, rows)
+        values = training_rows.deviations.values.numpy()[rows, :count]
         weight = float(detector.weight) if detector else 0
-        calibration = Calibration.fit(evidence, count, weight)
+        calibration = Calibration.fit(evidence, values, weight)
         traced_score = Compiled(calibration.score, False)
         thresholds = Thresholds.fit(traced_score, evidence, held, trainer.seed)
         scorer = cls(dynamics, detector, calibration, thresholds)

@@ -200,22 +200,29 @@ def fit_for_scores(profile: SeasonalProfile, windows: Windows) -> dict[str, Auto
     }
 
 
+def has_changing_season(profile: SeasonalProfile, from_past: Autoregression) -> np.ndarray:
+    """[C], whether a channel is a number with a cycle of fixed length, and follows no category."""
+    has_season = profile.has_season if profile.cycles else True
+    is_free = (profile.scaling.labels < 0) & ~from_past.takes_own_row
+    return has_season & is_free & bool(len(profile.turns))
+
+
 def fit_for_forecasts(
     profile: SeasonalProfile, windows: Windows, from_past: Autoregression
 ) -> Autoregression:
     """Refits `from_past` for a log with a cycle, giving up some of the next step for later ones.
 
-    A number's season may change, so lags a whole cycle apart share a variance. And a ridge keeps
-    it from leaning on the noise of the last readings. A number that follows a category has neither.
+    A number's season and its level may change, so lags a whole cycle apart share a variance, and
+    all its lags share another. And a ridge keeps it from leaning on the noise of the last readings.
+    A number that follows a category has none of these.
     """
     past, _, needed = _inputs(profile)
     count = len(profile.scaling.owners)
-    has_season = profile.has_season if profile.cycles else True
-    changes = has_season & (profile.scaling.labels < 0) & ~from_past.takes_own_row
+    changes = has_changing_season(profile, from_past)
     phases = np.repeat(profile.lags % profile.turns[-1], count)
     keys = phases * count + np.arange(len(phases)) % count
-    shares = np.resize(SEASON * changes, len(phases))
-    seasons = windows.sharing(keys, shares)
+    shares = np.resize(changes, len(phases))
+    seasons = windows.sharing(keys, SEASON * shares).sharing(keys % count, shares)
     sources, covariances = Autoregression.fit(seasons, past, needed)
     variances = 1 / np.linalg.inv(covariances)[:, 0, 0] * changes  # of the errors
     is_own_lag = (sources >= 0) & (sources % count == np.arange(count)[:, None])

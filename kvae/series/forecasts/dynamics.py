@@ -11,6 +11,7 @@ from kvae.series.forecasts import autoregression, innovations, training
 from kvae.series.forecasts.autoregression import FROM_PAST, Autoregression, Prediction, Windows
 from kvae.series.forecasts.errors import ErrorStatistics, Paths
 from kvae.series.forecasts.innovations import Innovations
+from kvae.series.forecasts.rivals import Rivals
 from kvae.series.forecasts.training import Examples, Trainer
 from kvae.series.log import scaling
 from kvae.series.log.clock import TICKS
@@ -48,6 +49,7 @@ class Dynamics(NamedTuple):
         regressions: Those that score a row, and fill its gaps.
         ahead: The one that forecasts, and whose errors the VAE models.
         shocks: [C, C], the correlation between the channels' errors in one row.
+        rivals: Of `ahead`, if a number has a cycle. A file of format 1 or 2 has none.
     """
 
     profile: SeasonalProfile
@@ -56,6 +58,7 @@ class Dynamics(NamedTuple):
     shocks: np.ndarray
     innovations: Innovations
     errors: ErrorStatistics
+    rivals: Rivals | None
 
     @classmethod
     def fit(
@@ -96,7 +99,11 @@ class Dynamics(NamedTuple):
         # The level and volatility of a number that follows a category would give that away.
         data.condition[:, : 2 * numbers] *= np.tile(~ahead.takes_own_row[:numbers], 2)
         model = Innovations.fit(data, held, statistics, has_zeros, classes, trainer)
-        return cls(profile, regressions, ahead, shocks, model, statistics)
+        rivalled = autoregression.has_changing_season(profile, from_past)
+        rivalled[:numbers] &= ~has_zeros
+        plain = ErrorStatistics.fit(errors[:, :numbers], steps, profile.turns, memory)
+        rivals = Rivals.fit(profile, rivalled, np.array([statistics.trend, plain.trend]))
+        return cls(profile, regressions, ahead, shocks, model, statistics, rivals)
 
     @property
     def is_constant(self) -> np.ndarray:
@@ -203,6 +210,10 @@ class Dynamics(NamedTuple):
             floored = tf.where(is_zero, zero, tf.maximum(values, least))
             values = tf.where(has_zeros, floored, values)
         return tf.concat([values, states[:, count:]], 1)
+
+    def advance_rivals(self, windows: tf.Tensor) -> tf.Tensor:
+        assert self.rivals is not None
+        return self.rivals.advance([self.ahead, self.regressions[FROM_PAST]], windows)
 
     def _predict(
         self, deviations: Deviations, rows: tf.Tensor, window: tf.Tensor

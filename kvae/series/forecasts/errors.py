@@ -12,8 +12,6 @@ from kvae.base.limits import MIN_SUBJECTS
 
 PERSISTENT = 0.9  # the autocorrelation from which a bias in the errors adds up tenfold
 MIN_LATEST_STEPS = 24  # the fewest steps by which a forecast judges how noisy the log now is
-MIN_SPELLS = 10  # in a log
-SPELL = 32  # the steps in one, if the log has no cycle
 
 
 class Paths(NamedTuple):
@@ -56,8 +54,7 @@ class ErrorStatistics(NamedTuple):
         frame = pd.DataFrame(np.clip(errors, low, high), dtype="float64")
         later_half = frame[len(frame) // 2 :]
         means = [each.mean().fillna(0) for each in (0 * frame, frame, later_half)]
-        cycle = turns[0] if len(turns) else SPELL
-        spell = max(min(cycle, len(steps) // MIN_SPELLS), 2)
+        spell = max(turns[0] if len(turns) else math.isqrt(len(steps)), 2)
         # The covariance of two different errors in one spell.
         centred = frame - frame.mean()
         spells = centred.groupby(steps // spell)

@@ -7,6 +7,7 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 
 from kvae.series.forecasts.autoregression import FROM_PAST
 from kvae.series.forecasts.dynamics import CHUNK_CELLS, Dynamics, chunk_rows
+from kvae.series.forecasts.offsets import offsets
 from kvae.series.log.clock import TICKS
 from kvae.series.log.layout import Log
 
@@ -21,16 +22,19 @@ def fill(dynamics: Dynamics, log: Log) -> np.ndarray:
     cells = log.cells.copy()
     reach = (int(dynamics.profile.lags[-1]) + 100) * TICKS
     size = max(CHUNK_CELLS // len(dynamics.profile.scaling.owners), 2 * reach // TICKS)
+    if not np.isnan(cells).any():
+        return cells
+    moved = offsets(dynamics.profile, dynamics.regressions[FROM_PAST], log)
     for start in range(0, len(cells), size):
         block = cells[start : start + size]
         gaps = np.isnan(block)
         if gaps.any():
             ends = log.ticks[[start, start + len(block) - 1]] + [-reach, reach]
             low, high = np.searchsorted(log.ticks, ends)
-            with_margins = _solve_block(dynamics, log.take(slice(low, high)))
+            with_margins = _solve_block(dynamics, log.take(slice(low, high)), moved[low:high])
             solved = with_margins[start - low :][: len(block)]
             block[gaps] = solved[gaps]
-    streams = np.split(np.arange(len(cells)), log.ends[:-1] + 1) if len(cells) else []
+    streams = np.split(np.arange(len(cells)), log.ends[:-1] + 1)
     for rows in streams:
         for column in np.flatnonzero(dynamics.profile.scaling.is_total):
             own = log.cells[rows, column]
@@ -38,9 +42,13 @@ def fill(dynamics: Dynamics, log: Log) -> np.ndarray:
     return cells
 
 
-def _solve_block(dynamics: Dynamics, log: Log) -> np.ndarray:
-    """The cells of `log` with their gaps solved by least squares, and each total as its rise."""
-    deviations = dynamics.profile.deviations(log)
+def _solve_block(dynamics: Dynamics, log: Log, moved: np.ndarray) -> np.ndarray:
+    """The cells of `log` with their gaps solved by least squares, and each total as its rise.
+
+    Args:
+        moved: [N, C], the log's `offsets`.
+    """
+    deviations = dynamics.profile.deviations(log).less(moved)
     values = deviations.known.numpy()
     gaps = np.isnan(values)
     by_stream = pd.DataFrame(values).groupby(log.streams)
@@ -67,7 +75,7 @@ def _solve_block(dynamics: Dynamics, log: Log) -> np.ndarray:
         moves, *_ = lsmr(system, wanted, atol=1e-8, btol=1e-8, conlim=1e12, maxiter=MAX_ITERATIONS)
         values[gaps] += units * moves
     scaling = dynamics.profile.scaling
-    standard = values + deviations.seasonal.numpy()
+    standard = values + moved + deviations.seasonal.numpy()
     cells = scaling.to_cells(standard, log.machines)
     totals = np.flatnonzero(scaling.is_total)
     # Rises add up, so each needs its mean. Undoing a power gives the median.

@@ -1,8 +1,9 @@
 """Drawing a log's future, a step at a time."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,11 @@ from kvae.evaluation.chunks import Compiled
 from kvae.series.forecasts import filling
 from kvae.series.forecasts.dynamics import Dynamics, in_chunks
 from kvae.series.forecasts.errors import Paths
+from kvae.series.forecasts.offsets import offsets
+from kvae.series.forecasts.rivals import Rivals
 from kvae.series.log.clock import TICKS, Times
 from kvae.series.log.layout import Layout, Log
-from kvae.series.log.seasonal import Deviations
+from kvae.series.log.seasonal import Deviations, SeasonalProfile
 
 MAX_VALUES = 2**27
 MAX_DRAW_DISTANCE = 30.0  # in standard deviations, from its profile or the latest readings
@@ -73,8 +76,22 @@ def recent(dynamics: Dynamics, log: Log, steps: int) -> Log:
     return log.take(log.ticks >= ends - steps * TICKS)
 
 
+class Steppers(NamedTuple):
+    """`Dynamics.advance` and `advance_rivals`, each traced once.
+
+    They work in standard units, so one trace serves real and made-up levels.
+    """
+
+    advance: Compiled
+    advance_rivals: Compiled
+
+    @classmethod
+    def trace(cls, dynamics: Dynamics) -> Self:
+        return cls(Compiled(dynamics.advance, False), Compiled(dynamics.advance_rivals, False))
+
+
 def unroll(
-    advance: Compiled,
+    steppers: Steppers,
     dynamics: Dynamics,
     log: Log,
     future: np.ndarray,
@@ -82,32 +99,32 @@ def unroll(
     seed: int | None,
     starts: np.ndarray,
 ) -> np.ndarray:
-    """Cells [draws, streams, steps, columns] for the rows `future`, by `Dynamics.advance`.
+    """Cells [draws, streams, steps, columns] for the rows `future` [steps, streams].
 
     Args:
         starts: [numbers], from which a total rises if the log has no reading of it.
     """
     profile = dynamics.profile
     by_stream = future.T.ravel()
-    deviations = profile.deviations(log)
-    known = np.pad(deviations.known.numpy(), [(0, 1), (0, 0)], constant_values=np.nan)  # -1: a gap
-    bound = MAX_DRAW_DISTANCE + np.abs(np.nan_to_num(known)).max(0)
-    order = np.full(len(known), -1)
-    order[by_stream] = np.arange(future.size)
-    drawn = np.empty((draws, future.size, known.shape[1]))
+    moved = offsets(profile, dynamics.ahead, log)
+    deviations = profile.deviations(log).less(moved)
+    bound = MAX_DRAW_DISTANCE + np.abs(np.nan_to_num(deviations.known)).max(0)
     paths = _paths(dynamics, deviations, future[0], draws, seed)
-    floors = np.tile(profile.scaling.floors(log.machines[future[0]]), (draws, 1, 1))
-    for step, rows in enumerate(future):
-        if step % 256 == 0:
-            ahead = future[step:][:256]
-            places = profile.places(deviations, ahead.ravel()).numpy().reshape(*ahead.shape, -1)
-        past = places[step % 256]
-        is_drawn = order[past] >= 0
-        window = np.where(is_drawn[..., None], drawn[:, order[past]], known[past])
-        window = window.reshape(-1, *window.shape[2:])
-        values = advance(deviations, np.tile(rows, draws), window, floors, paths, step)
-        drawn[:, order[rows]] = np.clip(values, -bound, bound).reshape(draws, len(rows), -1)
-    drawn += deviations.seasonal.numpy()[by_stream]
+    floors = profile.scaling.floors(log.machines[future[0]])
+    floors = np.tile(floors - moved[future[0], None, : floors.shape[2]], (draws, 1, 1))
+
+    def draw(windows: np.ndarray, step: int) -> np.ndarray:
+        flat = windows.reshape(-1, *windows.shape[2:])
+        rows = np.tile(future[step], draws)
+        values = steppers.advance(deviations, rows, flat, floors, paths, step)
+        return np.clip(values, -bound, bound).reshape(draws, -1, len(bound))
+
+    drawn = _step_by_step(draw, profile, deviations, future, draws)
+    if dynamics.rivals is not None and len(log.rows) > future.size:
+        doubts = noise.normal([(draws + 1) // 2, len(bound)], noise.fold(paths.key, -2))
+        doubts = np.concatenate([doubts, -doubts])[:draws]  # in pairs, as the errors may be
+        drawn += _corrections(steppers, dynamics.rivals, profile, deviations, future, doubts)
+    drawn += (deviations.seasonal.numpy() + moved)[by_stream]
     cells = profile.scaling.to_cells(drawn, log.machines[by_stream])
     cells = cells.reshape(draws, *future.T.shape, -1)
     totals = np.flatnonzero(profile.scaling.is_total)
@@ -118,6 +135,48 @@ def unroll(
     last = readings[future.T]
     cells[..., totals] = np.where(np.isnan(last), starts[totals], last) + rises
     return cells
+
+
+def _corrections(
+    steppers: Steppers,
+    rivals: Rivals,
+    profile: SeasonalProfile,
+    deviations: Deviations,
+    future: np.ndarray,
+    doubts: np.ndarray,
+) -> np.ndarray:
+    def advance(windows: np.ndarray, _: int) -> np.ndarray:
+        return steppers.advance_rivals(windows)
+
+    paths = _step_by_step(advance, profile, deviations, future, len(rivals.trends) + 1)
+    steps_ahead = np.resize(np.arange(len(future)), future.size)
+    return rivals.corrections(paths, steps_ahead / profile.lags[rivals.cycle], doubts)
+
+
+def _step_by_step(
+    advance: Callable[[np.ndarray, int], np.ndarray],
+    profile: SeasonalProfile,
+    deviations: Deviations,
+    future: np.ndarray,
+    count: int,
+) -> np.ndarray:
+    """Values [count, streams x steps, C], each from a window that holds the earlier ones.
+
+    Args:
+        advance: From windows [count, streams, lags, C] and a step's number to its values.
+    """
+    known = np.pad(deviations.known.numpy(), [(0, 1), (0, 0)], constant_values=np.nan)  # -1: a gap
+    order = np.full(len(known), -1)
+    order[future.T.ravel()] = np.arange(future.size)
+    values = np.full((count, future.size, known.shape[1]), np.nan)
+    for step, rows in enumerate(future):
+        if step % 256 == 0:
+            ahead = future[step:][:256]
+            places = profile.places(deviations, ahead.ravel()).numpy().reshape(*ahead.shape, -1)
+        past = places[step % 256]
+        windows = np.where(order[past, None] >= 0, values[:, order[past]], known[past])
+        values[:, order[rows]] = advance(windows, step)
+    return values
 
 
 def _paths(

@@ -109,12 +109,12 @@ def always_zero(amounts: np.ndarray, turns: np.ndarray, bins: int) -> np.ndarray
     return (zeros == seen) & (bins * share**seen < 0.01)
 
 
-def period(values: np.ndarray, steps: np.ndarray) -> int | None:
-    """The steps after which the channels repeat best, for a cycle that is not the calendar's."""
+def periods(values: np.ndarray, steps: np.ndarray) -> list[int]:
+    """The steps after which the channels repeat best, for cycles that are not the calendar's."""
     steps = steps - steps[0]
     size = int(min(steps[-1] + 1, 3 * len(steps), 100_000))
     best = MIN_PEAK
-    lag = None
+    lags = []
     for channel in values.T:
         seen = ~np.isnan(channel) & (steps < size)
         if seen.sum() < 8 * MIN_CYCLES or not np.ptp(channel[seen]):
@@ -133,4 +133,13 @@ def period(values: np.ndarray, steps: np.ndarray) -> int | None:
         if len(peaks) and heights.max() > best:
             best = heights.max()
             lag = int(peaks[np.argmax(heights > 0.9 * heights.max())])
-    return lag
+            lags = _with_multiple(even, lag, lag_count)
+    return lags
+
+
+def _with_multiple(x: np.ndarray, lag: int, limit: int) -> list[int]:
+    """`lag`, and the first multiple after which `x` repeats twice as well, as a week does a day."""
+    multiples = range(lag, limit, lag)[:31]
+    errors = [np.mean((x[each:] - x[:-each]) ** 2) for each in multiples]
+    better = [each for each, error in zip(multiples, errors, strict=True) if error < errors[0] / 2]
+    return [lag, *better[:1]]

@@ -3,14 +3,18 @@
 import numpy as np
 import pandas as pd
 
+from kvae.base.text import printable
 from kvae.columns import Column, Number
 from kvae.series.log import clock, cycles
+from kvae.series.log.breaks import Break
 from kvae.series.log.layout import Layout, Log
 from kvae.series.log.seasonal import SeasonalProfile
 
 
-def summary(layout: Layout, profile: SeasonalProfile, context: int) -> pd.DataFrame:
-    """The step, the context, the cycles and the machines, and then a row for each column."""
+def summary(
+    layout: Layout, profile: SeasonalProfile, context: int, breaks: list[Break]
+) -> pd.DataFrame:
+    """The step, the context, the cycles, the machines and any breaks, and then each column."""
     periods = [cycle.period for cycle in profile.cycles]
     named = [name for name, period in cycles.CALENDAR.items() if period in periods]
     repeats = ", ".join(named or [f"{steps} steps" for steps in profile.turns]) or "none"
@@ -22,8 +26,20 @@ def summary(layout: Layout, profile: SeasonalProfile, context: int) -> pd.DataFr
     }
     if layout.group is not None:
         rows["(machines)"] = (f"by {layout.group.name!r}", layout.group.describe())
+    for number, step in enumerate(breaks, 1):
+        rows[f"(level step {number})"] = ("", in_words(layout, step))
     head = pd.DataFrame(rows.values(), list(rows), ["type", "values"])
     return pd.concat([head, layout.schema.summary()])
+
+
+def in_words(layout: Layout, step: Break) -> str:
+    name = repr(layout.columns[step.column].name)
+    if layout.group is not None and step.machine < layout.machine_count:
+        name += f" of {layout.group.labels[step.machine]!r}"
+    time = f"row {step.instant:.0f}"
+    if layout.clock.column is not None:
+        (time,) = layout.clock.labels(np.array([step.instant]))
+    return printable(f"{name} stepped from {step.before:g} to {step.after:g} at {time}")
 
 
 def by_column(layout: Layout, values: np.ndarray, index: pd.Index) -> pd.DataFrame:

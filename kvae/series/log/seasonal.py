@@ -29,6 +29,10 @@ class Deviations(NamedTuple):
     phases: tf.Tensor  # [N, 2 x cycles]
     shut: tf.Tensor  # [N, numbers], whether the number is always zero at this time
 
+    def less(self, offsets: np.ndarray) -> Self:
+        """With `offsets` [N, C] taken from the values."""
+        return self._replace(values=self.values - offsets, known=self.known - offsets)
+
 
 class Cycle(NamedTuple):
     """One of the calendar's cycles.
@@ -88,9 +92,7 @@ class SeasonalProfile(NamedTuple):
         longest = log.streams == np.bincount(log.streams).argmax()
         steps = log.ticks[longest] // TICKS
         if not profile.cycles:
-            length = cycles.period(values[longest], steps)
-            if length is not None and length > 1:
-                lengths.append(length)
+            lengths = cycles.periods(values[longest], steps)
         around = [n * length + more for length in lengths for n, more in CYCLE_LAGS]
         span = min(np.ptp(steps), 2 * len(steps))
         max_lag = max(span // 4, 3)

@@ -12,11 +12,13 @@ from kvae.base import noise
 from kvae.base.parts import register
 from kvae.base.special import logistic_mass, softplus
 from kvae.columns import Schema
+from kvae.columns.levels import Levels
 from kvae.likelihoods.base import Likelihood, Params
 from kvae.likelihoods.codes import Codes
 
 COMPONENTS = 4
 MIN_SCALE, MIN_WIDTH = 0.002, 1e-6  # scores have a deviation of about 1
+NEVER = -1e4  # as a log-probability
 OUTSIDE_COST = 4.0  # nats, for each deviation outside the training range
 UNSEEN_COST = 30.0  # nats, for a category that training never showed
 # Categories are padded to one of a few sizes, since each size takes operations of its own.
@@ -59,18 +61,26 @@ class Row(Likelihood):
     Args:
         levels, classes: How many each number, and each category, has.
         ramps: The pieces in which the networks see a number, beside its score.
+        atoms: The levels of each number that are components of its mixture by themselves. So a
+            code, a common fraction or a rare value need not be like its neighbours.
     """
 
     def __init__(
-        self, levels: Sequence[int], classes: Sequence[int], ramps: int, **kwargs: Any
+        self,
+        levels: Sequence[int],
+        classes: Sequence[int],
+        ramps: int,
+        atoms: int = 0,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.levels = tuple(levels)
         self.classes = tuple(classes)
         self.ramps = ramps
+        self.atoms = atoms
         self.counts = np.array([*levels, *classes], "float32")
         padded = itertools.groupby(next(p for p in PADDED if p >= n) for n in classes)
-        kinds = [(True, len(levels), 2 + ramps, 3 * COMPONENTS)] * bool(levels)
+        kinds = [(True, len(levels), 2 + ramps, 3 * COMPONENTS + atoms)] * bool(levels)
         kinds += [(False, len(list(run)), size, size) for size, run in padded]
         groups = []
         start = np.zeros(3, int)
@@ -93,6 +103,8 @@ class Row(Likelihood):
         self.stride = max(self.levels, default=0) + 1
         self.edges = self._statistic("edges", max(len(self.levels) * self.stride, 1), 0)
         self.offset = self._statistic("offset", self.groups[-1].outputs.stop, 0)
+        if self.atoms:
+            self.atom_levels = self._statistic("atom_levels", len(self.levels) * self.atoms, -1)
 
     def load_own_variables(self, store: Mapping[str, np.ndarray]) -> None:
         """In format 2, a variable that only training used comes before the last."""
@@ -108,11 +120,14 @@ class Row(Likelihood):
             self.edges.assign(np.concatenate(padded))
         start = np.repeat([0.0, 0, -1], COMPONENTS)
         start[COMPONENTS : 2 * COMPONENTS] = np.linspace(-0.8, 0.8, COMPONENTS)
-        offsets = [start] * len(edges)
+        atoms = [_atoms(column.levels, self.atoms) for column in schema.numbers]
+        offsets = [np.append(start, logits) for _, logits in atoms]
+        if self.atoms:
+            self.atom_levels.assign(np.concatenate([levels for levels, _ in atoms]))
         for index, column in enumerate(schema.categories, len(edges)):
             spare = self.group_of(index).output_size - len(column.counts)
             shares = np.log(np.divide(column.counts, sum(column.counts)))
-            offsets.append(np.pad(shares, (0, spare), constant_values=-1e4))
+            offsets.append(np.pad(shares, (0, spare), constant_values=NEVER))
         self.offset.assign(np.concatenate(offsets))
 
     def heads(self) -> dict[str, int]:
@@ -165,8 +180,17 @@ class Row(Likelihood):
         logits, loc, scale = _mixture(outputs)
         ends = level <= 0, level >= count[:, None] - 1  # which take the tails
         masses = logistic_mass((low - loc) / scale, width / scale, *ends)
+        if self.atoms:
+            masses = tf.concat([masses, self._atom_masses(group, level) + 0 * loc[..., :1]], -1)
         outside = tf.nn.relu(-x) + tf.nn.relu(x - (count - 1))
         return tf.reduce_logsumexp(logits + masses, -1) - OUTSIDE_COST * outside
+
+    def _atom_masses(self, group: Group, level: tf.Tensor) -> tf.Tensor:
+        return tf.where(level == self._atoms_of(group), 0.0, NEVER)
+
+    def _atoms_of(self, group: Group) -> tf.Tensor:
+        """[count, atoms], their levels."""
+        return tf.reshape(self.atom_levels, [-1, self.atoms])[group.features]
 
     def log_shares(self, feature: int, outputs: tf.Tensor) -> tf.Tensor:
         """The log-probability of each level or class of one feature, from its `outputs`."""
@@ -181,7 +205,11 @@ class Row(Likelihood):
         odds = tf.exp(tf.clip_by_value((loc - edges) / scale, -40, 40))
         below = 1 / (1 + odds)
         masses = (odds[..., :-1] - odds[..., 1:]) * below[..., :-1] * below[..., 1:]
-        shares = (tf.exp(tf.transpose(logits, [0, 2, 1])) @ masses)[:, 0]
+        weights = tf.exp(logits[..., 0])
+        shares = (weights[:, None, :COMPONENTS] @ masses)[:, 0]
+        if self.atoms:
+            levels = tf.cast(self._atoms_of(group)[0], tf.int32)
+            shares += weights[:, COMPONENTS:] @ tf.one_hot(levels, count)
         return tf.math.log(tf.maximum(shares, 1e-30))
 
     def draw(self, feature: int, outputs: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
@@ -191,10 +219,15 @@ class Row(Likelihood):
             return noise.categorical(self.log_shares(feature, outputs), 1, seed)[:, 0]
         logits, loc, scale = _mixture(self._with_offset(group, outputs))
         chosen = noise.categorical(logits, 1, noise.fold(seed, 1))[:, 0]
-        loc, scale = (tf.gather(part, chosen, batch_dims=1) for part in (loc, scale))
+        component = tf.minimum(chosen, COMPONENTS - 1)
+        loc, scale = (tf.gather(part, component, batch_dims=1) for part in (loc, scale))
         ends = self.edges[feature * self.stride + 1 :][: self.levels[feature]]
         above = tf.searchsorted(ends, loc + scale * noise.logistic(tf.shape(loc), seed))
-        return tf.minimum(above, self.levels[feature] - 1)
+        level = tf.minimum(above, self.levels[feature] - 1)
+        if not self.atoms:
+            return level
+        atom = tf.gather(self._atoms_of(group)[0], tf.maximum(chosen - COMPONENTS, 0))
+        return tf.where(chosen < COMPONENTS, level, tf.cast(atom, tf.int32))
 
     def sample(self, params: Params, seed: tf.Tensor) -> tf.Tensor:
         return self._each(params, lambda d, outputs: self.draw(d, outputs, noise.fold(seed, d)))
@@ -220,11 +253,26 @@ class Row(Likelihood):
 
     def get_config(self) -> dict[str, Any]:
         sizes = {"levels": list(self.levels), "classes": list(self.classes), "ramps": self.ramps}
-        return {**super().get_config(), **sizes}
+        return {**super().get_config(), **sizes, "atoms": self.atoms}
+
+
+def _atoms(levels: Levels, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The commonest levels of one exact value, then the most isolated, and their first logits."""
+    shares = np.divide(levels.counts, sum(levels.counts))
+    room = np.gradient(levels.standardised()) if len(shares) > 1 else shares
+    chosen = np.lexsort([-room, -shares * levels.exact])[:count]
+    # A few set values start as a category's classes do. Elsewhere the smooth part leads.
+    logits = np.log(shares[chosen] * COMPONENTS) + (2 if levels.is_set else -2)
+    spare = 0, count - len(chosen)
+    return np.pad(chosen, spare, constant_values=-1), np.pad(logits, spare, constant_values=NEVER)
 
 
 def _mixture(outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The components' log-weights, means and scales. The means also share a shift."""
-    logits, loc, scale = tf.split(outputs, 3, -1)
+    """The log-weights of the logistics and then of the atoms, and the logistics' means and scales.
+
+    The means also share a shift.
+    """
+    sizes = [COMPONENTS] * 3
+    logits, loc, scale, atoms = tf.split(outputs, [*sizes, outputs.shape[-1] - sum(sizes)], -1)
     loc += tf.reduce_mean(loc, -1, keepdims=True)
-    return tf.nn.log_softmax(logits), loc, softplus(scale) + MIN_SCALE
+    return tf.nn.log_softmax(tf.concat([logits, atoms], -1)), loc, softplus(scale) + MIN_SCALE

@@ -14,6 +14,7 @@ from kvae.base.files import PathLike
 from kvae.columns import Category, Column, Gap, Schema, Span
 from kvae.latents import Single
 from kvae.tables.network.likelihood import Row
+from kvae.tables.network.rarity import Emphasis, is_rare_flag
 from kvae.tables.network.vae import TableVAE, Trunk
 from kvae.tables.rules.kinds import Lookup, Rule
 from kvae.training import checkpoints
@@ -24,6 +25,8 @@ PATIENCE = 10  # rounds
 VALIDATION_ROWS = 1024
 BATCH_VALUES = 2**22
 FEW_ROWS = 1000
+ATOMS = 32
+LATENESS = 5e-6  # the share of the held-out loss that a step may add, if classes are rare
 PRIVATE_FORMAT = 4  # of a checkpoint
 TABLE_LIKELIHOODS = "kvae>Row", "kvae>Table"
 AVERAGED = 1 / 12  # the share of the run whose weights are averaged, or 100 steps
@@ -44,7 +47,8 @@ class FitOptions(NamedTuple):
 def drawing_order(schema: Schema, rules: Sequence[Rule]) -> list[int]:
     """Categories, numbers, flags, and what rules work out. A gap and a span precede their column.
 
-    A flag is far easier to predict from many numbers than each of them is from the flag.
+    A flag is far easier to predict from many numbers than each of them is from the flag. But a rare
+    one comes first, which keeps its rate.
     """
     last = [rule.target for rule in rules if rule.text and rule.kind in ("formula", "value")]
     spans = {column.name[1]: column.name for column in schema.derived if isinstance(column, Span)}
@@ -66,7 +70,7 @@ def drawing_order(schema: Schema, rules: Sequence[Rule]) -> list[int]:
     def stage(column: Column) -> int:
         if column.name in last:
             return 3
-        if column.name in explaining:
+        if column.name in explaining or is_rare_flag(column):
             return 0
         is_flag = isinstance(column, Category) and len(column.counts) <= 2
         return 2 if is_flag else int(column.kind != "category")
@@ -84,11 +88,12 @@ def make_vae(schema: Schema, rules: Sequence[Rule], x: np.ndarray, run: FitOptio
     ramps = 48 if len(levels) <= 20 and rows > 3000 else 8
     if rows < FEW_ROWS or len(levels) > 200:
         ramps = 0
-    dropout = float(np.interp(np.log10(rows), [2.5, 3.6, 4.3], [0.3, 0.05, 0]))
+    atoms = min(ATOMS, max(levels, default=0)) if ramps else 0
+    dropout = float(np.interp(np.log10(rows), [2.5, 3.6, 4.3], [0.3, 0.12, 0]))
     vae = TableVAE(
         int(np.clip(columns, 2, 24)),
         latents=Single(code_prior=False),
-        likelihood=Row(levels, classes, ramps),
+        likelihood=Row(levels, classes, ramps, atoms),
         encoder_body=Trunk(64 if rows < FEW_ROWS else 128, 2, dropout, name="encoder_body"),
         decoder_body=Trunk(64, 1, name="decoder_body"),
         order=drawing_order(schema, rules),
@@ -98,6 +103,7 @@ def make_vae(schema: Schema, rules: Sequence[Rule], x: np.ndarray, run: FitOptio
     )
     vae.adapt(np.nan_to_num(x[:2]))  # which builds it: the schema has the statistics
     vae.row.learn(schema)
+    vae.emphasis = Emphasis.for_columns(schema.features)
     return vae
 
 
@@ -137,7 +143,9 @@ def train(vae: TableVAE, x: np.ndarray, held: np.ndarray, run: FitOptions) -> No
     def held_out_loss() -> float:
         """Eagerly, since tracing would take longer. A stray row must not decide the end."""
         costs = vae.terms(repeated, noise.make_seed(0), False)["cost"].numpy()
-        return float(np.minimum(costs, np.quantile(costs, 0.98)).mean())
+        loss = float(np.minimum(costs, np.quantile(costs, 0.98)).mean())
+        # Rare classes are learned late, and too few of their rows are held out to show it.
+        return loss * (1 - LATENESS * int(optimizer.iterations) * (vae.emphasis is not None))
 
     data = {"x": in_whole_batches(x, size), "batch_size": size, "checkpoint": run.checkpoint}
     Rounds(steps, ROUND_STEPS, PATIENCE, run.verbose).train(vae, held_out_loss, **data)

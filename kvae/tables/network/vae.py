@@ -19,6 +19,7 @@ from kvae.model import VAE
 from kvae.networks.mlp import Dropout
 from kvae.objectives.base import Terms
 from kvae.tables.network.likelihood import Group, Row
+from kvae.tables.network.rarity import Emphasis
 
 IN_ORDER, FEW_HIDDEN = 0.6, 0.2  # shares of the training rows; in the rest any subset is hidden
 ELBO_WEIGHT, BETA = 0.5, 0.4  # with the whole KL, z keeps too little to be a good embedding
@@ -78,6 +79,7 @@ class TableVAE(VAE):
         super().__init__(*args, **kwargs)
         self.order = np.array(order, int)
         self.gaps = np.array(gaps, int)
+        self.emphasis: Emphasis | None = None  # for training alone
 
     @property
     def row(self) -> Row:
@@ -112,6 +114,8 @@ class TableVAE(VAE):
         reconstruction = tf.reduce_sum(tf.where(shown & ~is_gap, each, 0.0), -1)
         kl = tfd.kl_divergence(q, self.prior_distribution())
         weights *= self._importance()
+        if training and self.emphasis is not None:
+            weights *= self.emphasis.of_rows(x, shown)
         cost = -tf.reduce_sum(weights * each, -1)
         elbo = reconstruction - kl
         elbo_weight = ELBO_WEIGHT / self.row.size**0.5

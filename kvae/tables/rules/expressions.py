@@ -5,7 +5,9 @@ code checks a rule, solves it for a cell, and bounds a cell while others are sti
 """
 
 import ast
+import itertools
 import keyword
+import math
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
@@ -14,11 +16,20 @@ import tensorflow as tf
 
 BIG = 1e150  # stands for no bound. Unlike infinity, it can be multiplied by zero.
 LONGEST = 500  # characters
+MAX_CLAUSES = 32
 
-# A number, ("column", name), or an operator with its two operands.
+# A number, ("column", name), ("label", value), or an operator with its two operands.
 Tree: TypeAlias = Any
+Clause: TypeAlias = list[tuple[Tree, str, Tree]]  # comparisons, of which one at least must hold
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
-_COMPARISONS = {ast.Eq: "==", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_COMPARISONS = {
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+}
 
 
 class Interval(NamedTuple):
@@ -89,20 +100,31 @@ def quoted(name: Any) -> str:
     return name if plain else f"`{name}`"
 
 
-def parse(text: str, resolve: Callable[[str], Any]) -> list[tuple[Tree, str, Tree]]:
-    """The comparisons in `text`, of which `0 < a <= b` has two. `resolve` looks a name up."""
+def parse(text: str, resolve: Callable[[str], Any]) -> list[Clause]:
+    """The clauses in `text`, which must all hold. `0 < a <= b` has two.
+
+    Args:
+        resolve: Looks a name up.
+    """
     if len(text) > LONGEST:
         raise ValueError(f"it is longer than {LONGEST} characters")
-    names: dict[str, str] = {}
+    words: dict[str, str] = {}
 
     def set_aside(match: re.Match[str]) -> str:
-        names[key := f"_{len(names)}"] = match[0] if match[1] is None else match[1]
-        return key
+        if match[0] in ("and", "or", "True", "False"):
+            return match[0]
+        key = f"_{len(words)}"
+        words[key] = match[0]
+        return f" {key} "
 
     def tree(node: ast.expr) -> Tree:
         match node:
+            case ast.Name(key) if words[key][0] in "'\"":
+                return "label", words[key][1:-1]
             case ast.Name(key):
-                return "column", resolve(names[key])
+                return "column", resolve(words[key].strip("`"))
+            case ast.Constant(bool() as flag):
+                return "label", flag
             case ast.Constant(int() | float() as number) if abs(number) < BIG:
                 return float(number)
             case ast.UnaryOp(ast.USub(), operand):
@@ -111,13 +133,30 @@ def parse(text: str, resolve: Callable[[str], Any]) -> list[tuple[Tree, str, Tre
                 return _OPERATORS[type(operator)], tree(left), tree(right)
         raise ValueError("it may hold only columns, numbers, brackets and + - * /")
 
-    # Names are set aside, so that one may be a keyword and Python does not normalise it.
-    code = re.sub(r"`([^`]*)`|(?<![\w.])[^\W\d]\w*", set_aside, text.strip())
+    def clauses(node: ast.expr) -> list[Clause]:
+        match node:
+            case ast.BoolOp(ast.And(), parts):
+                return [clause for part in parts for clause in clauses(part)]
+            case ast.BoolOp(ast.Or(), parts):
+                return _any_of([clauses(part) for part in parts])
+            case ast.Compare(first, ops, others) if all(type(op) in _COMPARISONS for op in ops):
+                sides = [tree(side) for side in (first, *others)]
+                return [
+                    [(sides[i], _COMPARISONS[type(o)], sides[i + 1])] for i, o in enumerate(ops)
+                ]
+        raise ValueError("it must compare with one of == != < <= > >=")
+
+    # Names and labels are set aside, so that one may be a keyword and Python does not normalise it.
+    code = re.sub(r"""`[^`]*`|'[^']*'|"[^"]*"|(?<![\w.])[^\W\d]\w*""", set_aside, text)
     try:
-        node = ast.parse(re.sub(r"(?<![=<>!])=(?!=)", "==", code), mode="eval").body
+        node = ast.parse(re.sub(r"(?<![=<>!])=(?!=)", "==", code).strip(), mode="eval").body
     except (SyntaxError, RecursionError, MemoryError):
         raise ValueError("it cannot be parsed. Put `backticks` around an odd name") from None
-    if not isinstance(node, ast.Compare) or any(type(op) not in _COMPARISONS for op in node.ops):
-        raise ValueError("it must compare with one of == < <= > >=")
-    sides = [tree(side) for side in (node.left, *node.comparators)]
-    return [(sides[i], _COMPARISONS[type(op)], sides[i + 1]) for i, op in enumerate(node.ops)]
+    return clauses(node)
+
+
+def _any_of(parts: list[list[Clause]]) -> list[Clause]:
+    """`(a and b) or c` is `(a or c) and (b or c)`."""
+    if math.prod(map(len, parts)) > MAX_CLAUSES:
+        raise ValueError("it has too many `and`s within an `or`. State it as several rules")
+    return [list(itertools.chain(*chosen)) for chosen in itertools.product(*parts)]

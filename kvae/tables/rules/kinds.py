@@ -1,13 +1,14 @@
-"""The two kinds of rule. Each finds the rows that break it, and narrows what open cells can be."""
+"""The kinds of rule. Each finds the rows that break it, and narrows what open cells can be."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping
-from typing import Any, Self, TypeAlias, TypeGuard
+from typing import Any, ClassVar, Self, TypeAlias, TypeGuard
 
 import numpy as np
 import tensorflow as tf
 
 from kvae.columns import Category, Column, Number
+from kvae.tables.levels import NAN, level_of
 from kvae.tables.rules import expressions
 from kvae.tables.rules.expressions import BIG, Interval, Tree, between
 
@@ -69,6 +70,22 @@ class Limits:
             ends = (tf.where(point, nearest, end) * step + origin for end in (first, last))
             new = Interval(*ends)
         self.bounds[name] = now.where(now.low == now.high, new)
+
+    def known(self, name: Any) -> tf.Tensor:
+        """The cells that can be one value alone, and NaN for the others."""
+        if name not in self.bounds:
+            return tf.cast(self.codes[name], tf.float64)
+        low, high = self.bounds[name]
+        return tf.where(low == high, low, NAN)
+
+    def levels(self, name: Any) -> tf.Tensor:
+        """`allowed`, without the levels that lie outside a number's bounds."""
+        column = self.columns[name]
+        if not is_plain(column):
+            return self.allowed[name]
+        first, last = (level_of(column.levels, end)[:, None] for end in self.bounds[name])
+        every = tf.range(class_count(column))
+        return self.allowed[name] & (every >= first) & (every <= last)
 
 
 @dataclasses.dataclass
@@ -201,7 +218,77 @@ class Lookup:
         limits.allowed[self.source] &= possible
 
 
-Rule: TypeAlias = Comparison | Lookup
+@dataclasses.dataclass
+class HasLabel:
+    """A category is, or is not, of the class with that `code`."""
+
+    name: Any
+    code: int
+    is_equal: bool
+
+    @property
+    def names(self) -> list[Any]:
+        return [self.name]
+
+    def broken(self, cells: Cells, columns: Columns) -> tf.Tensor:
+        codes = tf.convert_to_tensor(cells[self.name], tf.float64)
+        return ~tf.math.is_nan(codes) & (tf.equal(codes, self.code) != self.is_equal)
+
+    def narrow(self, limits: Limits) -> None:
+        codes = np.arange(class_count(limits.columns[self.name]))
+        limits.allowed[self.name] &= (codes == self.code) == self.is_equal
+
+
+Option: TypeAlias = Comparison | HasLabel
+
+
+@dataclasses.dataclass
+class Either:
+    """One of the `options` holds, at least."""
+
+    kind: ClassVar[str] = "either"
+    text: str
+    options: list[Option]
+
+    @property
+    def names(self) -> list[Any]:
+        return list(dict.fromkeys(name for option in self.options for name in option.names))
+
+    @property
+    def target(self) -> Any:
+        return self.names[0]
+
+    def broken(self, cells: Cells, columns: Columns) -> tf.Tensor:
+        return tf.reduce_all([option.broken(cells, columns) for option in self.options], 0)
+
+    def narrow(self, limits: Limits) -> None:
+        """To all that the options leave open which can still hold. If none can, nothing changes."""
+        cells = {name: limits.known(name) for name in self.names}
+        outcomes = []
+        can_hold = []
+        for option in self.options:
+            own = dataclasses.replace(limits, bounds={**limits.bounds}, allowed={**limits.allowed})
+            option.narrow(own)
+            bounds = [own.bounds[name] for name in option.names if name in own.bounds]
+            has_room = [each.low <= each.high for each in bounds]
+            can_hold.append(tf.reduce_all([~option.broken(cells, limits.columns), *has_room], 0))
+            outcomes.append(own)
+        is_open = tf.stack(can_hold)
+        is_hopeless = ~tf.reduce_any(is_open, 0)
+        for name in self.names:
+            if name in limits.allowed:
+                levels = tf.stack([own.levels(name) for own in outcomes]) & is_open[..., None]
+                limits.allowed[name] &= tf.reduce_any(levels, 0) | is_hopeless[:, None]
+            if name in limits.bounds:
+                lows, highs = map(
+                    tf.stack, zip(*(own.bounds[name] for own in outcomes), strict=True)
+                )
+                low = tf.reduce_min(tf.where(is_open, lows, np.float64(BIG)), 0)
+                high = tf.reduce_max(tf.where(is_open, highs, np.float64(-BIG)), 0)
+                limits.bounds[name] = limits.bounds[name].where(is_hopeless, Interval(low, high))
+
+
+Rule: TypeAlias = Comparison | Lookup | Either
 
 
 def gap_rules(rules: Iterable[Rule]) -> list[Lookup]:
@@ -229,4 +316,9 @@ def from_json(saved: dict[str, Any]) -> Rule:
         return tuple(map(tuples, value)) if isinstance(value, list) else value
 
     fields = saved | {key: tuples(saved[key]) for key in saved if key not in LISTS}
+    if "options" in fields:
+        options = (
+            HasLabel(**each) if "code" in each else from_json(each) for each in saved["options"]
+        )
+        return Either(saved["text"], list(options))  # type: ignore[arg-type]
     return Lookup(**fields) if "source" in fields else Comparison(**fields)

@@ -27,6 +27,13 @@ def is_discrete(column: Column) -> bool:
     return not isinstance(column, Gap)
 
 
+def is_categorical(column: Column) -> bool:
+    """Whether it is a category, or a number that is one in all but its type, as 0 or 1 is."""
+    if isinstance(column, Number):
+        return column.levels.values == [0, 1] and all(column.levels.exact)
+    return isinstance(column, Category)
+
+
 def learn(
     kind: str, source: Any, target: Any, cells: Cells, columns: Columns, stated: bool = False
 ) -> Lookup:
@@ -121,7 +128,7 @@ def find(cells: Cells, columns: Columns) -> Iterator[Lookup]:
         differing = _differing(y, order[same], order[same + 1])
         means, spreads = _moments(x[head], y[head], count)
         is_fixed = ~is_gap & (differing < np.minimum(by_chance / 4, 0.05))
-        can_confine = is_number * isinstance(columns[source], Category)
+        can_confine = is_number * is_categorical(columns[source])
         promise = {
             "value": np.where(is_fixed, by_chance, 0),
             "gaps": 1.0 * is_gap * (means >= 1 - DIRTY).any(0),

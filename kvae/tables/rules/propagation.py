@@ -83,7 +83,8 @@ class ConstrainedRows:
             column = self.columns[other]
             count = class_count(column)
             wanted = self.wanted.get(other) or Constraint(np.ones(count, bool))
-            if other == name or any(isinstance(r, Lookup) and other in r.names for r in rules):
+            is_looked_up = any(isinstance(r, Lookup) and other in r.names for r in rules)
+            if other == name or is_looked_up or not is_plain(column):
                 one_hot = tf.equal(code[:, None], np.arange(count, dtype="float32"))
                 is_free = is_open | (code >= count)
                 limits.allowed[other] = tf.where(is_free[:, None], wanted.levels, one_hot)
@@ -111,10 +112,8 @@ class ConstrainedRows:
         if not is_plain(column):
             return required.allowed[name] & named, None
         tight = self.narrowed(name, rows, as_trained=True).bounds[name].meet(required.bounds[name])
-        bounds = tight.where(tight.low <= tight.high, required.bounds[name])
-        first, last = (level_of(column.levels, end)[:, None] for end in bounds)
-        every = tf.range(class_count(column))
-        return required.allowed[name] & (every >= first) & (every <= last), bounds
+        required.bounds[name] = tight.where(tight.low <= tight.high, required.bounds[name])
+        return required.levels(name), required.bounds[name]
 
 
 def _named(column: Column) -> np.ndarray:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from kvae.base.text import printable
 from kvae.columns import Date, Gap, Schema, Span
 from kvae.columns.levels import Levels
 from kvae.columns.sharing import shared_levels
-from kvae.tables.rules import arithmetic, lookups, stated
+from kvae.tables.rules import arithmetic, corners, lookups, stated
 from kvae.tables.rules.kinds import SUBJECTS, Cells, Comparison, Lookup, Rule, is_plain
 
 SEARCHED_CELLS = 2**22
@@ -77,7 +77,7 @@ def _find(cells: dict[Any, np.ndarray], schema: Schema, skip: set[str]) -> list[
     skipped: set[str] = set()
 
     def read(text: str) -> Comparison:
-        return stated.comparisons(text, columns)[0]
+        return cast(Comparison, stated.clauses(text, columns)[0])
 
     def levels_of(x: np.ndarray) -> Levels | None:
         return shared_levels(Levels, x, cells[SUBJECTS])
@@ -117,6 +117,7 @@ def _find(cells: dict[Any, np.ndarray], schema: Schema, skip: set[str]) -> list[
     rules[:] = [r for r in rules if not (r.kind == "value" and r.names[0] in results)]
     free = (r for r in orders if results.isdisjoint(r.names))
     add_spans(keep(r for r in free if not any(set(r.names) <= group for group in related)), True)
+    keep(corners.find(cells, {name: columns[name] for name in others}, columns, rules))
     unknown = skip - skipped
     if unknown:
         texts = [rule.text for rule in rules]

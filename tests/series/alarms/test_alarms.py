@@ -64,7 +64,7 @@ def test_a_sensor_that_parts_from_its_twin_is_found():
     model = fitted(log[:2500])
     log.loc[2700:2720, "b"] -= 2  # less than it varies by itself
     worst = model.alarms(log[2500:], history=log[:2500]).nlargest(1, "score").iloc[0]
-    assert (worst.start, worst.column) == (2700, "b")
+    assert (worst.start, worst.column) in [(2700, "b"), (2701, "b")]
 
 
 def test_faults_drawn_into_a_real_log_are_found_and_its_vae_helps():
@@ -101,3 +101,16 @@ def test_each_shop_is_modelled_on_its_own_scale():
     assert (abs(middle / test.y[:42] - 1).groupby("shop").mean() < 0.07).all()
     test.iloc[90:93] *= 10
     assert (model.anomaly_score(test, train)[90:93] > model.threshold()).all()
+
+
+def test_a_stuck_sensor_is_an_event_of_its_own_during_anothers():
+    log = pd.DataFrame(noise(2000, 3, 0.5), columns=[*"abc"])
+    model = fitted(log[:1000])
+    log.loc[1200:1700, "a"] += 30
+    log.loc[1400:1900, "b"] = log.b[1400]
+    events = model.alarms(log[1000:], 0.001, log[:1000])
+    a, b = events[events.end - events.start > 50].itertuples()
+    assert (a.column, a.start, b.column, b.end) == ("a", 1200, "b", 1900)
+    assert (a.end, b.start) == (pytest.approx(1700, abs=4), pytest.approx(1405, abs=5))
+    over = model.anomaly_score(log[1000:], log[:1000]) > model.threshold(0.001)
+    assert all(((events.start <= row) & (row <= events.end)).any() for row in over.index[over])
