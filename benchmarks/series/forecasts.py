@@ -32,6 +32,10 @@ PROTOCOLS = {
     "retail_sales": Protocol(12, 12, 12, 4),
     "temps": Protocol(365, 30, 12, 30),
     "yosemite_temps": Protocol(288, 288, 12, 288),
+    "wineind": Protocol(12, 12, 12, 4),
+    "woolyrnq": Protocol(4, 8, 10, 4),
+    "monthly-milk": Protocol(12, 12, 12, 4),
+    "taylor": Protocol(336, 96, 10, 96),
 }
 DRAWS = 200
 
@@ -71,12 +75,13 @@ def measure(series: pd.Series, protocol: Protocol) -> dict[str, float]:
 def read(path: Path) -> pd.Series:
     table = pd.read_csv(path)
     numbers = table.pop(table.select_dtypes("number").columns[0])
+    if table.columns.empty:  # Taylor's has no times
+        return numbers.set_axis(pd.date_range("2000-06-05", periods=len(numbers), freq="30min"))
     return numbers.set_axis(pd.to_datetime(table.iloc[:, 0])).sort_index()
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
-    for name, protocol in PROTOCOLS.items():
-        print(name, measure(read(folder / f"{name}.csv"), protocol), flush=True)
+    parser.add_argument("files", type=Path, nargs="+")
+    for path in parser.parse_args().files:
+        print(path.stem, measure(read(path), PROTOCOLS[path.stem]), flush=True)

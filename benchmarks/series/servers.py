@@ -80,11 +80,11 @@ def measure(path: Path, stamps: bool, ablate: bool) -> dict[str, dict[str, float
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--row-order", action="store_true", help="give the rows no times")
     parser.add_argument("--alone", action="store_true", help="leave out the baselines")
     args = parser.parse_args()
-    paths = sorted(args.folder.glob("*.npz"))
+    paths = sorted((p for each in args.folders for p in each.glob("*.npz")), key=lambda p: p.name)
     found = {p.stem: pd.DataFrame(measure(p, not args.row_order, not args.alone)).T for p in paths}
     table = pd.concat(found, names=["server", "method"])
     print(table.round(3).to_string())

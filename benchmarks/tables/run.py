@@ -35,7 +35,7 @@ def fitted(table: pd.DataFrame) -> TableModel:
 
 
 def read(path: Path, seed: int) -> pd.DataFrame:
-    table = pd.read_csv(path, na_values="?")
+    table = pd.read_csv(path, sep=None, engine="python", na_values="?")
     return table.iloc[np.random.default_rng(seed).permutation(len(table))]
 
 
@@ -164,14 +164,14 @@ def synthesis(path: Path, peer: str | None, seed: int) -> Scores:
             subprocess.run([peer, script, given, given], check=True, capture_output=True)
             made["mostlyai"] = pd.read_csv(given)[list(table)]
     found = {
-        "independent": quality.detector_auroc(
+        "independent": quality.detector(
             held, np.random.default_rng(0).permuted(train, axis=0)
-        )
+        ).value
     }
     text = ~table.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy()
     for name, rows in made.items():
-        found[name] = quality.detector_auroc(held, x := as_numbers(rows, table))
-        found[f"{name}, nearest"] = quality.nearest_is_training(x, train, held, text)
+        found[name] = quality.detector(held, x := as_numbers(rows, table)).value
+        found[f"{name}, nearest"] = quality.nearest_is_training(x, train, held, text).value
     return found
 
 

@@ -276,7 +276,7 @@ def classify(**given: Any) -> None:
 @kvae.command()
 @options.model
 @options.data
-@option("tables", "--target", metavar="COLUMN", help="The category for classifiers to predict.")
+@option("tables", "--target", metavar="COLUMN", help="The column to predict.")
 @option("tables", "--plot", type=LocalPath(dir_okay=False), help="Draw real and synthetic rows.")
 def evaluate(**given: Any) -> None:
     """Judge the model on DATA, which it should not have been fitted to."""

@@ -58,7 +58,7 @@ class SeriesModel:
             time: The column of times. By default a `DatetimeIndex`, the only column of dates, or
                 else the order of the rows.
             group: The column that names each row's machine, if there are several.
-            max_steps: The most training steps. By default 150 for each of its two VAEs.
+            max_steps: The most training steps. By default 150 to 500 for each of its two VAEs.
         """
         steps = None if max_steps is None else whole_number("max_steps", max_steps)
         layout = Layout.from_table(table, time, group, {**self._types, **(types or {})})

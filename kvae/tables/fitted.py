@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,7 @@ from kvae.tables.network.costs import Costs
 from kvae.tables.network.training import FitOptions
 from kvae.tables.network.vae import TableVAE
 from kvae.tables.rules.kinds import Cells, Rule, class_count
+from kvae.tables.rules.lookups import is_categorical
 from kvae.tables.split import KEPT_ROWS, Split
 from kvae.tables.subjects.choice import suspects, together
 
@@ -135,12 +136,13 @@ class FittedTable:
     def predictions(self, table: pd.DataFrame, name: Any) -> pd.DataFrame:
         column = self.schema.by_name[name]
         cells = self._cells(table, [name])
-        if isinstance(column, Number):
+        if isinstance(column, Number) and not is_categorical(column):
             if not len(table):
                 return pd.DataFrame(columns=QUANTILES, dtype=float)
             values = map(column.from_cells, self.imputer.quantiles(cells, column, QUANTILES).T)
             return pd.DataFrame(dict(zip(QUANTILES, values, strict=True)))
-        named = column.decode(np.arange(len(cast(Category, column).labels))).tolist()
+        count = len(column.labels) if isinstance(column, Category) else class_count(column)
+        named = column.decode(np.arange(count)).tolist()
         labels = [*named, OTHER][: class_count(column)]
         shares = self.imputer.shares(cells, name) if len(table) else None
         return pd.DataFrame(shares, columns=labels, dtype=float)
@@ -176,12 +178,12 @@ class FittedTable:
     def embeddings(self, table: pd.DataFrame) -> np.ndarray:
         return self.vae.encode(self.scorer.without_gap_flags(self.schema.encode(table)).numpy())
 
-    def log_likelihood(self, x: np.ndarray) -> float:
-        """The mean over rows, with cells in drawing order. What a formula gives costs nothing."""
+    def log_likelihoods(self, x: np.ndarray) -> np.ndarray:
+        """Each row's, with cells in drawing order. What a formula gives costs nothing."""
         # A span's rule has no text, and its result is the later column.
         results = {r.target if r.text else r.names[1] for r in self.rules if r.kind == "formula"}
         counted = [name not in results for name in self.schema.by_name]
-        return -float(np.nansum(Costs.in_order(self.vae)(x)[:, counted], 1).mean())
+        return -np.nansum(Costs.in_order(self.vae)(x)[:, counted], 1)
 
     def endpoints(self) -> dict[str, Endpoint | Scoring]:
         sample = endpoints.sampling(Sampler(self.vae, self.schema, self.rules))

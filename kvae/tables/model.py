@@ -1,7 +1,6 @@
 """`TableModel`. docs/tables.md explains the method."""
 
 import contextlib
-import math
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,22 +13,22 @@ from kvae.base.arguments import real_number, seed_or_random, whole_number
 from kvae.base.files import PathLike
 from kvae.base.limits import MAX_CONTAMINATION, MAX_SAMPLES
 from kvae.base.text import plain
-from kvae.columns import Category, Schema
+from kvae.columns import Schema
 from kvae.export import alarms, saved_model
 from kvae.model import VAE
 from kvae.scores import thresholds
 from kvae.tables import storage
 from kvae.tables.anomalies import explanations
 from kvae.tables.completion.conditions import Given
-from kvae.tables.evaluation.report import Evaluation, evaluate
+from kvae.tables.evaluation import judging
+from kvae.tables.evaluation.report import Evaluation
 from kvae.tables.fitted import FittedTable
 from kvae.tables.network.training import FitOptions, discard_older_fit
 from kvae.tables.privacy import Privacy
 from kvae.tables.split import KEPT_ROWS, MIN_ROWS, Declared, Split
 from kvae.tables.subjects.choice import shuffled
 
-COMPARED_ROWS = 1000  # at least, in the search for copies
-NEED_TRAINING_ROWS = "nearest_is_training", "copied_rows", "copied_fields"
+COMPARED_ROWS = 1000  # the fewest synthetic rows that `evaluate` draws
 
 
 class TableModel:
@@ -223,8 +222,8 @@ class TableModel:
     def predict_proba(self, table: pd.DataFrame, column: Any) -> pd.DataFrame:
         """The distribution of `column` given each row's other cells. The table need not have it.
 
-        A category gets a column of probabilities for each of its values. A number or a date gets
-        the quantiles 0.05, 0.25, 0.5, 0.75 and 0.95.
+        A category, or a number that is 0 or 1, gets a column of probabilities for each value. Any
+        other number or a date gets the quantiles 0.05, 0.25, 0.5, 0.75 and 0.95.
         """
         return self._state.predictions(table, self.schema.column(column).name).set_axis(table.index)
 
@@ -258,15 +257,14 @@ class TableModel:
         """Judges the model on up to 5,000 rows that it has not seen: by default the held-out ones.
 
         Print the result to see what its figures mean. A file holds no rows, so after `load` the
-        default gives the figures from before saving, and those of copying are always these.
+        default gives the figures from before saving, and those of privacy are always these.
 
         Args:
-            target: The category for classifiers to predict. By default the last with few values.
+            target: The column to predict. By default the last with a few classes.
         """
         state = self._state
         schema = self.schema
-        if target is not None and not isinstance(schema.column(target), Category):
-            raise ValueError(f"`target` must be a column of categories. Received: {target!r}")
+        target = None if target is None else schema.column(target).name
         unseen = state.held_codes
         if table is not None:
             codes = schema.encode(table)
@@ -277,19 +275,15 @@ class TableModel:
             return self._figures
         if len(unseen) < MIN_ROWS:
             raise ValueError(f"Evaluating takes {MIN_ROWS} unseen rows. There are {len(unseen)}.")
-        count = max(len(unseen), COMPARED_ROWS)
+        train = state.train_codes
+        count = max(len(unseen), 0 if train is None else len(train), COMPARED_ROWS)
         synthetic = self.sample(count, seed=seed, gaps=state.samples_gaps)
-        known = {"nearest_is_training": math.nan, "log_likelihood": state.log_likelihood(unseen)}
-        copied: list[Any] = []
+        rows = judging.Rows(unseen, schema.encode(synthetic), train)
         copying = state.copying(synthetic)
-        if copying:
-            known["copied_rows"], known["copied_fields"], copied = copying
-        elif saved := self._figures:
-            known |= {name: saved[name] for name in NEED_TRAINING_ROWS if name in saved}
-            copied = saved.copied_columns
-        name = None if target is None else schema.column(target).name
-        made = schema.encode(synthetic[: len(unseen)])
-        return evaluate(schema, unseen, made, state.train_codes, known, copied, name, seed)
+        found = judging.evaluate(schema, rows, state.log_likelihoods, copying, target, seed)
+        if train is None and self._figures is not None:
+            return judging.with_saved_privacy(found, self._figures)
+        return found
 
     # Files
 

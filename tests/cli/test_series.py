@@ -29,6 +29,16 @@ def test_each_command(tmp_path, monkeypatch, capsys):
     assert scored.loc[450, ["is_anomaly", "strangest_column"]].tolist() == [True, "follower"]
     worst = result("alarms m.kvae new.csv --false-alarm-rate 0.001").nlargest(1, "score")
     assert worst[["start", "column"]].to_numpy().tolist() == [["2024-03-19 18:00:00", "follower"]]
+    log[445:].to_csv("hour.csv", sep=";", index=False)
+    log[:445].to_csv("before.csv", sep=";", index=False)
+    piece = result("score m.kvae hour.csv --history before.csv")
+    assert piece.anomaly_score.tolist() == pytest.approx(scored.anomaly_score[445:].tolist())
+    events = result("alarms m.kvae hour.csv --history before.csv --false-alarm-rate 0.001")
+    assert events.score.max() == pytest.approx(worst.score.item())
+    assert run("alarms m.kvae hour.csv --history before.csv -o before.csv".split()) == 1
+    figures = result("backtest m.kvae new.csv --steps 6 --origins 2")
+    assert figures.column.tolist() == ["leader", "follower", "walk", "flow rate"]
+    assert "seasonal_naive" in capsys.readouterr().out
     assert result("impute m.kvae new.csv").leader.notna().all()
     assert list(result("forecast m.kvae new.csv --steps 3"))[:2] == ["time", "leader_q0.05"]
     assert len(result("forecast m.kvae new.csv --steps 3 --draws --num-draws 2")) == 6

@@ -112,10 +112,12 @@ def test_a_pile_stays_exact_among_many_values_and_outliers_are_not_clipped():
 def test_the_measures_of_synthetic_rows_tell_copies_and_fakes():
     train, unseen, fresh = np.random.default_rng(0).normal(size=(3, 400, 3))
     numbers = np.zeros(3, bool)
-    assert quality.nearest_is_training(train, train, unseen, numbers) == 1
-    assert_allclose(quality.nearest_is_training(fresh, train, unseen, numbers), 0.5, atol=0.08)
-    assert_allclose(quality.detector_auroc(unseen, fresh), 0.5, atol=0.08)
-    assert quality.detector_auroc(unseen, fresh + 2) > 0.95
+    assert quality.nearest_is_training(train, train, unseen, numbers).value == 1
+    assert_allclose(
+        quality.nearest_is_training(fresh, train, unseen, numbers).value, 0.5, atol=0.08
+    )
+    assert_allclose(quality.detector(unseen, fresh).value, 0.5, atol=0.08)
+    assert quality.detector(unseen, fresh + 2).value > 0.95
 
 
 def test_many_categories_are_compared_without_a_column_for_each():
@@ -124,7 +126,7 @@ def test_many_categories_are_compared_without_a_column_for_each():
     share = quality.nearest_is_training(train, train, unseen, np.ones(20, bool))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert share == 1
+    assert share.value == 1
     assert peak < 50e6
 
 

@@ -229,7 +229,10 @@ def test_save_load_and_export(model, tmp_path):
     rows = model.sample(9, seed=3)
     assert_frame_equal(loaded.sample(9, seed=3), rows)
     loaded.export(tmp_path / "export")
-    served = tf.saved_model.load(str(tmp_path / "export")).sample(9, 3)
+    exported = tf.saved_model.load(str(tmp_path / "export"))
+    assert exported.threshold() == model.threshold()
+    assert exported.threshold(0.25) == model.threshold(0.25)
+    served = exported.sample(9, 3)
     assert served["kind"].numpy().astype(str).tolist() == rows.kind.tolist()
     for name in ("size", "price", "refund", "heavy"):
         np.testing.assert_array_equal(served[name], rows[name], strict=True)
@@ -262,7 +265,7 @@ def test_a_newer_file_is_refused(tmp_path):
         (lambda model: model.predict_proba(NEW, "colour"), "no modelled column 'colour'"),
         (lambda model: model.anomaly_score(NEW, ignore=["colour"]), "no modelled column"),
         (lambda model: model.threshold(ignore=["size"]), "Pass them as `table`"),
-        (lambda model: model.evaluate(target="size"), "column of categories"),
+        (lambda model: model.evaluate(NEW.assign(size=3), target="size"), "two of its values"),
         (lambda model: TableModel().fit(NEW[:3]), "at least 10 rows"),
     ],
 )

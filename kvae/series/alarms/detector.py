@@ -95,7 +95,8 @@ class Detector(NamedTuple):
         bounds = (screen.bounds / screen.spreads)[: data.x.shape[1]].astype("float32")
         data = data._replace(x=np.clip(data.x, -bounds, bounds))
         parts = [(StudentT(DEGREES_OF_FREEDOM, min_scale=FLOOR), data.x.shape[1])]
-        vae = trainer.fit(data, training_rows.held, parts)
+        steps = trainer.max_steps or max(training.STEPS, len(data.x) // 16)  # for 16 epochs
+        vae = trainer._replace(max_steps=steps).fit(data, training_rows.held, parts)
         row_count = len(training_rows.deviations.ticks)
         weight = row_count / (row_count + HALF_TRUST)
         # The VAE takes over from the regression on the rest of the row, as it is trusted more.

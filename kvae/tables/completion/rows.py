@@ -9,7 +9,7 @@ import tensorflow as tf
 from kvae.base import noise, spans
 from kvae.columns import Category, Gap, Number, Schema
 from kvae.columns.levels import Levels
-from kvae.tables.levels import NAN, draw, level_of
+from kvae.tables.levels import NAN, draw
 from kvae.tables.network.vae import TableVAE
 from kvae.tables.rules.expressions import Interval
 from kvae.tables.rules.kinds import Cells, Either, Lookup, Rule, is_plain
@@ -114,9 +114,19 @@ class PartialRows(ConstrainedRows):
                     slack = np.ptp(levels.values) - np.ptp(column.levels.values)
                     inside = bounds is None or abs(np.clip(means, *bounds) - means) <= 2 * slack
                     value = _mean(column, shares, Hint(means, weight * inside, levels))
-                    if any(isinstance(rule, Either) for rule in self.nearby(name)):
-                        value = _possible(column, shares, value)
+                    is_broken = self._falls_between(name, rows, value)
+                    if is_broken.any():
+                        value[is_broken] = column.levels.grid_values()[shares.argmax(1)[is_broken]]
                 self._write(name, rows, tf.constant(value), bounds, seen=False)
+
+    def _falls_between(self, name: Any, rows: tf.Tensor, means: np.ndarray) -> np.ndarray:
+        """Whether each mean misses all the options of a rule, as 0 does for `x < -1 or x > 1`."""
+        is_broken = np.zeros(len(means), bool)
+        for rule in self.rules:
+            if isinstance(rule, Either) and name in rule.names:
+                cells = {other: tf.gather_nd(self.cells[other], rows) for other in rule.names}
+                is_broken |= rule.broken(cells | {name: means}, self.columns).numpy()
+        return is_broken
 
     def shares(self, name: Any, rows: tf.Tensor) -> tuple[np.ndarray, Interval | None]:
         """The probability of each level or class of a feature in `rows`, and a number's bounds."""
@@ -174,13 +184,6 @@ class PartialRows(ConstrainedRows):
 def _masked(logits: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
     """Where a row's known cells contradict each other, and nothing is allowed, everything is."""
     return tf.where(allowed | ~tf.reduce_any(allowed, -1, keepdims=True), logits, -np.inf)
-
-
-def _possible(column: Number, shares: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """The likeliest value in place of a mean that falls between those which a rule allows."""
-    levels = level_of(column.levels, means).numpy()
-    is_ruled_out = shares[np.arange(len(means)), levels] == 0
-    return np.where(is_ruled_out, column.levels.grid_values()[shares.argmax(1)], means)
 
 
 def _mean(column: Number, shares: np.ndarray, hint: Hint) -> np.ndarray:

@@ -120,8 +120,8 @@ class Format1Table:
     def embeddings(self, table: pd.DataFrame) -> np.ndarray:
         return self.vae.encode(self.schema.encode(table))
 
-    def log_likelihood(self, x: np.ndarray) -> float:
-        return float(_run(self.vae, Sampler.estimates, x).log_prob.mean())
+    def log_likelihoods(self, x: np.ndarray) -> np.ndarray:
+        return _run(self.vae, Sampler.estimates, x).log_prob
 
     def endpoints(self) -> dict[str, export.Endpoint]:
         model = evaluator_of(self.vae).model
