@@ -208,6 +208,9 @@ class SeriesModel:
         seen those rows, a copy is fitted to the rows before the first origin.
         """
         steps = whole_number("steps", steps)
+        names = [column.name for column in self.layout.schema.numbers]
+        if not names:
+            raise ValueError("A backtest judges numbers, and this model has only categories.")
         table = table.iloc[self.layout.read(table).rows]
         log = self.layout.read(table).without_overloads()
         splits = backtests.known_rows(log, steps, whole_number("origins", origins))
@@ -217,7 +220,6 @@ class SeriesModel:
             model = self._refitted(table[splits[0]])
         profile = self._state.dynamics.profile
         season = int(max(profile.turns, default=1))
-        names = [column.name for column in self.layout.schema.numbers]
         found = []
         for is_known in splits:
             bands = model.forecast(table[is_known], steps).quantiles()[names].to_numpy()

@@ -35,7 +35,7 @@ def test_each_command(tmp_path, monkeypatch, capsys):
     assert piece.anomaly_score.tolist() == pytest.approx(scored.anomaly_score[445:].tolist())
     events = result("alarms m.kvae hour.csv --history before.csv --false-alarm-rate 0.001")
     assert events.score.max() == pytest.approx(worst.score.item())
-    assert run("alarms m.kvae hour.csv --history before.csv -o before.csv".split()) == 1
+    assert run(["alarms", "m.kvae", "hour.csv", "--history", "before.csv", "-o", "before.csv"]) == 1
     figures = result("backtest m.kvae new.csv --steps 6 --origins 2")
     assert figures.column.tolist() == ["leader", "follower", "walk", "flow rate"]
     assert "seasonal_naive" in capsys.readouterr().out

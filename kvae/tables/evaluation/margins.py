@@ -43,7 +43,9 @@ def auroc(higher: np.ndarray, lower: np.ndarray) -> Estimate:
 def _ranks(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The share of the `others` below each score. A tie counts half."""
     others = np.sort(others)
-    return sum(others.searchsorted(scores, side) for side in ("left", "right")) / (2 * len(others))
+    below = others.searchsorted(scores, "left")
+    not_above = others.searchsorted(scores, "right")
+    return (below + not_above) / (2 * len(others))
 
 
 def r_squared(truth: np.ndarray, guesses: np.ndarray) -> Estimate:

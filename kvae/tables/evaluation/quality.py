@@ -100,7 +100,8 @@ def _squared_distances(
     step = max(1, CHUNK_PAIRS // len(others))
     for start in range(0, count, step):
         span = slice(start, min(start + step, count))
-        yield sum(euclidean_distances(part[span], part[count:], squared=True) for part in parts)
+        each = [euclidean_distances(part[span], part[count:], squared=True) for part in parts]
+        yield np.add(*each)
 
 
 def _standardised(numbers: np.ndarray) -> np.ndarray:

@@ -86,7 +86,7 @@ class Evaluation(dict[str, float]):
             return f"Privacy: look at {', '.join(self.leaks)} before you share anything."
         if math.isnan(self.get("nearest_is_training", math.nan)):
             return "Privacy: not tested, since the file has no figures from its training rows."
-        return "Privacy: no test finds a leak beyond its margin. That is no guarantee."
+        return "Privacy: no test finds a leak. That is no guarantee."
 
     def _figure(self, name: str) -> str:
         group = f": {', '.join(map(str, self.copied_columns))}" * bool(self.get("copied_fields"))
@@ -94,7 +94,8 @@ class Evaluation(dict[str, float]):
         if name in self.leaks:
             meaning += f" This is too high for chance. {SAFE[name][1]}"
         margin = f" ± {self.margins[name]:.3f}" if name in self.margins else ""
-        return f"{name}: {self[name]:.3f}{margin}\n{textwrap.indent(textwrap.fill(meaning, 76), '    ')}"
+        meaning = textwrap.indent(textwrap.fill(meaning, 76), "    ")
+        return f"{name}: {self[name]:.3f}{margin}\n{meaning}"
 
     def _columns(self) -> str:
         each = []
