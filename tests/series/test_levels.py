@@ -114,8 +114,9 @@ def test_a_meter_is_brought_to_its_present_rate():
         np.repeat([0, 9, 0, 9], [700, 500, 1100, 700]) + WHITE,
         np.repeat([0, 9], [2950, 50]) + WHITE,
         np.append(9 + WHITE[:2500], np.zeros(500)),
+        np.round(np.repeat([76.4, 76.6], 1500) + WHITE / 5),
     ],
-    ids=["noise", "walk", "trend", "leak", "regimes", "a last fault", "a dead sensor"],
+    ids=["noise", "walk", "trend", "leak", "regimes", "a last fault", "a dead sensor", "coarse"],
 )
 def test_these_have_no_step(x):
     assert levelled(x)[1] == []

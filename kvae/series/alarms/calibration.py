@@ -69,11 +69,14 @@ class Calibration(NamedTuple):
     remote: np.ndarray
 
     @classmethod
-    def fit(cls, evidence: Evidence, values: np.ndarray, weight: float) -> Self:
+    def fit(
+        cls, evidence: Evidence, values: np.ndarray, drifting: np.ndarray, weight: float
+    ) -> Self:
         """Measures the `evidence` of the training rows.
 
         Args:
             values: [rows, numbers], without their seasons.
+            drifting: For each channel, whether its level wanders.
             weight: That of the VAE. With it, costs count for more, and for longer.
         """
         errors = _clipped(evidence.errors, LIMIT)
@@ -90,7 +93,7 @@ class Calibration(NamedTuple):
         can_stick = np.arange(len(runs)) < values.shape[1]
         can_stick &= runs < min(LONGEST_RUN, len(lasting) / 4)
         gain = (1 + weight) / (COST_UNIT * math.sqrt(len(runs)))
-        ranges = Ranges.fit(np.asarray(evidence.readings))
+        ranges = Ranges.fit(np.asarray(evidence.readings), drifting)
         calibration = cls(
             memory=np.array(MEMORY),
             limit=np.array(LIMIT),
@@ -114,10 +117,19 @@ class Calibration(NamedTuple):
 
     def score(self, evidence: Evidence) -> tf.Tensor:
         """[rows]."""
-        stuck = STUCK * tf.clip_by_value(evidence.runs / self.runs - 1, 0, MAX_STUCK)
-        of_rows = tf.stack([self._sudden(evidence), self._remote(evidence)], 1)
-        terms = tf.concat([of_rows, self._lasting(evidence) + stuck], 1)
+        of_rows = tf.stack([self._sudden(evidence), tf.reduce_max(self._remote(evidence), 1)], 1)
+        terms = tf.concat([of_rows, self._lasting(evidence) + self._stuck(evidence)], 1)
         return tf.norm(terms, axis=1) + OVERLOAD * evidence.overloads
+
+    def by_column(self, evidence: Evidence) -> tf.Tensor:
+        """[rows, columns]: roughly what each adds to the score, whichever of them is the cause."""
+        span = int(self.span)
+        costs = self.weights * _mean(evidence.ticks, evidence.costs - self.costs, span, span / 2)
+        lasting = self._lasting(evidence) + self._stuck(evidence)
+        return self.gain * costs + lasting + self._remote(evidence)
+
+    def _stuck(self, evidence: Evidence) -> tf.Tensor:
+        return STUCK * tf.clip_by_value(evidence.runs / self.runs - 1, 0, MAX_STUCK)
 
     def _sudden(self, evidence: Evidence) -> tf.Tensor:
         costs = tf.reduce_sum(self.weights * fill_gaps(evidence.costs - self.costs), 1)
@@ -130,7 +142,7 @@ class Calibration(NamedTuple):
         return tf.minimum(_positive(slow), most) * np.sign(self.gain)
 
     def _remote(self, evidence: Evidence) -> tf.Tensor:
-        """A lone reading is left to its cost."""
+        """[rows, columns]. A lone reading is left to its cost."""
         remoteness = Ranges(self.ends, self.margins).remoteness(evidence.readings)
         return self.remote * remoteness * _mean(evidence.ticks, remoteness, int(self.span))
 

@@ -75,14 +75,26 @@ class _Alarms:
             is_open = scores[peaks] > self._threshold
             if not is_open.any():
                 break
-            blame = self._scorer.blame(self._without(culprits), self.rows[peaks[is_open]])
-            blame[self._is_among(culprits)[is_open]] = -np.inf
-            worst = np.full(len(peaks), -1)
-            worst[is_open] = blame.argmax(1)
-            culprits = np.vstack([culprits, worst])
+            culprits = np.vstack([culprits, self._worst(culprits, self.rows[peaks], is_open)])
             is_over = scores > self._threshold
             scores[is_over] = self._scorer.scores(self._without(culprits), self.rows[is_over])
         return culprits
+
+    def _worst(self, culprits: np.ndarray, peaks: np.ndarray, is_open: np.ndarray) -> np.ndarray:
+        """[incidents]: the next column whose hiding lowers each open one's peak the most.
+
+        Each try scores all the peaks again, so only the likeliest few are tried.
+        """
+        peaks = peaks[is_open]
+        parts = self._scorer.by_column(self._without(culprits), peaks)
+        parts[self._is_among(culprits)[is_open]] = -np.inf
+        count = min(4, parts.shape[1] - len(culprits))
+        suspects = np.full((count, len(is_open)), -1)
+        suspects[:, is_open] = np.argsort(-parts, 1, kind="stable")[:, :count].T
+        logs = (self._without(np.vstack([culprits, each])) for each in suspects)
+        best = np.zeros(len(is_open), int)
+        best[is_open] = np.argmin([self._scorer.scores(log, peaks) for log in logs], 0)
+        return suspects[best, np.arange(len(best))]
 
     def scores_alone(self, culprits: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """[ranks, rows]: the `scores` with an incident's other culprits hidden."""

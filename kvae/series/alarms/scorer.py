@@ -54,7 +54,7 @@ class Scorer:
         evidence = traced_evidence(log, rows)
         values = training_rows.deviations.values.numpy()[rows, :count]
         weight = float(detector.weight) if detector else 0
-        calibration = Calibration.fit(evidence, values, weight)
+        calibration = Calibration.fit(evidence, values, drifting, weight)
         traced_score = Compiled(calibration.score, False)
         thresholds = Thresholds.fit(traced_score, evidence, held, trainer.seed)
         scorer = cls(dynamics, detector, calibration, thresholds)
@@ -83,6 +83,12 @@ class Scorer:
         recent = self.leading_to(log, rows)
         blame = self._blame(*self._needed(log, recent)).numpy()
         return blame[np.searchsorted(recent, rows)]
+
+    def by_column(self, log: Log, rows: np.ndarray) -> np.ndarray:
+        """[rows, columns]: a quick guess at the order of `blame`. An overload is infinite."""
+        recent = self.leading_to(log, rows)
+        parts = self.calibration.by_column(self.evidence(log, recent)).numpy()
+        return np.where(np.isinf(log.cells[rows]), np.inf, parts[np.searchsorted(recent, rows)])
 
     def leading_to(self, log: Log, rows: np.ndarray) -> np.ndarray:
         """The rows whose evidence the scores of `rows` take."""

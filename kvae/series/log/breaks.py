@@ -104,7 +104,10 @@ def _jumps(x: np.ndarray) -> list[_Jump]:
     peaks, _ = signal.find_peaks(heights, max(SIGNIFICANCE * error, 2 * scatter), distance=window)
     places = {_place(x[start:][: 2 * window], levels[start]) + start for start in peaks - 1}
     inside = [place for place in sorted(places) if window <= place <= len(x) - window]
-    return [_Jump(place, levels[place - window] + trend, levels[place], error) for place in inside]
+    jumps = [_Jump(place, levels[place - window] + trend, levels[place], error) for place in inside]
+    # The median of coarsely rounded readings may jump while their mean hardly moves.
+    means = pd.Series(x).rolling(window, min_periods=1).mean().to_numpy()[window - 1 :]
+    return [j for j in jumps if abs(means[j.place] - means[j.place - window]) > 2 * scatter]
 
 
 def _place(x: np.ndarray, first_level: float) -> int:
