@@ -41,9 +41,10 @@ def evaluate(
     found["nearest_is_training"] = Estimate(math.nan, math.nan)
     if rows.train is not None:
         found["membership_from_model"] = margins.auroc(log_likelihoods(rows.train), of_unseen)
-    if copying is not None:
-        found["copied_rows"] = margins.share(copying.rows, len(rows.synthetic))
-        found["copied_fields"] = margins.share(copying.fields, len(rows.synthetic))
+        if copying is not None:
+            count = len(rows.train)  # which chance matches among real rows are judged from
+            found["copied_rows"] = margins.share(copying.rows, count)
+            found["copied_fields"] = margins.share(copying.fields, count)
 
     places = [place for place, name in enumerate(schema.by_name) if not isinstance(name, tuple)]
     columns = [schema.features[place] for place in places]
