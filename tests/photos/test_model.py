@@ -39,7 +39,7 @@ def test_a_patchs_cost_is_minus_the_elbo_of_the_vae(model):
     grid = Extractor(tiny_backbone(), 56).traced()(holed(NEW[0], 9))
     elbos = model.vae.elbo(np.reshape(grid, (-1, 6)), 500, condition=patches.places(grid).numpy())
     costs = model._state.scorer._replace(layout=None).costs(holed(NEW[0], 9), grid)
-    assert patches.score(costs) == pytest.approx(-elbos.min(), rel=0.05)
+    assert float(patches.score(costs)) == pytest.approx(-elbos.min(), rel=0.05)
 
 
 def test_a_part_that_is_usual_elsewhere_is_a_fault_in_the_wrong_place():

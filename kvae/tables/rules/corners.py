@@ -5,12 +5,12 @@ A network would blur such an edge, and draw rows that cannot exist.
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from kvae.base.limits import MIN_SUBJECTS
-from kvae.columns import Category, Column, Date, Gap
+from kvae.columns import Category, Column, Date, Gap, Number
 from kvae.tables.rules import stated
 from kvae.tables.rules.evidence import MIN_EVIDENCE
 from kvae.tables.rules.expressions import quoted
@@ -38,7 +38,8 @@ def find(cells: Cells, numbers: Columns, columns: Columns, known: Sequence[Rule]
             subjects = cells[SUBJECTS][rows]
             for each in classes[:MAX_CLASSES]:
                 edge = each.name != name and _edge(x, each.members[rows], subjects)
-                if edge:
+                # With several kinds of subject, the levels alone know what enough of them share.
+                if edge and edge[0] in cast(Number, numbers[name]).levels.values:
                     value, evidence = edge
                     text = f"{quoted(name)} {operator} {value:.15g} or {each.is_other}"
                     found.append((evidence, text, {name, each.name}))
