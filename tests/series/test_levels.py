@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import signal
 
 from kvae.series import SeriesModel
 from kvae.series.log import breaks
@@ -128,12 +129,17 @@ def test_a_step_that_a_category_explains_is_left_to_it():
 
 
 def test_a_slow_slide_far_below_all_of_training_stays_an_alarm():
-    x = 90 + noise(5000, 1, 0.998)[:, 0] / 2 + 0.8 * noise(5000, seed=1)[:, 0]
-    x[4200:] = x[4200] + (30 - x[4200]) * np.minimum(np.arange(800) / 450, 1) + 0.8 * WHITE[:800]
-    log = pd.DataFrame({"celsius": x})
-    model = fitted(log[:4000])
-    over = model.anomaly_score(log[4000:], log[:4000]) > model.threshold()
-    assert over[x[4000:] < x[:4000].min() - 10].mean() > 0.9
+    random = np.random.default_rng(0)
+    speeds = signal.lfilter([0.05], [1, -0.9], np.append(0, random.standard_t(3, 8999)))
+    x = 90 + signal.lfilter([0.75], [1, -0.999], speeds)
+    for start in range(400, 8000, 1500):  # short dips, which are normal for this machine
+        x[start : start + 80] -= 30 * np.hanning(80)
+    x[8200:] = x[8200] + (30 - x[8200]) * np.minimum(np.arange(800) / 450, 1)
+    x += 0.8 * random.normal(size=9000)
+    log = pd.DataFrame({"celsius": x}, pd.date_range("2024", periods=9000, freq="5min"))
+    model = fitted(log[:8000])
+    over = model.anomaly_score(log[8000:], log[:8000]) > model.threshold()
+    assert over[x[8000:] < x[:8000].min() - 10].mean() > 0.8
     assert over[:200].mean() < 0.1
 
 

@@ -10,7 +10,7 @@ from kvae.base.limits import MIN_SUBJECTS
 from kvae.series.alarms.detector import HALF_TRUST
 from kvae.series.log.scaling import fill_gaps
 
-MARGIN = 0.25  # of a range's width
+MARGIN = 0.2  # of a range's width
 
 
 class Ranges(NamedTuple):

@@ -21,8 +21,8 @@ MEANINGS = {
     "copied_rows": "The share of synthetic rows that equal a row of fewer than five subjects, "
     "beyond the share of real rows that do. It should be near 0.",
     "copied_fields": "The same for the one, two or three columns for which it is highest{group}.",
-    "trained_on_synthetic": "How well a model of {target} that learned from synthetic rows does on "
-    "real ones: the AUROC for classes, or R² for a number.",
+    "trained_on_synthetic": "How well a classifier of {target} does on real rows, if it learned "
+    "from synthetic ones. It is the AUROC or, for a number, the R² of a regression.",
     "trained_on_real": "The same for one that learned from as many real rows.",
 }
 _SHORTER_FIT = "Check the subject in summary(), and fit with fewer `max_steps` or more rows."
