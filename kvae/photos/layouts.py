@@ -14,7 +14,6 @@ from sklearn.decomposition import PCA
 
 from kvae.photos import patches
 
-# docs/photos.md has the ablations.
 SIDE = 24  # in cells
 FEATURES = 64
 LATENTS = 16
