@@ -5,6 +5,7 @@ every draw here starts from them. Under XLA this is also several times faster th
 `tf.random.stateless_normal`, whose sine and cosine are not vectorised.
 """
 
+import functools
 import math
 import secrets
 from typing import Any
@@ -18,6 +19,8 @@ from kvae.base.arguments import whole_number
 from kvae.base.hierarchical import Hierarchical, log_density
 
 _BITS = 23  # with the half added below, as many as a float32 holds exactly
+_PHILOX = tf.random.Algorithm.PHILOX.value
+_SCRAMBLING_KEY = np.array([0x02461E293EC8F720], "uint64")  # TensorFlow's
 
 
 def make_seed(seed: int | None) -> tf.Tensor:
@@ -29,12 +32,18 @@ def make_seed(seed: int | None) -> tf.Tensor:
 
 def fold(seed: tf.Tensor, index: Any) -> tf.Tensor:
     """Derives a seed that is independent of `seed` and of those with another `index`."""
-    return tf.random.fold_in(tf.ensure_shape(seed, [2]), tf.cast(index, tf.int32), alg="philox")
+    return tf.stack([bits([], seed), tf.cast(index, tf.int32)])
 
 
 def bits(shape: Any, seed: tf.Tensor) -> tf.Tensor:
-    """Uniform noise over all of int32."""
-    return tf.random.stateless_uniform(shape, seed, None, None, tf.int32, alg="philox")
+    """Uniform noise over all of int32: `stateless_uniform`'s, in a third of the operations."""
+    philox = functools.partial(tf.raw_ops.StatelessRandomUniformFullIntV2, alg=_PHILOX)
+    start = tf.cast(tf.ensure_shape(seed, [2]), tf.uint64)
+    scrambled = philox(shape=[2, 2], key=_SCRAMBLING_KEY, counter=start, dtype=tf.uint32)
+    key, high = tf.split(tf.bitcast(scrambled, tf.uint64), 2)
+    counter = tf.concat([np.zeros(1, "uint64"), high], 0)
+    sides = tf.cast(tf.convert_to_tensor(shape, dtype_hint=tf.int32), tf.int32)
+    return philox(shape=sides, key=key, counter=counter, dtype=tf.int32)
 
 
 def uniform(shape: Any, seed: tf.Tensor) -> tf.Tensor:

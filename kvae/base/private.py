@@ -1,10 +1,11 @@
 """Every use of a private part of Keras or TensorFlow. `tests/base/test_private.py` watches each."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
 import keras
 import tensorflow as tf
-from tensorflow.python.eager import record
+from tensorflow.python.eager import context, record
 
 
 def is_batched(dataset: tf.data.Dataset) -> bool | None:
@@ -44,6 +45,20 @@ def is_batched(dataset: tf.data.Dataset) -> bool | None:
 def is_recording() -> bool:
     """Whether a gradient tape is open in this thread."""
     return bool(record.could_possibly_record())
+
+
+@contextlib.contextmanager
+def graphs_unoptimised() -> Iterator[None]:
+    """In this thread, graphs run the very operations that were traced, as eager code would."""
+    state = context.context()
+    usual = state.function_call_options
+    config = tf.compat.v1.ConfigProto.FromString(usual.config_proto_serialized)
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    state.function_call_options = context.FunctionCallOptions(usual.executor_type, config)
+    try:
+        yield
+    finally:
+        state.function_call_options = usual
 
 
 def supports_jit(layer: keras.Layer) -> bool:

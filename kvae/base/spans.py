@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from kvae.base.batch import map_arrays
+
+_POWERS = 2 ** np.arange(31, dtype="int32")
 
 
 def padded(function: Callable[..., Any], *tensors: tf.Tensor | None) -> Any:
@@ -14,8 +17,7 @@ def padded(function: Callable[..., Any], *tensors: tf.Tensor | None) -> Any:
     oneDNN keeps megabytes for each shape that it has multiplied, and never gives them back.
     """
     rows = tf.shape(tensors[0])[0]
-    sizes = tf.constant([2**power for power in range(31)])
-    spare = tf.reduce_min(tf.boolean_mask(sizes, sizes >= rows)) - rows
+    spare = tf.reduce_min(tf.where(tf.less_equal(rows, _POWERS), _POWERS, _POWERS[-1])) - rows
 
     def pad(tensor: tf.Tensor) -> tf.Tensor:
         more = tf.pad(tensor, [[0, spare], *[[0, 0]] * (len(tensor.shape) - 1)])

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import tensorflow as tf
 
+from kvae.base import devices
+
 Trace: TypeAlias = tf.types.experimental.ConcreteFunction
 
 MIN_STEPS = 400  # which repay the seconds that compiling takes
@@ -29,11 +31,7 @@ def pays_off(trace: Trace, values: int = 0) -> bool:
     graph = trace.graph.as_graph_def()
     inner = (node for function in graph.library.function for node in function.node_def)
     is_slow = any(node.op.startswith(slow) for node in (*graph.node, *inner))
-    return not is_slow or has_gpu()
-
-
-def has_gpu() -> bool:
-    return bool(tf.config.list_logical_devices("GPU"))
+    return not is_slow or devices.has_gpu()
 
 
 class Computation:

@@ -18,7 +18,7 @@ from kvae.base import files
 from kvae.base.files import TABLE_SUFFIXES
 from kvae.base.limits import MAX_CLASSES, MAX_CONTAMINATION, MAX_SAMPLES
 from kvae.cli import options
-from kvae.cli.console import silenced
+from kvae.cli.importing import never_collected, silenced
 from kvae.cli.options import KindOption, option
 from kvae.cli.paths import (
     LocalPath,
@@ -81,7 +81,7 @@ def _is_grid(model: Path) -> bool:
 
 def _adapter(kind: str) -> ModuleType:
     """Importing it loads TensorFlow."""
-    with silenced():
+    with silenced(), never_collected():
         return importlib.import_module(f"kvae.cli.{kind}")
 
 

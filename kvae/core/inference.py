@@ -10,7 +10,7 @@ import keras
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
-from kvae.base import noise, places
+from kvae.base import devices, noise, places
 from kvae.base.batch import Batch, is_target
 from kvae.base.limits import MAX_SAMPLED_VALUES
 from kvae.base.replaced_prior import ReplacedPrior
@@ -175,10 +175,19 @@ class Inference:
 
     @property
     def chunk_size(self) -> int:
-        """Passes in one chunk: enough for fast matrix products, few enough for the cache."""
-        if self.has_free_size:
+        """Passes in one chunk, on the device that is there."""
+        return self._passes(devices.chunk(1))
+
+    @property
+    def draws_in_chunk(self) -> int:
+        """The same on every device, since the noise that a seed gives depends on it."""
+        return self._passes(1)
+
+    def _passes(self, factor: int) -> int:
+        """Enough for fast matrix products, and few enough for `factor` times a CPU's cache."""
+        if self.has_free_size:  # which memory bounds
             return max(1, CHUNK_PLACES * self.likelihood.size // self.num_values)
-        passes = min(1024, 2**20 // self.num_values, CHUNK_VALUES // self.width)
+        passes = min(1024 * factor, 2**20 * factor // self.num_values, CHUNK_VALUES // self.width)
         return max(1, passes)
 
     @property

@@ -13,7 +13,7 @@ import tensorflow as tf
 from tensorflow_probability import math as tfm
 from tensorflow_probability import mcmc
 
-from kvae.base import noise
+from kvae.base import devices, noise
 from kvae.base.arguments import whole_number
 from kvae.core.joint import Joint
 from kvae.data.rows import Rows
@@ -89,7 +89,7 @@ def _over_rows(
         raise ValueError("Annealing needs continuous latents. For tokens, `elbo` is the bound.")
     steps = whole_number("num_steps", steps)
     chains = whole_number("num_chains", chains)
-    size = max(1, min(CHAINS_AT_ONCE, evaluator.inference.chunk_size) // chains)
+    size = max(1, min(devices.chunk(CHAINS_AT_ONCE), evaluator.inference.chunk_size) // chains)
     key = noise.make_seed(seed)
 
     def run(rows: Rows, index: int) -> Any:

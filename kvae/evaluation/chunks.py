@@ -1,15 +1,12 @@
 """Running a function over any number of rows, in chunks of one shape."""
 
-import functools
-import threading
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from tqdm.auto import tqdm
 
-from kvae.base import xla
 from kvae.base.batch import map_arrays
 from kvae.base.threads import in_threads
 from kvae.data.rows import Rows
@@ -17,42 +14,7 @@ from kvae.data.sources import ArraySource, Source
 
 THREADS = 2  # one chunk's elementwise work overlaps the next one's matrix products
 PROGRESS_AFTER = 3.0  # seconds
-_TRACING = threading.RLock()  # TensorFlow and TFP keep global state while they trace
-
-
-class Compiled:
-    """`function`, traced once for each signature. With `jit=None`, XLA's rule decides on it."""
-
-    def __init__(self, function: Callable[..., Any], jit: bool | None) -> None:
-        self._function = function
-        self._mode = xla.Mode(jit=jit)
-        self._computations: dict[str, xla.Computation] = {}
-
-    def __call__(self, *args: Any, job_steps: float = 0) -> Any:
-        args = map_arrays(tf.convert_to_tensor, args)
-        # Without XLA, one trace serves any number of rows.
-        specs = map_arrays(_any_rows if self._mode.jit is False else _spec, args)
-        key = repr(specs)
-        with _TRACING:
-            if key not in self._computations:
-                trace = _trace(self._function, specs, False)
-                compile = functools.partial(_trace, trace, specs, True)
-                self._computations[key] = xla.Computation(self._mode, trace, trace, compile)
-            run = self._computations[key].for_job(job_steps)
-        return run(*args)
-
-
-def _trace(function: Callable[..., Any], specs: Any, jit: bool) -> xla.Trace:
-    traced = tf.function(lambda *args: function(*args), autograph=False, jit_compile=jit or None)
-    return traced.get_concrete_function(*specs)
-
-
-def _spec(tensor: tf.Tensor) -> tf.TensorSpec:
-    return tf.TensorSpec(tensor.shape, tensor.dtype)
-
-
-def _any_rows(tensor: tf.Tensor) -> tf.TensorSpec:
-    return tf.TensorSpec((None, *tensor.shape[1:])[: tensor.shape.rank], tensor.dtype)
+SMALL_JOB = 4  # chunks, for which an optimised graph would not repay its making
 
 
 def map_rows(
@@ -72,7 +34,7 @@ def map_rows(
         is_heavy: Whether a row is so much work that none is padded, and chunks run in turn.
     """
     total = len(source.rows.x) if isinstance(source, ArraySource) else None
-    chunks = enumerate(_rebatch(source.epoch(source.batches()), size))
+    chunks: Iterator[tuple[int, Rows]] = enumerate(_rebatch(source.epoch(source.batches()), size))
 
     def run(numbered: tuple[int, Rows]) -> tuple[int, Any]:
         index, rows = numbered
@@ -81,11 +43,14 @@ def map_rows(
             rows = rows.take(np.minimum(np.arange(size), count - 1))
         return count, map_arrays(lambda out: out.numpy()[:count], function(rows, index))
 
+    first = list(itertools.islice(chunks, 2))
+    chunks = itertools.chain(first, chunks)
+    in_turn = is_heavy or len(first) < 2
     results = []
     with tqdm(
         total=total, desc=progress, unit="rows", delay=PROGRESS_AFTER, disable=not progress
     ) as bar:
-        for count, result in map(run, chunks) if is_heavy else in_threads(run, chunks, THREADS):
+        for count, result in map(run, chunks) if in_turn else in_threads(run, chunks, THREADS):
             results.append(result)
             bar.update(count)
     return map_arrays(lambda *parts: np.concatenate(parts), *results)

@@ -9,16 +9,17 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from kvae.base import noise
+from kvae.base import devices, noise
 from kvae.base.arguments import real_number, whole_number
 from kvae.base.batch import map_arrays
+from kvae.base.graphs import Compiled
 from kvae.base.xla import Mode
 from kvae.conditions.label import UNKNOWN
 from kvae.core.inference import Inference
 from kvae.data.adapter import NOT_CONDITIONAL, InputAdapter
 from kvae.data.rows import Rows
 from kvae.data.sources import ArraySource, Source
-from kvae.evaluation.chunks import Compiled, map_rows
+from kvae.evaluation.chunks import SMALL_JOB, map_rows
 from kvae.evaluation.importance import (
     MAX_DRAWS,
     Estimates,
@@ -79,12 +80,18 @@ class Evaluator:
         return dataclasses.replace(self, model=dataclasses.replace(self.model, inference=inference))
 
     def run(
-        self, function: Callable[..., Any], *args: Any, job_steps: float | None = None, **fixed: Any
+        self,
+        function: Callable[..., Any],
+        *args: Any,
+        job_steps: float | None = None,
+        is_small: bool = False,
+        **fixed: Any,
     ) -> Any:
         """`function(model, *args, **fixed)` as a graph.
 
         Args:
             job_steps: The work of its job, by which XLA's rule decides. None if XLA gains nothing.
+            is_small: Whether it is too little work to wait for an optimised graph.
         """
         bound = functools.partial(function, self.model, **fixed)
         if self.mode.eager or self.inference.has_free_size:  # each size would need its own trace
@@ -92,6 +99,8 @@ class Evaluator:
         may_compile = job_steps is not None and self.mode.jit is not False
         key = (function, may_compile, self.model, self.inference.likelihood.unseen, *fixed.items())
         compiled = self.traces.setdefault(key, Compiled(bound, None if may_compile else False))
+        if is_small:
+            return compiled.small_job(*args)
         return compiled(*args, job_steps=job_steps or 0)
 
     def over_rows(
@@ -108,7 +117,9 @@ class Evaluator:
 
         def run(rows: Rows, index: int) -> Any:
             noise_of_chunk = () if seed is None else (seed, index)
-            return self.run(function, rows.x, rows.y, *noise_of_chunk, **fixed)
+            # By position and not by the job's size, so that no row's rounding depends on others.
+            is_small = index < SMALL_JOB
+            return self.run(function, rows.x, rows.y, *noise_of_chunk, is_small=is_small, **fixed)
 
         size = self.sized_for(source)._chunk_rows(passes)
         return map_rows(run, source, size, progress, self.inference.has_free_size)
@@ -121,7 +132,7 @@ class Evaluator:
         return tf.concat(chunks, 0)
 
     def _chunk_rows(self, passes: int) -> int:
-        return max(1, min(MAX_CHUNK_ROWS, self.model.chunk_size // passes))
+        return max(1, min(devices.chunk(MAX_CHUNK_ROWS), self.model.chunk_size // passes))
 
     def importance(
         self,
@@ -145,10 +156,10 @@ class Evaluator:
 
         def run(rows: Rows, index: int) -> Any:
             gaps = not refine or bool(np.isnan(rows.x).any())
-            # By position and not by the job's size, so that no row's rounding depends on others.
-            passes = (index + 1) * size * total * run_on.model.num_candidates
+            passes = (index + 1) * size * total * run_on.model.num_candidates  # so far
             steps = math.inf if shared else passes / PASSES_A_STEP
-            options = {"gaps": gaps, "refine": refine and gaps, **fixed}
+            is_small = not shared and passes <= SMALL_JOB * run_on.inference.chunk_size
+            options = {"gaps": gaps, "refine": refine and gaps, "is_small": is_small, **fixed}
             return run_on.run(runner, rows.x, rows.y, key, index, total, job_steps=steps, **options)
 
         return map_rows(run, source, size, progress, self.inference.has_free_size)
@@ -193,7 +204,9 @@ class Evaluator:
         n = whole_number("n", n, least=0, most=self.inference.max_samples)
         y = self._conditions_of_draws(condition, n)
         given = n, y, noise.make_seed(seed), None if temperature == 1 else temperature
-        return self.run(Supervised.sample, *given, mean=mean, exact=bool(exact)).numpy()
+        options = {"mean": mean, "exact": bool(exact)}
+        is_small = n <= SMALL_JOB * self.model.chunk_size
+        return self.run(Supervised.sample, *given, is_small=is_small, **options).numpy()
 
     def _conditions_of_draws(self, condition: Any, n: int) -> np.ndarray | None:
         """A prior that has its own condition can also do without."""

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
 
+from kvae.base.graphs import Compiled
 from kvae.core import sampling
 from kvae.core.inference import Footprint, Inference
 from kvae.core.tones import ToneCurve
@@ -17,7 +18,6 @@ from kvae.data.reservoir import MIN_ROWS, Reservoir
 from kvae.data.rows import Rows
 from kvae.data.sources import ArraySource
 from kvae.evaluation import codes
-from kvae.evaluation.chunks import Compiled
 from kvae.evaluation.evaluator import Evaluator
 from kvae.labels.supervised import Supervised
 from kvae.priors import Prior

@@ -114,4 +114,5 @@ class Supervised:
         """[n, ...]. With `mean`, each is the mean of p(x|z)."""
         y = self.drawn_labels(n, y, seed)
         z = sampling.draw_latents(self.inference, n, y, seed, temperature, exact)
-        return sampling.generate(self.inference, z, y, seed, self.chunk_size, mean, exact)
+        size = max(1, self.inference.draws_in_chunk // self.num_candidates)
+        return sampling.generate(self.inference, z, y, seed, size, mean, exact)

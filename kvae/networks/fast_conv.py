@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from kvae.base import xla
+from kvae.base import devices
 from kvae.networks import winograd
 from kvae.networks.pixels import Pixels
 from kvae.networks.strips import Strip, StripFunction, Strips
@@ -59,7 +59,7 @@ class FastConv(keras.Layer):
         """
         pixels = x.num_pixels
         is_enough = pixels is None or pixels * self.zoom**2 >= MIN_PIXELS
-        is_fast = is_enough and self.weight.shape[2] >= MIN_INPUTS and not xla.has_gpu()
+        is_fast = is_enough and self.weight.shape[2] >= MIN_INPUTS and not devices.has_gpu()
         kernel = tf.convert_to_tensor(self.weight)
         if is_fast:
             kernel = winograd.at_points(kernel, self.zoom)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import tensorflow as tf
 
-from kvae.base import heap, places, private, spans, xla
+from kvae.base import devices, heap, places, private, spans
 from kvae.base.threads import in_threads
 from kvae.networks.moments import Moments, of_strip, pooled
 
@@ -156,7 +156,7 @@ _SWAPPED = 1, 0, 2, 3
 
 
 def _strip_pixels() -> int:
-    return GPU_STRIP_PIXELS if xla.has_gpu() else STRIP_PIXELS
+    return GPU_STRIP_PIXELS if devices.has_gpu() else STRIP_PIXELS
 
 
 def _rows_of_strip(pixels_of_row: int, multiple: int) -> int:
@@ -176,7 +176,7 @@ def _with_rows(rows: int, group: list[tf.Tensor]) -> Iterator[tf.Tensor]:
 
 def _mapped(function: Callable[[T], U], items: Iterable[T], count: int) -> Iterator[U]:
     """`map`, in threads if it can be. They know nothing of this one's graph, tape or device."""
-    is_plain = tf.executing_eagerly() and not private.is_recording() and not xla.has_gpu()
+    is_plain = tf.executing_eagerly() and not private.is_recording() and not devices.has_gpu()
     return in_threads(function, items, WORKERS) if is_plain and count > 1 else map(function, items)
 
 

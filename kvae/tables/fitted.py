@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 import tensorflow as tf
 
 from kvae.base import noise
+from kvae.base.graphs import Compiled
 from kvae.columns import Category, Number, Schema
 from kvae.columns.category import OTHER
 from kvae.export import archive
@@ -48,6 +49,7 @@ class FittedTable:
     imputer: Imputer
     held_out_scores: np.ndarray
     split: Split | None = None
+    _draws: dict[Hashable, Compiled] = dataclasses.field(default_factory=dict, init=False)
 
     @classmethod
     def fit(cls, split: Split, run: FitOptions) -> Self:
@@ -159,13 +161,13 @@ class FittedTable:
             if broken.any():
                 raise conditions.error(int(broken.argmax()), f"they break the rule {rule.text!r}")
         sampler = Sampler(self.vae, schema, self.rules, conditions.wanted)
+        draw = self._drawing(sampler, conditions.names)
         patterns = np.column_stack(list(asked.values()))
         size = sampler.chunk_rows
 
         def chunk(index: int) -> pd.DataFrame:
             turn = np.arange(index * size, min(n, (index + 1) * size)) % conditions.count
-            start = tf.constant(patterns[turn])
-            rows, failed = sampler.sample(start, noise.fold(key, index), conditions.names)
+            rows, failed = draw(tf.constant(patterns[turn]), noise.fold(key, index))
             if len(failed):
                 names = set(conditions.names)
                 near = [r.text for r in self.rules if r.text and schema.behind(r.names) & names]
@@ -174,6 +176,13 @@ class FittedTable:
             return conditions.frame(schema, cells, turn, gaps)
 
         return map(chunk, range(max(1, -(-n // size))))
+
+    def _drawing(self, sampler: Sampler, given: Sequence[Any]) -> Callable[..., Any]:
+        """`sampler.sample`. Calls that fix the same columns share a graph, which no range fits."""
+        draw = functools.partial(sampler.sample, given=given)
+        if sampler.wanted:
+            return draw
+        return self._draws.setdefault(tuple(given), Compiled(draw, False)).small_job
 
     def embeddings(self, table: pd.DataFrame) -> np.ndarray:
         return self.vae.encode(self.scorer.without_gap_flags(self.schema.encode(table)).numpy())

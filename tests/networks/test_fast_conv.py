@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
-from kvae.base import xla
+from kvae.base import devices
 from kvae.networks import fast_conv, strips, winograd
 from kvae.networks.fast_conv import FastConv
 from kvae.networks.pixels import Pixels
@@ -80,7 +80,7 @@ def test_upsampling_needs_only_25_of_the_36_products():
 
 @pytest.mark.parametrize("zoom", [1, 2])
 def test_a_gpu_gets_plain_conv2d(monkeypatch, zoom):
-    monkeypatch.setattr(xla, "has_gpu", lambda: True)
+    monkeypatch.setattr(devices, "has_gpu", lambda: True)
     monkeypatch.setattr(winograd, "at_points", None)
     monkeypatch.setattr(strips, "GPU_STRIP_PIXELS", 50)
     layer, by_conv2d = layer_and_reference(zoom)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import tensorflow as tf
 
-from kvae.evaluation.chunks import Compiled
+from kvae.base.graphs import Compiled
 from kvae.series.alarms.calibration import Calibration
 from kvae.series.alarms.detector import Detector
 from kvae.series.alarms.evidence import Evidence, gather_evidence, lookback

@@ -10,7 +10,7 @@ import pandas as pd
 
 from kvae.base import noise
 from kvae.base.arguments import whole_number
-from kvae.evaluation.chunks import Compiled
+from kvae.base.graphs import Compiled
 from kvae.series.forecasts import filling
 from kvae.series.forecasts.dynamics import Dynamics, in_chunks
 from kvae.series.forecasts.errors import Paths

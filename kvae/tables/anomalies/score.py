@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import spans
+from kvae.base.graphs import Compiled
 from kvae.columns import Gap, Schema, Span
 from kvae.export import archive
 from kvae.tables.anomalies.clusters import Centres
@@ -72,8 +73,23 @@ class Scorer:
         return tf.where([isinstance(c, Gap) for c in self.schema.features], np.float32("nan"), x)
 
     def scores(self, cells: Cells, progress: str | None = "score") -> np.ndarray:
-        x = self.without_gap_flags(self.schema.codes(cells))
+        codes = self.schema.codes(cells)
+        if 0 < len(codes) <= self.costs.chunk_rows:
+            in_order = [cells[name] for name in self.schema.by_name]
+            return self._one_graph.small_job(in_order, codes).numpy()
+        x = self.without_gap_flags(codes)
         return self.score_from(cells, x, self.costs(x.numpy(), progress)).numpy()
+
+    @functools.cached_property
+    def _one_graph(self) -> Compiled:
+        """For a few rows, which would otherwise spend their time between the operations."""
+
+        def scores(in_order: list[tf.Tensor], codes: tf.Tensor) -> tf.Tensor:
+            cells = dict(zip(self.schema.by_name, in_order, strict=True))
+            x = self.without_gap_flags(codes)
+            return self.score_from(cells, x, self.costs.in_graph(x))
+
+        return Compiled(scores, False)
 
     def blame(self, cells: Cells) -> dict[Any, np.ndarray]:
         x = self.without_gap_flags(self.schema.codes(cells))

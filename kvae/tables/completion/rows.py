@@ -73,7 +73,7 @@ class PartialRows(ConstrainedRows):
         """Draws the open cells of these features in turn, each given all that is known."""
         for name in dict.fromkeys(names):
             rows = self._open(name)
-            if tf.executing_eagerly() and not len(rows):
+            if _is_surely_empty(rows):
                 continue
             feature = self.index[name]
             outputs = self._outputs(name, rows)
@@ -139,7 +139,7 @@ class PartialRows(ConstrainedRows):
         """Writes the numbers that rules leave no choice about, so that other cells can use them."""
         for name in self.order:
             is_bound = name != but and is_plain(self.columns[name]) and self.nearby(name)
-            if is_bound and len(rows := self._open(name)):
+            if is_bound and not _is_surely_empty(rows := self._open(name)):
                 low, high = self.narrowed(name, rows, as_trained=False).bounds[name]
                 value = low[low == high]
                 self._write(name, rows[low == high], value, Interval(value, value), seen=True)
@@ -179,6 +179,11 @@ class PartialRows(ConstrainedRows):
             group = self.vae.row.group_of(self.index[name])
             added = spans.padded(lambda x: self.vae.embeddings(group, x)[0], code[:, None])
             self.total = tf.tensor_scatter_nd_add(self.total, rows, added)
+
+
+def _is_surely_empty(rows: tf.Tensor) -> bool:
+    """In a graph, that is not known."""
+    return tf.executing_eagerly() and not len(rows)
 
 
 def _masked(logits: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:

@@ -6,14 +6,16 @@ from typing import Self
 import numpy as np
 import tensorflow as tf
 
-from kvae.base import spans
+from kvae.base import devices, spans
+from kvae.base.graphs import EAGER_CALLS, Compiled
 from kvae.data.rows import Rows
 from kvae.data.sources import ArraySource
-from kvae.evaluation.chunks import Compiled, map_rows
+from kvae.evaluation.chunks import map_rows
 from kvae.tables.levels import or_zero
 from kvae.tables.network.vae import TableVAE
 
-CHUNK_VALUES = 2**19  # in one array: small enough for the cache
+CHUNK_VALUES = 2**19  # in one array: small enough for a CPU's cache
+MAX_CHUNK_ROWS = 512
 
 
 class Costs:
@@ -28,7 +30,7 @@ class Costs:
         self._shown = shown
         self._compiled = Compiled(self._chunk, None)
         width = max(vae.row.size * vae.trunk.width, vae.row.heads()["cells"])
-        self.chunk_rows = int(np.clip(CHUNK_VALUES // width, 1, 512))
+        self.chunk_rows = max(1, devices.chunk(min(CHUNK_VALUES, MAX_CHUNK_ROWS * width)) // width)
 
     @classmethod
     def given_the_rest(cls, vae: TableVAE, tied: Sequence[tuple[int, int]]) -> Self:
@@ -56,16 +58,20 @@ class Costs:
     def __call__(self, x: np.ndarray, progress: str | None = None) -> np.ndarray:
         if not len(x):
             return x.astype("float64")
+        chunks = len(x) / self.chunk_rows
 
         def run(rows: Rows, index: int) -> tf.Tensor:
-            return self._compiled(rows.x, job_steps=len(x) / self.chunk_rows)
+            if chunks <= EAGER_CALLS:
+                return self._compiled.small_job(rows.x)
+            return self._compiled(rows.x, job_steps=chunks)
 
         costs = map_rows(run, ArraySource(Rows(x), self.chunk_rows), self.chunk_rows, progress)
         return np.where(np.isnan(x), np.nan, costs.astype("float64"))
 
     def in_graph(self, x: tf.Tensor) -> tf.Tensor:
-        """The same, for an export."""
-        costs = spans.over_rows(self._chunk, self.chunk_rows, tf.TensorSpec(x.shape), x)
+        """The same, inside a larger graph."""
+        spec = tf.TensorSpec((None, x.shape[1]))
+        costs = spans.over_rows(self._chunk, self.chunk_rows, spec, x)
         return tf.cast(tf.where(tf.math.is_nan(x), x, costs), tf.float64)
 
     def _chunk(self, x: tf.Tensor) -> tf.Tensor:

@@ -20,13 +20,15 @@ from kvae.tables.rules.kinds import Lookup, Rule
 from kvae.training import checkpoints
 from kvae.training.rounds import Rounds
 
-ROUND_STEPS = 100  # between two looks at the held-out rows
-PATIENCE = 10  # rounds
+ROUND_STEPS = 100  # the fewest between two looks at the held-out rows
+PATIENCE = 1000  # steps
+LEARNING_RATE = 5e-3  # at its peak
 VALIDATION_ROWS = 1024
 BATCH_VALUES = 2**22
 FEW_ROWS = 1000
+MANY_ROWS = 20_000
 ATOMS = 32
-LATENESS = 5e-6  # the share of the held-out loss that a step may add, if classes are rare
+LATENESS = 3e-5  # the share of the held-out loss that a step may add, if classes are rare
 PRIVATE_FORMAT = 4  # of a checkpoint
 TABLE_LIKELIHOODS = "kvae>Row", "kvae>Table"
 AVERAGED = 1 / 12  # the share of the run whose weights are averaged, or 100 steps
@@ -118,12 +120,13 @@ def discard_older_fit(folder: PathLike) -> None:
 
 def train(vae: TableVAE, x: np.ndarray, held: np.ndarray, run: FitOptions) -> None:
     """Trains until the held-out rows stop gaining, and keeps the best average of recent weights."""
-    length = run.most_steps or int(np.interp(len(x), [800, 2000, 4500], [800, 2000, 6000]))
-    steps = run.most_steps or -(-length // ROUND_STEPS) * ROUND_STEPS
+    by_rows = np.interp(len(x), [800, 2000, 4500, MANY_ROWS], [800, 2000, 3000, 6000])
+    length = run.most_steps or int(by_rows)
+    round_steps = ROUND_STEPS * int(np.clip(length // 1000, 1, 3))
+    steps = run.most_steps or -(-length // round_steps) * round_steps
     # The fewer the rows, the sooner they would be learned by heart.
-    peak = float(np.interp(np.log10(len(x)), [2.3, 3.6], [4e-3, 1e-2]))
     decay = float(np.interp(np.log10(len(x)), [2.3, 3.6], [1, 0.2]))
-    rate = keras.optimizers.schedules.CosineDecay(peak, length, alpha=0.02)
+    rate = keras.optimizers.schedules.CosineDecay(LEARNING_RATE, length, alpha=0.02)
     optimizer = keras.optimizers.Adam(
         rate,
         beta_2=0.99,
@@ -136,7 +139,7 @@ def train(vae: TableVAE, x: np.ndarray, held: np.ndarray, run: FitOptions) -> No
     compiles = xla.Mode().compiles(length * (vae.row.size + 10) / STEP_FEATURES)
     vae.compile(optimizer, jit_compile=compiles, run_eagerly=steps < WORTH_TRACING)
     most = max(8, BATCH_VALUES // vae.row.heads()["cells"])
-    size = min(128 if len(x) < FEW_ROWS else 256, most)
+    size = min(128 if len(x) < MANY_ROWS else 256, most)
     # Few rows are repeated, each time with other cells hidden, which steadies their score.
     repeated = tf.constant(np.resize(held, (min(VALIDATION_ROWS, most), held.shape[1])))
 
@@ -148,7 +151,8 @@ def train(vae: TableVAE, x: np.ndarray, held: np.ndarray, run: FitOptions) -> No
         return loss * (1 - LATENESS * int(optimizer.iterations) * (vae.emphasis is not None))
 
     data = {"x": in_whole_batches(x, size), "batch_size": size, "checkpoint": run.checkpoint}
-    Rounds(steps, ROUND_STEPS, PATIENCE, run.verbose).train(vae, held_out_loss, **data)
+    rounds = Rounds(steps, round_steps, PATIENCE // round_steps, run.verbose)
+    rounds.train(vae, held_out_loss, **data)
 
 
 def in_whole_batches(x: np.ndarray, size: int) -> np.ndarray:

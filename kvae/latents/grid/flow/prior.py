@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
-from kvae.base import noise, spans
+from kvae.base import devices, noise, spans
 from kvae.base.parts import register
 from kvae.conditions import Condition
 from kvae.conditions.label import UNKNOWN, Label
@@ -95,7 +95,7 @@ class FlowMatching(Prior):
     def sample(self, encode: Encode, n: Any, seed: tf.Tensor, temperature: Any = None) -> tf.Tensor:
         """Draws z [n, h, w, channels]. A `temperature` multiplies the noise that they start as."""
         start = tempered(noise.normal([n, *self.state_shape], seed), temperature)
-        size = max(CHUNK_TOKENS // self.layout.num_tokens, 1)
+        size = max(devices.chunk(CHUNK_TOKENS) // self.layout.num_tokens, 1)
         spec = tf.TensorSpec((None, *self.state_shape))
         ends = spans.over_rows(self._carry, size, spec, start, self.told(self.y, n))
         return self.states.codes(ends)

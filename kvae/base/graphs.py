@@ -1,0 +1,71 @@
+"""Running a function of tensors as its job repays: eagerly, as a graph, or compiled."""
+
+import collections
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from kvae.base import private, xla
+from kvae.base.batch import map_arrays
+
+EAGER_CALLS = 8  # which take about as long as tracing does
+_TRACING = threading.RLock()  # TensorFlow and TFP keep global state while they trace
+
+
+class Compiled:
+    """`function`, traced once for each signature. With `jit=None`, XLA's rule decides on it."""
+
+    def __init__(self, function: Callable[..., Any], jit: bool | None) -> None:
+        self._function = function
+        self._mode = xla.Mode(jit=jit)
+        self._computations: dict[str, xla.Computation] = {}
+        self._small_calls = collections.Counter[str]()
+
+    def __call__(self, *args: Any, job_steps: float = 0) -> Any:
+        args = map_arrays(tf.convert_to_tensor, args)
+        return self._graph(args, job_steps)(*args)
+
+    def small_job(self, *args: Any) -> Any:
+        """The first calls run eagerly, so that no first answer waits for a trace.
+
+        Later ones run the graph as it was traced. So the same arguments give the same bits.
+        """
+        args = map_arrays(tf.convert_to_tensor, args)
+        key = repr(self._specs(args))
+        with _TRACING:
+            self._small_calls[key] += 1
+            if self._small_calls[key] <= EAGER_CALLS:
+                return self._function(*args)
+        graph = self._graph(args, job_steps=0)
+        with private.graphs_unoptimised():
+            return graph(*args)
+
+    def _specs(self, args: Any) -> Any:
+        """Without XLA, one trace serves any number of rows."""
+        return map_arrays(_any_rows if self._mode.jit is False else _spec, args)
+
+    def _graph(self, args: Any, job_steps: float) -> Callable[..., Any]:
+        specs = self._specs(args)
+        key = repr(specs)
+        with _TRACING:
+            if key not in self._computations:
+                trace = _trace(self._function, specs, False)
+                compile = functools.partial(_trace, trace, specs, True)
+                self._computations[key] = xla.Computation(self._mode, trace, trace, compile)
+            return self._computations[key].for_job(job_steps)
+
+
+def _trace(function: Callable[..., Any], specs: Any, jit: bool) -> xla.Trace:
+    traced = tf.function(lambda *args: function(*args), autograph=False, jit_compile=jit or None)
+    return traced.get_concrete_function(*specs)
+
+
+def _spec(tensor: tf.Tensor) -> tf.TensorSpec:
+    return tf.TensorSpec(tensor.shape, tensor.dtype)
+
+
+def _any_rows(tensor: tf.Tensor) -> tf.TensorSpec:
+    return tf.TensorSpec((None, *tensor.shape[1:])[: tensor.shape.rank], tensor.dtype)
