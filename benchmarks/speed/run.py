@@ -1,126 +1,152 @@
-"""Runs kvae and its peers in turn, each in a process of its own, and prints Markdown tables."""
+"""Times every feature through every interface, and prints the table of docs/speed.md."""
 
 import argparse
+import contextlib
 import json
+import os
+import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import workload as w
+from PIL import Image
+from rows import EARLIER, GROUPS, Job, Row
 
-# Each group: the floating-point operations of one run, then name -> (script, job). kvae is first.
-GROUPS: dict[str, tuple[float | None, dict[str, tuple[str, str]]]] = {
-    "train": (
-        w.EPOCH_FLOP,
-        {
-            "kvae": ("keras", "train"),
-            "JAX scan": ("jax", "train"),
-            "kvae, from tf.data": ("keras", "train_dataset"),
-            "kvae, one step at a time": ("keras", "train_single_steps"),
-            "plain Keras": ("keras", "train_plain"),
-            "pythae": ("torch", "train_pythae"),
-            "PyTorch, fused Adam": ("torch", "train"),
-        },
-    ),
-    "log_prob": (
-        w.DECODER_FLOP * w.SCORED_ROWS * w.DRAWS,
-        {"kvae": ("keras", "log_prob"), "pythae": ("torch", "log_prob_pythae")},
-    ),
-    "conv": (
-        None,
-        {
-            "kvae": ("keras", "conv"),
-            "plain Keras": ("keras", "conv_plain"),
-            "plain Keras with XLA": ("keras", "conv_plain_xla"),
-        },
-    ),
-    "dropout": (
-        None,
-        {
-            "kvae with XLA": ("keras", "dropout"),
-            "the same with Keras's Dropout": ("keras", "dropout_keras"),
-            "kvae by default": ("keras", "dropout_auto"),
-            "by default, with Keras's Dropout": ("keras", "dropout_keras_auto"),
-        },
-    ),
-    "sample": (
-        w.DECODER_FLOP * w.SAMPLES,
-        {"kvae SavedModel": ("keras", "sample"), "PyTorch": ("torch", "sample")},
-    ),
-}
-SCALING = ("stream", "log_prob")
+OF_PEERS = "jax", "pretrained", "pythae", "sklearn", "torch"
+TURNS = 3
 
 
-def measure(script: str, job: str, peers: str) -> dict[str, Any]:
-    python = sys.executable if script == "keras" else peers
-    path = Path(__file__).with_name(f"with_{script}.py")
-    done = subprocess.run([python, path, job], capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{path.name} {job} failed:\n{done.stderr}")
-    result = json.loads(done.stdout.splitlines()[-1])
-    return {**result, "median": statistics.median(result["seconds"][1:])}
+class Limits(NamedTuple):
+    """A job is repeated until it reaches either."""
+
+    calls: int
+    seconds: float
 
 
-def matrix_speed() -> float:
-    """The FLOP/s of NumPy's best product of two large float32 matrices."""
-    a = np.ones((2000, 2000), "float32")
-    return 2 * 2000**3 / min(w.timed(lambda: a @ a, 10)["seconds"])
+ONCE = Limits(1, 0)
+WARM_UP = Limits(12, 2.0)
+TURN = Limits(100, 0.3)
 
 
-def compare(groups: list[str], peers: str, rounds: int) -> None:
-    """The contenders take turns `rounds` times, so that a slow minute does not fall on one."""
-    speed = matrix_speed()
-    print(f"Matrix speed: {speed / 1e9:.0f} GFLOP/s\n")
-    print(
-        "| Work | With | Median s | Range | Start-up s | ELBO | Of matrix speed | Time / kvae's |"
+class Workers(contextlib.ExitStack):
+    """A process for each contender. They stay alive, so that they can take turns."""
+
+    def __init__(self, peers: str, baseline: Path | None, folder: str) -> None:
+        super().__init__()
+        self._peers = peers
+        self._baseline = baseline
+        self._folder = folder
+        self._processes: dict[tuple[str, str], subprocess.Popen] = {}
+
+    def seconds(self, name: str, job: Job, size: int, limits: Limits) -> float:
+        if (name, job.module) not in self._processes:
+            self._processes[name, job.module] = self._start(name, job.module)
+        process = self._processes[name, job.module]
+        request = json.dumps([job.function, size, job.options]), *limits
+        print(json.dumps(request), file=process.stdin, flush=True)
+        reply = process.stdout.readline()
+        if not reply:
+            sys.exit(f"{job} failed:\n{Path(self._folder, 'log').read_text()[-3000:]}")
+        return float(reply)
+
+    def _start(self, name: str, module: str) -> subprocess.Popen:
+        python = self._peers if module in OF_PEERS else sys.executable
+        script = Path(__file__).resolve().with_name(f"with_{module}.py")
+        settings = {"BENCHMARK_FOLDER": self._folder, "TF_CPP_MIN_LOG_LEVEL": "3"}
+        settings |= {"PYTHONPATH": str(self._baseline.resolve())} if name == EARLIER else {}
+        log = self.enter_context(Path(self._folder, "log").open("a"))  # noqa: SIM115
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
+        process = subprocess.Popen([python, script], text=True, env=os.environ | settings, **pipes)
+        return self.enter_context(process)
+
+
+class Times(NamedTuple):
+    first: float | None  # of kvae's first call, if later ones are what counts
+    medians: dict[str, float]
+
+
+def measure(workers: Workers, row: Row, size: int) -> Times:
+    """The contenders take turns, so that a slow minute does not fall on one."""
+    jobs = row.others | {"kvae": row.ours}
+
+    def turn(limits: Limits) -> dict[str, float]:
+        return {name: workers.seconds(name, job, size, limits) for name, job in jobs.items()}
+
+    first = None
+    if not row.cold_turns:
+        first = turn(ONCE)["kvae"]
+        turn(WARM_UP)
+    turns = [turn(ONCE if row.cold_turns else TURN) for _ in range(row.cold_turns or TURNS)]
+    return Times(first, {name: statistics.median(each[name] for each in turns) for name in jobs})
+
+
+def in_figures(number: float) -> str:
+    return np.format_float_positional(number, 2 if number < 1 else 3, False, False, "-")
+
+
+def duration(seconds: float) -> str:
+    return f"{in_figures(seconds)} s" if seconds >= 1 else f"{in_figures(1000 * seconds)} ms"
+
+
+def lines(row: Row, sizes: list[Times]) -> list[str]:
+    def each(values: Iterable[str]) -> str:
+        return "; ".join(values)
+
+    own = [
+        row.work,
+        row.through,
+        each(f"{size:,}" for size in row.sizes),
+        duration(sizes[0].first) if sizes[0].first else "",
+        each(duration(times.medians["kvae"]) for times in sizes),
+    ]
+    found = []
+    for name in row.others:
+        theirs = each(duration(times.medians[name]) for times in sizes)
+        ratios = each(in_figures(times.medians[name] / times.medians["kvae"]) for times in sizes)
+        found.append("| " + " | ".join([*own, name, theirs, ratios]) + " |")
+        own = [""] * len(own)
+    return found
+
+
+def lay_out(table: Path, photographs: Path, folder: str) -> None:
+    shutil.copy(table, Path(folder, w.TABLE.name))
+    files = sorted(photographs.glob("*.png"))
+    pixels = [Image.open(path).convert("RGB").resize((768, 512)) for path in files]
+    np.save(Path(folder, w.PHOTOGRAPHS.name), np.stack(pixels))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", type=Path, help="a CSV of 25,000 rows or more, as Adult is")
+    parser.add_argument(
+        "photographs", type=Path, help="a folder of large PNG files, as Kodak's are"
     )
+    parser.add_argument("--peers", required=True, help="a Python with peers.txt installed")
+    parser.add_argument("--baseline", type=Path, help="a checkout of an earlier release")
+    parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS))
+    parser.add_argument("--match", default="", help="run the rows whose work holds this text")
+    args = parser.parse_args()
+    print("| Work | Through | Size | First call | kvae | Beside | Its time | Times as fast |")
     print("|---" * 8 + "|")
-    for group in groups:
-        flop, contenders = GROUPS[group]
-        ours = None
-        turns = [[measure(*each, peers) for each in contenders.values()] for _ in range(rounds)]
-        for name, *results in zip(contenders, *turns, strict=True):
-            steady = [seconds for result in results for seconds in result["seconds"][1:]]
-            first = statistics.median(result["seconds"][0] for result in results)
-            median, elbo = statistics.median(steady), results[0]["elbo"]
-            ours = ours or median
-            cells = [
-                f"{median:.3f}",
-                f"{min(steady):.3f} to {max(steady):.3f}",
-                f"{max(first - median, 0):.1f}",
-                f"{elbo:.1f}" if elbo else "",
-                f"{flop / median / speed:.0%}" if flop else "",
-                f"{median / ours:.2f}",
-            ]
-            print("|", " | ".join([group, name, *cells]), "|", flush=True)
-
-
-def scale(peers: str, rounds: int) -> None:
-    print("\n| Ten times the work | Time | Range | Peak memory |\n|---|---|---|---|")
-    for job in SCALING:
-        names = (job, f"{job}_10x")
-        turns = [[measure("keras", name, peers) for name in names] for _ in range(rounds)]
-        times, memories = (
-            [large[key] / small[key] for small, large in turns] for key in ("median", "memory")
-        )
-        cells = [
-            f"{statistics.median(times):.1f}x",
-            f"{min(times):.1f} to {max(times):.1f}",
-            f"{statistics.median(memories):.2f}x",
-        ]
-        print("|", " | ".join([job, *cells]), "|", flush=True)
+    for group in args.only:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            Workers(args.peers, args.baseline, folder) as workers,
+        ):
+            lay_out(args.table, args.photographs, folder)
+            for row in GROUPS[group]():
+                others = {n: job for n, job in row.others.items() if args.baseline or n != EARLIER}
+                row = row._replace(others=others)
+                if others and args.match in row.work:
+                    times = [measure(workers, row, size) for size in row.sizes]
+                    print(*lines(row, times), sep="\n", flush=True)
 
 
 if __name__ == "__main__":
-    everything = [*GROUPS, "scaling"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", required=True, help="a Python with peers.txt installed")
-    parser.add_argument("--only", nargs="+", choices=everything, default=everything)
-    parser.add_argument("--rounds", type=int, default=3)
-    args = parser.parse_args()
-    compare([group for group in args.only if group in GROUPS], args.peers, args.rounds)
-    if "scaling" in args.only:
-        scale(args.peers, args.rounds)
+    main()

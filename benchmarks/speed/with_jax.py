@@ -43,8 +43,8 @@ def run_epoch(state: Any, data: jax.Array) -> tuple[Any, jax.Array]:
     return jax.lax.scan(step, state, order.reshape(-1, w.BATCH))
 
 
-def train() -> dict[str, Any]:
-    data, keys = jnp.asarray(w.digits()), jax.random.split(jax.random.key(0), 3)
+def train(rows: int) -> w.Work:
+    data, keys = jnp.asarray(w.digits(rows)), jax.random.split(jax.random.key(0), 3)
     params = initial(keys[0], w.PIXELS, 2 * w.LATENTS), initial(keys[1], w.LATENTS, w.PIXELS)
     state = params, OPTIMIZER.init(params), keys[2]
 
@@ -53,8 +53,8 @@ def train() -> dict[str, Any]:
         state, losses = run_epoch(state, data)
         return -float(losses.mean())
 
-    return w.timed(epoch)
+    return epoch
 
 
 if __name__ == "__main__":
-    w.serve({"train": train})
+    w.serve(globals())

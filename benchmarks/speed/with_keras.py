@@ -1,8 +1,5 @@
-"""kvae through its public interface, and a hand-written Keras VAE with the same networks."""
+"""Hand-written Keras VAEs: one with kvae's networks, and one like that of the keras.io tutorial."""
 
-import functools
-import resource
-import tempfile
 import time
 from typing import Any
 
@@ -10,8 +7,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 import workload as w
+from keras import layers
 
 import kvae
+
+TUTORIAL_LATENTS = 2
+TUTORIAL_BATCH = 128
+TUTORIAL_EPOCHS = 10
+TUTORIAL_ELBO = w.FOLDER / "tutorial_elbo.txt"
 
 
 def bodies(conv: bool) -> dict[str, keras.Model]:
@@ -24,116 +27,89 @@ def bodies(conv: bool) -> dict[str, keras.Model]:
     }
 
 
-def kvae_model(conv: bool = False) -> kvae.VAE:
-    return kvae.VAE(w.LATENTS, likelihood="bernoulli", seed=0, **bodies(conv))
-
-
-def single_steps(model: kvae.VAE) -> kvae.VAE:
-    """As under a callback that listens to every batch."""
-    model.compile(steps_per_execution=1)
-    return model
-
-
 class PlainVAE(keras.Model):
-    """A VAE as tutorials write it."""
+    """The encoder gives means and log-variances, and the decoder gives logits."""
 
-    def __init__(self, conv: bool) -> None:
+    def __init__(
+        self, encoder: list[keras.Layer], decoder: list[keras.Layer], x: np.ndarray
+    ) -> None:
         super().__init__()
-        encoder, decoder = bodies(conv).values()
-        self.encoder = keras.Sequential([encoder, keras.layers.Dense(2 * w.LATENTS)])
-        self.decoder = keras.Sequential([decoder, keras.layers.Dense(1 if conv else w.PIXELS)])
-        self.elbo = keras.metrics.Mean(name="elbo")
-        self.encoder(tf.zeros((1, 28, 28) if conv else (1, w.PIXELS)))
-        self.decoder(tf.zeros((1, w.LATENTS)))
+        self.encoder = keras.Sequential(encoder)
+        self.decoder = keras.Sequential(decoder)
+        self.losses_of(x[:1])
+        self.compile("adam")
+
+    def losses_of(self, x: tf.Tensor) -> tf.Tensor:
+        mean, log_variance = tf.split(self.encoder(x), 2, -1)
+        z = mean + tf.exp(log_variance / 2) * tf.random.normal(tf.shape(mean))
+        pixels, logits = (tf.reshape(t, (-1, w.PIXELS)) for t in (x, self.decoder(z)))
+        error = tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(pixels, logits), -1)
+        return error + 0.5 * tf.reduce_sum(mean**2 + tf.exp(log_variance) - 1 - log_variance, -1)
 
     def train_step(self, x: tf.Tensor) -> dict[str, tf.Tensor]:
         with tf.GradientTape() as tape:
-            mean, log_variance = tf.split(self.encoder(x), 2, -1)
-            z = mean + tf.exp(log_variance / 2) * tf.random.normal(tf.shape(mean))
-            pixels, logits = (tf.reshape(t, (-1, w.PIXELS)) for t in (x, self.decoder(z)))
-            error = tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(pixels, logits), -1)
-            kl = 0.5 * tf.reduce_sum(mean**2 + tf.exp(log_variance) - 1 - log_variance, -1)
-            loss = tf.reduce_mean(error + kl)
+            loss = tf.reduce_mean(self.losses_of(x))
         self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
-        self.elbo.update_state(-loss)
-        return {"elbo": self.elbo.result()}
+        return {"loss": loss}
 
 
-def plain_model(conv: bool = False, **options: Any) -> keras.Model:
-    model = PlainVAE(conv)
-    model.compile("adam", **options)
-    return model
+def batches(x: np.ndarray) -> tf.data.Dataset:
+    return tf.data.Dataset.from_tensor_slices(x).shuffle(10_000).batch(w.BATCH)
 
 
-def train(model: keras.Model, conv: bool = False, dataset: bool = False) -> dict[str, Any]:
-    x = w.digits()[: w.CONV_ROWS].reshape(-1, 28, 28) if conv else w.digits()
-    data: dict[str, Any] = {"x": x, "batch_size": w.BATCH}
-    if dataset:
-        data = {"x": tf.data.Dataset.from_tensor_slices(x).shuffle(10_000).batch(w.BATCH)}
-    ends = [time.perf_counter()]
-    clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ends.append(time.perf_counter()))
-    history = model.fit(**data, epochs=1 + w.REPEATS, callbacks=[clock], verbose=0)
-    return {"seconds": np.diff(ends).tolist(), "elbo": history.history["elbo"][-1]}
+def epoch_seconds(model: keras.Model, x: Any, epochs: int = 2, **options: Any) -> w.Seconds:
+    """Those of the last of some `epochs`, which leaves out what a `fit` does only once."""
+    times: list[float] = []
+
+    def note(*_: Any) -> None:
+        times.append(time.perf_counter())
+
+    clock = keras.callbacks.LambdaCallback(on_epoch_begin=note, on_epoch_end=note)
+    model.fit(x, epochs=epochs, callbacks=[clock], verbose=0, **options)
+    return w.Seconds(times[-1] - times[-2])
 
 
-def dropout(layer: type[keras.Layer], jit_compile: bool | str = True) -> dict[str, Any]:
-    """Trains on narrow rows, where drawing the noise is much of a step."""
-    kvae.networks.mlp.Dropout = layer
-    bodies = {k: kvae.networks.MLP(128, dropout=0.1) for k in ("encoder_body", "decoder_body")}
-    model = kvae.VAE(16, objective="iwae", seed=0, **bodies)
-    model.compile(jit_compile=jit_compile)
-    x = np.random.default_rng(0).normal(size=(6000, 16))
-    return w.timed(lambda: model.fit(x, batch_size=w.BATCH, verbose=0))
+def train(rows: int, conv: bool = False) -> w.Work:
+    x = w.digits(rows).reshape(-1, 28, 28) if conv else w.digits(rows)
+    encoder, decoder = bodies(conv).values()
+    heads = layers.Dense(2 * w.LATENTS), layers.Dense(1 if conv else w.PIXELS)
+    model = PlainVAE([encoder, heads[0]], [decoder, heads[1]], x)
+    dataset = batches(x)
+    return lambda: epoch_seconds(model, dataset, shuffle=False)
 
 
-def briefly_trained() -> tuple[kvae.VAE, np.ndarray]:
-    model, x = kvae_model(), w.digits()[:6000].copy()
-    model.fit(x, batch_size=w.BATCH, verbose=0)
-    return model, x[: w.SCORED_ROWS]
+def tutorial(rows: int) -> w.Work:
+    """The layers' sizes are those of https://keras.io/examples/generative/vae/."""
+    halving = {"kernel_size": 3, "strides": 2, "padding": "same", "activation": "relu"}
+    encoder = [
+        layers.Reshape((28, 28, 1)),
+        layers.Conv2D(32, **halving),
+        layers.Conv2D(64, **halving),
+        layers.Flatten(),
+        layers.Dense(16, "relu"),
+        layers.Dense(2 * TUTORIAL_LATENTS),
+    ]
+    decoder = [
+        layers.Dense(7 * 7 * 64, "relu"),
+        layers.Reshape((7, 7, 64)),
+        layers.Conv2DTranspose(64, **halving),
+        layers.Conv2DTranspose(32, **halving),
+        layers.Conv2DTranspose(1, 3, padding="same"),
+    ]
+    x = w.digits(rows)
 
+    def work() -> w.Seconds:
+        start = time.perf_counter()
+        keras.utils.set_random_seed(0)
+        model = PlainVAE(encoder, decoder, x)
+        model.fit(x, batch_size=TUTORIAL_BATCH, epochs=TUTORIAL_EPOCHS, verbose=0)
+        seconds = time.perf_counter() - start
+        losses = map(model.losses_of, np.split(w.digits(part="x_test"), 20))
+        TUTORIAL_ELBO.write_text(str(-np.mean(list(losses))))
+        return w.Seconds(seconds)
 
-def log_prob(times: int = 1, repeats: int = w.REPEATS) -> dict[str, Any]:
-    model, x = briefly_trained()
-    return with_memory(w.timed(lambda: model.log_prob(x, times * w.DRAWS, verbose=False), repeats))
-
-
-def sample() -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        briefly_trained()[0].export(folder)
-        loaded = tf.saved_model.load(folder)
-    return w.timed(lambda: loaded.sample(w.SAMPLES).numpy(), 20)
-
-
-def stream(times: int) -> dict[str, Any]:
-    """Trains on a stream of unknown length, `times` as long as MNIST."""
-    batches = tf.data.Dataset.from_tensor_slices(w.digits()[:6000].copy()).batch(w.BATCH)
-    batches = batches.repeat(10 * times).filter(lambda _: True)
-    model = kvae_model()
-    return with_memory(w.timed(lambda: model.fit(batches, verbose=0), max(1, w.REPEATS // times)))
-
-
-def with_memory(result: dict[str, Any]) -> dict[str, Any]:
-    return {**result, "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss}
+    return work
 
 
 if __name__ == "__main__":
-    w.serve(
-        {
-            "train": lambda: train(kvae_model()),
-            "train_dataset": lambda: train(kvae_model(), dataset=True),
-            "train_plain": lambda: train(plain_model()),
-            "conv": lambda: train(kvae_model(True), True),
-            "conv_plain": lambda: train(plain_model(True), True),
-            "conv_plain_xla": lambda: train(plain_model(True, jit_compile=True), True),
-            "dropout": lambda: dropout(kvae.networks.mlp.Dropout),
-            "dropout_keras": lambda: dropout(keras.layers.Dropout),
-            "dropout_auto": lambda: dropout(kvae.networks.mlp.Dropout, "auto"),
-            "dropout_keras_auto": lambda: dropout(keras.layers.Dropout, "auto"),
-            "train_single_steps": lambda: train(single_steps(kvae_model())),
-            "log_prob": log_prob,
-            "log_prob_10x": functools.partial(log_prob, 10, 1),
-            "sample": sample,
-            "stream": functools.partial(stream, 1),
-            "stream_10x": functools.partial(stream, 10),
-        }
-    )
+    w.serve(globals())

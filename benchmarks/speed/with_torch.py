@@ -1,19 +1,13 @@
-"""pythae, and a PyTorch loop with fused Adam."""
+"""The dense networks in plain PyTorch."""
 
-import contextlib
-import io
-import statistics
-import tempfile
-from typing import Any
+import math
 
+import numpy as np
 import torch
 import workload as w
-from pythae.data.datasets import BaseDataset
-from pythae.models import VAE, VAEConfig
-from pythae.models.base.base_utils import ModelOutput
-from pythae.models.nn import BaseDecoder, BaseEncoder
-from pythae.trainers import BaseTrainer, BaseTrainerConfig
 from torch import nn
+
+PASSES_IN_CHUNK = 1024
 
 
 def mlp(inputs: int, outputs: int) -> nn.Module:
@@ -21,58 +15,8 @@ def mlp(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(*hidden, nn.Linear(w.HIDDEN, outputs))
 
 
-class Encoder(BaseEncoder):
-    def __init__(self) -> None:
-        super().__init__()
-        self.network = mlp(w.PIXELS, 2 * w.LATENTS)
-
-    def forward(self, x: torch.Tensor) -> ModelOutput:
-        mean, log_variance = self.network(x).chunk(2, -1)
-        return ModelOutput(embedding=mean, log_covariance=log_variance)
-
-
-class Decoder(BaseDecoder):
-    def __init__(self) -> None:
-        super().__init__()
-        self.network = mlp(w.LATENTS, w.PIXELS)
-
-    def forward(self, z: torch.Tensor) -> ModelOutput:
-        return ModelOutput(reconstruction=self.network(z).sigmoid())
-
-
-def pythae_model() -> VAE:
-    config = VAEConfig(input_dim=(w.PIXELS,), latent_dim=w.LATENTS, reconstruction_loss="bce")
-    return VAE(config, Encoder(), Decoder())
-
-
-def train_pythae() -> dict[str, Any]:
-    x = torch.from_numpy(w.digits())
-    with tempfile.TemporaryDirectory() as folder:
-        config = BaseTrainerConfig(
-            output_dir=folder, learning_rate=1e-3, per_device_train_batch_size=w.BATCH
-        )
-        data = BaseDataset(x, torch.zeros(len(x)))
-        trainer = BaseTrainer(pythae_model(), data, training_config=config)
-        trainer.prepare_training()
-        return w.timed(lambda: -float(trainer.train_step(1)))
-
-
-def log_prob_pythae() -> dict[str, Any]:
-    """`get_nll` at whichever batch size is fastest."""
-    model, x = pythae_model().eval(), torch.from_numpy(w.digits()[: w.SCORED_ROWS])
-
-    def score(rows: int, batch_size: int, repeats: int) -> dict[str, Any]:
-        with torch.no_grad(), contextlib.redirect_stdout(io.StringIO()):
-            result = w.timed(lambda: model.get_nll(x[:rows], w.DRAWS, batch_size), repeats)
-        return {"seconds": result["seconds"], "elbo": None}
-
-    sizes = (100, 250, 500, 1000, 2500, 5000)
-    best = min(sizes, key=lambda size: statistics.median(score(4, size, 2)["seconds"]))
-    return score(len(x), best, w.REPEATS)
-
-
-def train() -> dict[str, Any]:
-    data = torch.from_numpy(w.digits())
+def train(rows: int) -> w.Work:
+    data = torch.from_numpy(w.digits(rows))
     encoder, decoder = mlp(w.PIXELS, 2 * w.LATENTS), mlp(w.LATENTS, w.PIXELS)
     optimizer = torch.optim.Adam([*encoder.parameters(), *decoder.parameters()], fused=True)
 
@@ -90,26 +34,38 @@ def train() -> dict[str, Any]:
             total += loss.item()
         return -total / len(data)
 
-    return w.timed(epoch)
+    return epoch
 
 
-def sample() -> dict[str, Any]:
+def use(rows: int, method: str) -> w.Work:
+    encoder = mlp(w.PIXELS, 2 * w.LATENTS)
     decoder = mlp(w.LATENTS, w.PIXELS)
+    x = torch.from_numpy(w.digits(rows))
+
+    def log_prob(x: torch.Tensor, draws: int) -> torch.Tensor:
+        mean, log_variance = encoder(x).chunk(2, -1)
+        noise = torch.randn(draws, *mean.shape)
+        z = mean + (log_variance / 2).exp() * noise
+        logits = decoder(z)
+        fit = (x * logits - nn.functional.softplus(logits)).sum(-1)
+        return (fit + (noise**2 + log_variance - z**2).sum(-1) / 2).logsumexp(0) - math.log(draws)
+
+    def in_chunks(draws: int) -> torch.Tensor:
+        return torch.cat([log_prob(part, draws) for part in x.split(PASSES_IN_CHUNK // draws)])
+
+    methods = {
+        "sample": lambda: torch.bernoulli(decoder(torch.randn(rows, w.LATENTS)).sigmoid()),
+        "encode": lambda: encoder(x)[:, : w.LATENTS],
+        "anomaly_score": lambda: -in_chunks(32),
+        "log_prob": lambda: in_chunks(w.DRAWS),
+    }
 
     @torch.inference_mode()
-    def draw() -> Any:
-        probability = decoder(torch.randn(w.SAMPLES, w.LATENTS)).sigmoid()
-        return torch.bernoulli(probability).numpy()
+    def work() -> np.ndarray:
+        return methods[method]().numpy()
 
-    return w.timed(draw, 20)
+    return work
 
 
 if __name__ == "__main__":
-    w.serve(
-        {
-            "train": train,
-            "train_pythae": train_pythae,
-            "log_prob_pythae": log_prob_pythae,
-            "sample": sample,
-        }
-    )
+    w.serve(globals())

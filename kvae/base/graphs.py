@@ -1,8 +1,8 @@
 """Running a function of tensors as its job repays: eagerly, as a graph, or compiled."""
 
-import collections
 import functools
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +11,9 @@ import tensorflow as tf
 from kvae.base import private, xla
 from kvae.base.batch import map_arrays
 
-EAGER_CALLS = 8  # which take about as long as tracing does
+# Eager calls take about as long as tracing does once they reach either.
+EAGER_CALLS = 8
+EAGER_SECONDS = 1.0
 _TRACING = threading.RLock()  # TensorFlow and TFP keep global state while they trace
 
 
@@ -22,7 +24,7 @@ class Compiled:
         self._function = function
         self._mode = xla.Mode(jit=jit)
         self._computations: dict[str, xla.Computation] = {}
-        self._small_calls = collections.Counter[str]()
+        self._eager_seconds: list[float] = []
 
     def __call__(self, *args: Any, job_steps: float = 0) -> Any:
         args = map_arrays(tf.convert_to_tensor, args)
@@ -34,21 +36,20 @@ class Compiled:
         Later ones run the graph as it was traced. So the same arguments give the same bits.
         """
         args = map_arrays(tf.convert_to_tensor, args)
-        key = repr(self._specs(args))
         with _TRACING:
-            self._small_calls[key] += 1
-            if self._small_calls[key] <= EAGER_CALLS:
-                return self._function(*args)
+            spent = self._eager_seconds
+            if len(spent) < EAGER_CALLS and sum(spent) < EAGER_SECONDS:
+                start = time.perf_counter()
+                result = self._function(*args)
+                spent.append(time.perf_counter() - start)
+                return result
         graph = self._graph(args, job_steps=0)
         with private.graphs_unoptimised():
             return graph(*args)
 
-    def _specs(self, args: Any) -> Any:
-        """Without XLA, one trace serves any number of rows."""
-        return map_arrays(_any_rows if self._mode.jit is False else _spec, args)
-
     def _graph(self, args: Any, job_steps: float) -> Callable[..., Any]:
-        specs = self._specs(args)
+        # Without XLA, one trace serves any number of rows.
+        specs = map_arrays(_any_rows if self._mode.jit is False else _spec, args)
         key = repr(specs)
         with _TRACING:
             if key not in self._computations:

@@ -23,6 +23,7 @@ def map_rows(
     size: int,
     progress: str | None = None,
     is_heavy: bool = False,
+    any_rows: bool = False,
 ) -> Any:
     """Joins `function(chunk, index)` over `source`, cut into chunks of exactly `size` rows.
 
@@ -32,6 +33,8 @@ def map_rows(
     Args:
         progress: The label of a progress bar, which shows only if the work takes a while.
         is_heavy: Whether a row is so much work that none is padded, and chunks run in turn.
+        any_rows: Whether `function` takes fewer rows at no cost, and gives them the same noise. The
+            last chunk is then padded only to a power of two, so that one row takes one row's time.
     """
     total = len(source.rows.x) if isinstance(source, ArraySource) else None
     chunks: Iterator[tuple[int, Rows]] = enumerate(_rebatch(source.epoch(source.batches()), size))
@@ -39,8 +42,9 @@ def map_rows(
     def run(numbered: tuple[int, Rows]) -> tuple[int, Any]:
         index, rows = numbered
         count = len(rows.x)
-        if count < size and not is_heavy:
-            rows = rows.take(np.minimum(np.arange(size), count - 1))
+        padded = min(size, 2 ** (count - 1).bit_length()) if any_rows else size
+        if count < padded and not is_heavy:
+            rows = rows.take(np.minimum(np.arange(padded), count - 1))
         return count, map_arrays(lambda out: out.numpy()[:count], function(rows, index))
 
     first = list(itertools.islice(chunks, 2))

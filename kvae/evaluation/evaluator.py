@@ -122,7 +122,8 @@ class Evaluator:
             return self.run(function, rows.x, rows.y, *noise_of_chunk, is_small=is_small, **fixed)
 
         size = self.sized_for(source)._chunk_rows(passes)
-        return map_rows(run, source, size, progress, self.inference.has_free_size)
+        is_heavy = self.inference.has_free_size
+        return map_rows(run, source, size, progress, is_heavy, any_rows=seed is None)
 
     def over_tensor(self, function: ChunkFunction, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor:
         """`over_rows` for eager tensors, through which a gradient can pass."""

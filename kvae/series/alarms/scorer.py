@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
@@ -32,12 +33,10 @@ class Scorer:
     thresholds: Thresholds
 
     def __post_init__(self) -> None:
-        self._evidence = Compiled(
-            functools.partial(gather_evidence, self.dynamics, self.detector), False
-        )
-        self._score = Compiled(self.calibration.score, False)
+        self._evidence = _graph(functools.partial(gather_evidence, self.dynamics, self.detector))
+        self._score = _graph(self.calibration.score)
         self._lookback = lookback(self.dynamics, self.detector)
-        self._blame = Compiled(self.graph_of_blame, False)
+        self._blame = _graph(self.graph_of_blame)
 
     @classmethod
     def fit(
@@ -47,7 +46,7 @@ class Scorer:
         drifting = dynamics.regressions[FROM_PAST].drifting
         count = profile.scaling.number_count
         detector = Detector.fit(profile, training_rows, drifting, trainer) if count else None
-        traced_evidence = Compiled(functools.partial(gather_evidence, dynamics, detector), False)
+        traced_evidence = _graph(functools.partial(gather_evidence, dynamics, detector))
         rows = np.flatnonzero(~np.isnan(training_rows.deviations.values).all(1)).astype("int32")
         held = training.held_out(len(rows))[-MAX_ROWS:]
         rows = rows[-MAX_ROWS:]
@@ -55,7 +54,7 @@ class Scorer:
         values = training_rows.deviations.values.numpy()[rows, :count]
         weight = float(detector.weight) if detector else 0
         calibration = Calibration.fit(evidence, values, drifting, weight)
-        traced_score = Compiled(calibration.score, False)
+        traced_score = _graph(calibration.score)
         thresholds = Thresholds.fit(traced_score, evidence, held, trainer.seed)
         scorer = cls(dynamics, detector, calibration, thresholds)
         scorer._evidence = traced_evidence
@@ -126,6 +125,11 @@ class Scorer:
         nearest = np.append(np.maximum(lags - slack, 0), 0)
         taken = _within(log.ticks, rows, furthest, nearest)
         return log.take(taken), np.searchsorted(taken, rows).astype("int32")
+
+
+def _graph(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Optimising gains these nothing, so every job counts as small."""
+    return Compiled(function, False).small_job
 
 
 def _within(

@@ -29,6 +29,7 @@ class Costs:
         self._vae = vae
         self._shown = shown
         self._compiled = Compiled(self._chunk, None)
+        self._for_few = Compiled(self._chunk, False)
         width = max(vae.row.size * vae.trunk.width, vae.row.heads()["cells"])
         self.chunk_rows = max(1, devices.chunk(min(CHUNK_VALUES, MAX_CHUNK_ROWS * width)) // width)
 
@@ -58,14 +59,15 @@ class Costs:
     def __call__(self, x: np.ndarray, progress: str | None = None) -> np.ndarray:
         if not len(x):
             return x.astype("float64")
-        chunks = len(x) / self.chunk_rows
+        size = self.chunk_rows
+        is_small = len(x) <= EAGER_CALLS * size
 
         def run(rows: Rows, index: int) -> tf.Tensor:
-            if chunks <= EAGER_CALLS:
-                return self._compiled.small_job(rows.x)
-            return self._compiled(rows.x, job_steps=chunks)
+            if is_small:
+                return self._for_few.small_job(rows.x)
+            return self._compiled(rows.x, job_steps=len(x) / size)
 
-        costs = map_rows(run, ArraySource(Rows(x), self.chunk_rows), self.chunk_rows, progress)
+        costs = map_rows(run, ArraySource(Rows(x), size), size, progress, any_rows=is_small)
         return np.where(np.isnan(x), np.nan, costs.astype("float64"))
 
     def in_graph(self, x: tf.Tensor) -> tf.Tensor:
