@@ -1,5 +1,7 @@
 """The estimators keep scikit-learn's contract."""
 
+import collections
+
 import joblib
 import numpy as np
 import pandas as pd
@@ -12,14 +14,39 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from kvae.sklearn import Embedder, Imputer, OutlierDetector
 from kvae.tables import TableModel
+from kvae.tables.network import training
 from tests.helpers import ROOT
 
 PENGUINS = pd.read_csv(ROOT / "examples/data/penguins.csv")
 
 
+@pytest.fixture(scope="module")
+def trained():
+    return {}
+
+
+@pytest.fixture
+def shared_networks(trained, monkeypatch):
+    """The checks give each estimator the same tables, so the first trains the networks for all.
+
+    A check that fits twice still gets two networks that were trained apart.
+    """
+    make_vae, train, times = training.make_vae, training.train, collections.Counter()
+
+    def make_once(schema, rules, x, run):
+        job = repr(schema.to_json()), repr(rules), x.tobytes(), run.seed, run.most_steps
+        times[job] += 1
+        if (job, times[job]) not in trained:
+            trained[job, times[job]] = make_vae(schema, rules, x, run)
+        return trained[job, times[job]]
+
+    monkeypatch.setattr(training, "make_vae", make_once)
+    monkeypatch.setattr(training, "train", lambda vae, *rest: vae.compiled or train(vae, *rest))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [Embedder, Imputer, OutlierDetector])
-def test_scikit_learns_own_checks(kind):
+def test_scikit_learns_own_checks(kind, shared_networks):
     results = check_estimator(kind(max_steps=1, random_state=0), on_fail=None, on_skip=None)
     assert len(results) > 30
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}

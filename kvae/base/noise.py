@@ -98,14 +98,18 @@ def reparameterise(q: tfd.Distribution, eps: tf.Tensor) -> tuple[tf.Tensor, tf.T
         base, log_q = reparameterise(q.distribution, eps)
         return q.bijector.forward(base), log_q - q.bijector.forward_log_det_jacobian(base, 1)
     scale = q.stddev()
+    z = scale * eps if q.loc is None else q.loc + scale * eps
     # TFP forgets an event size of 1 when the batch size is unknown.
-    z = tf.ensure_shape(q.mean() + scale * eps, [None, None, *q.batch_shape[1:], *q.event_shape])
+    z = tf.ensure_shape(z, [None, None, *q.batch_shape[1:], *q.event_shape])
     return z, log_density(eps, scale)
 
 
 def draw(q: tfd.Distribution, num_samples: Any, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Draws z ~ q [K, B, J], differentiably, with log q(z) [K, B]."""
-    shape = [num_samples, q.batch_shape_tensor()[0], *q.event_shape]
+    # TFP's `batch_shape_tensor`, which its `mean` calls too, takes a hundred operations.
+    is_plain = isinstance(q, tfd.MultivariateNormalDiag)
+    batch_shape = tf.shape(q.stddev()) if is_plain else q.batch_shape_tensor()
+    shape = [num_samples, batch_shape[0], *q.event_shape]
     return reparameterise(q, normal(shape, seed))
 
 

@@ -4,7 +4,6 @@ Chains move from q(z|x) to the true posterior through their geometric means. Unl
 importance sampling this repairs a poor encoder, given enough steps.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -94,8 +93,9 @@ def _over_rows(
 
     def run(rows: Rows, index: int) -> Any:
         chunk_seed = noise.fold(key, index)
+        so_far = (index + 1) * steps * LEAPFROG_STEPS  # each of which is like a training step
         return evaluator.run(
-            job, rows.x, rows.y, chunk_seed, steps, job_steps=math.inf, chains=chains
+            job, rows.x, rows.y, chunk_seed, steps, job_steps=so_far, chains=chains
         )
 
     return map_rows(run, source, size, "AIS")

@@ -14,7 +14,7 @@ from kvae.data.sources import ArraySource, Source
 
 THREADS = 2  # one chunk's elementwise work overlaps the next one's matrix products
 PROGRESS_AFTER = 3.0  # seconds
-SMALL_JOB = 4  # chunks, for which an optimised graph would not repay its making
+SMALL_JOB = 8  # chunks, for which an optimised graph would not repay its making
 
 
 def map_rows(

@@ -159,8 +159,9 @@ class Evaluator:
             gaps = not refine or bool(np.isnan(rows.x).any())
             passes = (index + 1) * size * total * run_on.model.num_candidates  # so far
             steps = math.inf if shared else passes / PASSES_A_STEP
-            is_small = not shared and passes <= SMALL_JOB * run_on.inference.chunk_size
-            options = {"gaps": gaps, "refine": refine and gaps, "is_small": is_small, **fixed}
+            fits = refine and gaps  # a proposal to each row, in many steps
+            is_small = not (shared or fits) and passes <= SMALL_JOB * run_on.inference.chunk_size
+            options = {"gaps": gaps, "refine": fits, "is_small": is_small, **fixed}
             return run_on.run(runner, rows.x, rows.y, key, index, total, job_steps=steps, **options)
 
         return map_rows(run, source, size, progress, self.inference.has_free_size)
@@ -206,7 +207,7 @@ class Evaluator:
         y = self._conditions_of_draws(condition, n)
         given = n, y, noise.make_seed(seed), None if temperature == 1 else temperature
         options = {"mean": mean, "exact": bool(exact)}
-        is_small = n <= SMALL_JOB * self.model.chunk_size
+        is_small = n <= SMALL_JOB * self.model.draws_in_chunk
         return self.run(Supervised.sample, *given, is_small=is_small, **options).numpy()
 
     def _conditions_of_draws(self, condition: Any, n: int) -> np.ndarray | None:

@@ -72,6 +72,13 @@ def endpoints(model: Supervised, scorer: Scorer) -> dict[str, Endpoint]:
         shape = kind.value_shape
         return tf.broadcast_to(tf.reshape(condition, [-1, *shape]), [rows, *shape])
 
+    @tf.function(autograph=False)  # so that `sample` and `sample_mean` share one graph of the prior
+    def draw_latents(
+        n: tf.Tensor, y: tf.Tensor | None, key: tf.Tensor, temperature: tf.Tensor, exact: tf.Tensor
+    ) -> tf.Tensor:
+        latents = functools.partial(sampling.draw_latents, inference, n, y, key, exact=exact)
+        return tf.cond(temperature == 1, lambda: latents(None), lambda: latents(temperature))
+
     def sample(
         n: tf.Tensor,
         condition: tf.Tensor,
@@ -87,9 +94,8 @@ def endpoints(model: Supervised, scorer: Scorer) -> dict[str, Endpoint]:
         key = seed_or_fresh(seed)
         temperature = within("temperature", temperature, 0, 10**6)
         y = model.drawn_labels(n, for_rows(condition, n), key)
-        latents = functools.partial(sampling.draw_latents, inference, n, y, key, exact=exact)
-        z = tf.cond(temperature == 1, lambda: latents(None), lambda: latents(temperature))
-        return sampling.generate(inference, z, y, key, size, mean, exact)
+        z = draw_latents(n, y, key, temperature, exact)
+        return sampling.generate(inference, z, y, key, model.draws_in_chunk, mean, exact)
 
     def encode(x: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
         inputs = checked_data(likelihood, x), for_rows(condition, tf.shape(x)[0])

@@ -40,6 +40,10 @@ class Supervised:
         """The passes in one chunk, each under all its candidates."""
         return max(1, self.inference.chunk_size // self.num_candidates)
 
+    @property
+    def draws_in_chunk(self) -> int:
+        return max(1, self.inference.draws_in_chunk // self.num_candidates)
+
     # Unknown labels
 
     def likeliest(self, x: tf.Tensor, y: tf.Tensor | None) -> tf.Tensor | None:
@@ -114,5 +118,4 @@ class Supervised:
         """[n, ...]. With `mean`, each is the mean of p(x|z)."""
         y = self.drawn_labels(n, y, seed)
         z = sampling.draw_latents(self.inference, n, y, seed, temperature, exact)
-        size = max(1, self.inference.draws_in_chunk // self.num_candidates)
-        return sampling.generate(self.inference, z, y, seed, size, mean, exact)
+        return sampling.generate(self.inference, z, y, seed, self.draws_in_chunk, mean, exact)

@@ -29,6 +29,7 @@ def test_both_paths_draw_the_same_noise(compiled, monkeypatch):
     plain, plain_scores = run()
     assert not compiled
     monkeypatch.setattr("kvae.base.xla.MIN_STEPS", 0)
+    monkeypatch.setattr("kvae.evaluation.evaluator.SMALL_JOB", 0)
     fast, fast_scores = run()
     assert len(compiled) == 2
     assert_same_weights(plain, fast, 1e-5)
