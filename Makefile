@@ -45,9 +45,9 @@ lint: .venv/.installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/.installed .venv-peers/.installed  ## kvae's speed beside its peers'
-	$(BIN)/python benchmarks/speed/run.py --peers .venv-peers/bin/python
-	$(BIN)/python benchmarks/speed/first_answer.py
+benchmark: .venv/.installed-test .venv-peers/.installed  ## Takes TABLE= and PHOTOGRAPHS=. See docs/speed.md
+	$(BIN)/python benchmarks/speed/run.py $(TABLE) $(PHOTOGRAPHS) --peers .venv-peers/bin/python \
+		$(BASELINE:%=--baseline %)
 
 .venv-peers/.installed: benchmarks/speed/peers.txt
 	$(PYTHON) -m venv .venv-peers

@@ -26,7 +26,7 @@ LEARNING_RATE = 5e-3  # at its peak
 VALIDATION_ROWS = 1024
 BATCH_VALUES = 2**22
 FEW_ROWS = 1000
-MANY_ROWS = 20_000
+MANY_ROWS = 10_000
 ATOMS = 32
 LATENESS = 3e-5  # the share of the held-out loss that a step may add, if classes are rare
 PRIVATE_FORMAT = 4  # of a checkpoint
@@ -139,6 +139,7 @@ def train(vae: TableVAE, x: np.ndarray, held: np.ndarray, run: FitOptions) -> No
     compiles = xla.Mode().compiles(length * (vae.row.size + 10) / STEP_FEATURES)
     vae.compile(optimizer, jit_compile=compiles, run_eagerly=steps < WORTH_TRACING)
     most = max(8, BATCH_VALUES // vae.row.heads()["cells"])
+    # A long table may have classes so rare that small batches would draw too few of them.
     size = min(128 if len(x) < MANY_ROWS else 256, most)
     # Few rows are repeated, each time with other cells hidden, which steadies their score.
     repeated = tf.constant(np.resize(held, (min(VALIDATION_ROWS, most), held.shape[1])))
