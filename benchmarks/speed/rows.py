@@ -138,7 +138,7 @@ def series() -> Iterator[Row]:
 
 def photos() -> Iterator[Row]:
     peer = {"DINOv2 in PyTorch": job("pretrained", "dinov2")}
-    yield Row("Photo `fit`", "Python", (20, 100), job("models", "fit", kind="photos"), peer, 1)
+    yield Row("Photo `fit`", "Python", (20, 60), job("models", "fit", kind="photos"), peer, 1)
     for through in IN_PROCESS:
         ours = job("models", "score", kind="photos", through=through)
         others = peer | ({EARLIER: ours} if through == "Python" else {})

@@ -30,7 +30,7 @@ class Limits(NamedTuple):
 
 
 ONCE = Limits(1, 0)
-WARM_UP = Limits(12, 2.0)
+WARM_UP = Limits(12, 1.2)
 TURN = Limits(100, 0.3)
 
 

@@ -26,7 +26,7 @@ def test_its_graph_is_not_rewritten(monkeypatch):
     x = np.arange(100, dtype="float32")
     thirds = graphs.Compiled(lambda x: x / 3, False)
     assert_array_equal(thirds.small_job(x), x / 3)
-    assert (thirds(x) != x / 3).any()
+    assert (thirds(x).numpy() != x / 3).any()
 
 
 @pytest.mark.parametrize("body", ["mlp", "conv"])

@@ -114,6 +114,7 @@ def test_twenty_row_counts_compile_once(data, monkeypatch):
         return estimate(sampler)
 
     monkeypatch.setattr(importance.Sampler, "estimates", spy)
+    monkeypatch.setattr("kvae.base.graphs.EAGER_CALLS", 0)
     model = small_vae()
     model.adapt(data)
     assert [len(model.log_prob(data[:n])) for n in range(1, 21)] == list(range(1, 21))
