@@ -44,6 +44,7 @@ def of(work: w.Work, times: float = 1) -> w.Work:
             counts.append(multiplications(tf.compat.as_str(kind), inputs, outputs[0]))
 
     tf.config.run_functions_eagerly(True)
+    work()  # and whatever a model does only once
     op_callbacks.add_op_callback(count)
     work()
     op_callbacks.remove_op_callback(count)

@@ -30,6 +30,11 @@ class Row(NamedTuple):
     others: dict[str, Job]
     cold_turns: int = 0
 
+    @property
+    def is_epoch(self) -> bool:
+        """Whether it times a later epoch of a `fit`, and so never a first call."""
+        return self.ours.module == "vaes" and self.ours.function in ("train", "dropout")
+
 
 def training() -> Iterator[Row]:
     ours = job("vaes", "train")

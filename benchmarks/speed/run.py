@@ -102,7 +102,7 @@ def lines(row: Row, sizes: list[Times]) -> list[str]:
         row.work,
         row.through,
         each(f"{size:,}" for size in row.sizes),
-        duration(sizes[0].first) if sizes[0].first else "",
+        duration(sizes[0].first) if sizes[0].first and not row.is_epoch else "",
         each(duration(times.medians["kvae"]) for times in sizes),
     ]
     found = []

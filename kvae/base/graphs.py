@@ -13,7 +13,7 @@ from kvae.base.batch import map_arrays
 
 # Eager calls take about as long as tracing does once they reach either.
 EAGER_CALLS = 8
-EAGER_SECONDS = 1.0
+EAGER_SECONDS = 2.5
 _TRACING = threading.RLock()  # TensorFlow and TFP keep global state while they trace
 
 

@@ -28,7 +28,7 @@ def map_rows(
     """Joins `function(chunk, index)` over `source`, cut into chunks of exactly `size` rows.
 
     The last chunk is padded. So nothing is compiled anew for a new number of rows, and a row's
-    result does not depend on how the source is batched.
+    result does not depend on how the source is batched. A lone chunk runs in the caller's thread.
 
     Args:
         progress: The label of a progress bar, which shows only if the work takes a while.
