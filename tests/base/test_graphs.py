@@ -20,15 +20,6 @@ def test_a_small_job_is_traced_once_it_is_repeated(monkeypatch):
     assert eager == [True] * graphs.EAGER_CALLS + [False]
 
 
-def test_its_graph_is_not_rewritten(monkeypatch):
-    """The optimiser would multiply by a rounded third."""
-    monkeypatch.setattr(graphs, "EAGER_CALLS", 0)
-    x = np.arange(100, dtype="float32")
-    thirds = graphs.Compiled(lambda x: x / 3, False)
-    assert_array_equal(thirds.small_job(x), x / 3)
-    assert (thirds(x).numpy() != x / 3).any()
-
-
 @pytest.mark.parametrize("body", ["mlp", "conv"])
 def test_later_calls_give_the_bits_of_the_first(body, monkeypatch):
     x = photographs(5)

@@ -3,6 +3,7 @@
 import re
 
 import keras
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -95,3 +96,12 @@ def test_an_open_tape_is_seen():
     assert not private.is_recording()
     with tf.GradientTape():
         assert private.is_recording()
+
+
+def test_a_graph_can_run_as_it_was_traced():
+    """The optimiser multiplies by a rounded third."""
+    x = np.arange(100, dtype="float32")
+    thirds = tf.function(lambda x: x / 3)
+    with private.graphs_unoptimised():
+        assert (thirds(x).numpy() == x / 3).all()
+    assert (thirds(x).numpy() != x / 3).any()

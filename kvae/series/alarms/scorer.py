@@ -128,7 +128,7 @@ class Scorer:
 
 
 def _graph(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Optimising gains these nothing, so every job counts as small."""
+    """Optimising gains these little, so every job counts as small."""
     return Compiled(function, False).small_job
 
 
