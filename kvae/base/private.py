@@ -7,6 +7,20 @@ import keras
 import tensorflow as tf
 from tensorflow.python.eager import context, record
 
+# Pruning stays on, or else the optimiser would not run at all. It must, since it chooses between
+# the two implementations of TFP's gamma sampler, in eager code too.
+_REWRITES = (
+    "arithmetic_optimization",
+    "common_subgraph_elimination",
+    "constant_folding",
+    "dependency_optimization",
+    "function_optimization",
+    "layout_optimizer",
+    "loop_optimization",
+    "remapping",
+    "shape_optimization",
+)
+
 
 def is_batched(dataset: tf.data.Dataset) -> bool | None:
     """Whether `dataset` yields batches, or None if the shapes along its chain cannot tell.
@@ -53,7 +67,10 @@ def graphs_unoptimised() -> Iterator[None]:
     state = context.context()
     usual = state.function_call_options
     config = tf.compat.v1.ConfigProto.FromString(usual.config_proto_serialized)
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    rewriting = config.graph_options.rewrite_options
+    rewriting.memory_optimization = rewriting.NO_MEM_OPT
+    for name in _REWRITES:
+        setattr(rewriting, name, rewriting.OFF)
     state.function_call_options = context.FunctionCallOptions(usual.executor_type, config)
     try:
         yield

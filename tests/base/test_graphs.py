@@ -20,14 +20,19 @@ def test_a_small_job_is_traced_once_it_is_repeated(monkeypatch):
     assert eager == [True] * graphs.EAGER_CALLS + [False]
 
 
-@pytest.mark.parametrize("body", ["mlp", "conv"])
-def test_later_calls_give_the_bits_of_the_first(body, monkeypatch):
+@pytest.mark.parametrize(
+    "parts",
+    [{}, {"likelihood": "student_t", "encoder_body": "mlp", "decoder_body": "mlp"}],
+    ids=["convolutions", "a sampler of TFP's"],
+)
+def test_later_calls_give_the_bits_of_the_first(parts, monkeypatch):
     x = photographs(5)
-    model = kvae.VAE(3, encoder_body=body, decoder_body=body, seed=0)
+    model = kvae.VAE(3, seed=0, **{"encoder_body": "conv", "decoder_body": "conv"} | parts)
     model.adapt(x)
 
     def answers():
-        return model.sample(3, 0), model.reconstruct(x), model.anomaly_score(x), model.elbo(x)
+        drawn = model.sample(3, 0, exact=True)
+        return drawn, model.reconstruct(x), model.anomaly_score(x), model.elbo(x)
 
     first = answers()
     monkeypatch.setattr(graphs, "EAGER_CALLS", 0)
