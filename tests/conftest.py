@@ -8,7 +8,9 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # its rounding depends on t
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-os.environ["PYTHONPATH"] = str(Path(__file__).with_name("startup"))
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")])
+)
 
 import hypothesis
 import numpy as np

@@ -36,7 +36,7 @@ def fold(seed: tf.Tensor, index: Any) -> tf.Tensor:
 
 
 def bits(shape: Any, seed: tf.Tensor) -> tf.Tensor:
-    """Uniform noise over all of int32: `stateless_uniform`'s, in a third of the operations."""
+    """Uniform noise over all of int32: `stateless_uniform`'s, in fewer operations."""
     philox = functools.partial(tf.raw_ops.StatelessRandomUniformFullIntV2, alg=_PHILOX)
     start = tf.cast(tf.ensure_shape(seed, [2]), tf.uint64)
     scrambled = philox(shape=[2, 2], key=_SCRAMBLING_KEY, counter=start, dtype=tf.uint32)
@@ -106,7 +106,7 @@ def reparameterise(q: tfd.Distribution, eps: tf.Tensor) -> tuple[tf.Tensor, tf.T
 
 def draw(q: tfd.Distribution, num_samples: Any, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Draws z ~ q [K, B, J], differentiably, with log q(z) [K, B]."""
-    # TFP's `batch_shape_tensor`, which its `mean` calls too, takes a hundred operations.
+    # TFP's `batch_shape_tensor`, which its `mean` calls too, is slow to trace.
     is_plain = isinstance(q, tfd.MultivariateNormalDiag)
     batch_shape = tf.shape(q.stddev()) if is_plain else q.batch_shape_tensor()
     shape = [num_samples, batch_shape[0], *q.event_shape]

@@ -25,7 +25,7 @@ def map_rows(
     is_heavy: bool = False,
     any_rows: bool = False,
 ) -> Any:
-    """Joins `function(chunk, index)` over `source`, cut into chunks of exactly `size` rows.
+    """Joins `function(chunk, index)` over `source`, cut into chunks of `size` rows.
 
     The last chunk is padded. So nothing is compiled anew for a new number of rows, and a row's
     result does not depend on how the source is batched. A lone chunk runs in the caller's thread.

@@ -117,7 +117,7 @@ class Evaluator:
 
         def run(rows: Rows, index: int) -> Any:
             noise_of_chunk = () if seed is None else (seed, index)
-            # By position and not by the job's size, so that no row's rounding depends on others.
+            # By position, since a dataset's length may not be known.
             is_small = index < SMALL_JOB
             return self.run(function, rows.x, rows.y, *noise_of_chunk, is_small=is_small, **fixed)
 

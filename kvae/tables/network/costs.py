@@ -7,10 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from kvae.base import devices, spans
-from kvae.base.graphs import EAGER_CALLS, Compiled
+from kvae.base.graphs import Compiled
 from kvae.data.rows import Rows
 from kvae.data.sources import ArraySource
-from kvae.evaluation.chunks import map_rows
+from kvae.evaluation.chunks import SMALL_JOB, map_rows
 from kvae.tables.levels import or_zero
 from kvae.tables.network.vae import TableVAE
 
@@ -60,7 +60,7 @@ class Costs:
         if not len(x):
             return x.astype("float64")
         size = self.chunk_rows
-        is_small = len(x) <= EAGER_CALLS * size
+        is_small = len(x) <= SMALL_JOB * size
 
         def run(rows: Rows, index: int) -> tf.Tensor:
             if is_small:
